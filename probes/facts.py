@@ -1,0 +1,123 @@
+"""The facts of a machine's hardware, driver and environment."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+Access = Literal["ok", "absent", "denied", "blocked"]
+"""`denied` by the node's permissions; `blocked` by a container's device rules."""
+
+
+@dataclass(frozen=True)
+class MemoryBank:
+    """One of a KFD node's `mem_banks`."""
+
+    heap_type: int | None = None
+    size: int | None = None
+    flags: int | None = None
+
+
+@dataclass(frozen=True)
+class IoLink:
+    """One of a KFD node's `io_links`."""
+
+    type: int | None = None
+    node_to: int | None = None
+    flags: int | None = None
+
+
+@dataclass(frozen=True)
+class KfdNode:
+    """A node of KFD's topology. `index` is its folder's name; a denied node has no properties."""
+
+    index: int
+    properties: Mapping[str, int] = field(default_factory=dict)
+    banks: tuple[MemoryBank, ...] = ()
+    links: tuple[IoLink, ...] = ()
+    denied: bool = False
+
+
+@dataclass(frozen=True)
+class PciDevice:
+    """An AMD display or compute device on the PCI bus."""
+
+    slot: str
+    device_id: int
+    revision: int | None = None
+    driver: str | None = None
+    render_minor: int | None = None
+    vram_total: int | None = None
+    vram_used: int | None = None
+    vram_visible: int | None = None
+    bar_size: int | None = None
+    vbios: str | None = None
+
+
+@dataclass(frozen=True)
+class DeviceNode:
+    """A file in /dev, and whether the calling user may read and write it."""
+
+    path: str
+    access: Access
+    mode: int | None = None
+    group: str | None = None
+    joined_group: bool = False
+    """The user is listed in the node's group, though this login may not have it yet."""
+
+
+@dataclass(frozen=True)
+class Line:
+    """A line of a file. `number` is 0 where the file has only one."""
+
+    path: str
+    number: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Driver:
+    """The amdgpu driver. `blocks` are the lines that keep it from loading."""
+
+    loaded: bool = False
+    version: str | None = None
+    dkms_tree: str | None = None
+    """AMD's amdgpu-dkms source, if that package is installed."""
+    flavour: Literal["in-tree", "amdgpu-dkms", "rdna1fix"] = "in-tree"
+    blocks: tuple[Line, ...] = ()
+
+
+@dataclass(frozen=True)
+class System:
+    """The kernel and the distribution, and what they run inside."""
+
+    kernel: str | None = None
+    distro: str | None = None
+    distro_like: tuple[str, ...] = ()
+    distro_version: str | None = None
+    distro_name: str | None = None
+    container: str | None = None
+    wsl: bool = False
+    immutable: bool = False
+
+    def is_like(self, *distros: str) -> bool:
+        """Whether the distribution is one of these, or derives from one."""
+        return bool({self.distro, *self.distro_like} & set(distros))
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A line that sets an override variable."""
+
+    variable: str
+    value: str
+    kind: Literal["shell", "fish", "environment", "systemd", "activation", "conda-state"]
+    line: Line
+
+
+@dataclass(frozen=True)
+class Environment:
+    """The variables that ROCm and MIOpen read, and where overrides are set."""
+
+    variables: Mapping[str, str] = field(default_factory=dict)
+    origins: tuple[Origin, ...] = ()
+    of_process: int | None = None

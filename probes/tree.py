@@ -1,0 +1,142 @@
+"""Read files below a root, and keep account of those that could not be read."""
+
+import errno
+import os
+import stat
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+MAX_FILE_BYTES = 4 << 20
+_MAX_LINKS = 40
+
+GapKind = Literal["absent", "not-permitted", "unparsable"]
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A fact that is missing, and why."""
+
+    path: str
+    kind: GapKind
+    detail: str = ""
+
+
+class Tree:
+    """A machine's files. Paths are the machine's own absolute ones, whatever the root.
+
+    A reader returns None or nothing where it cannot read, and notes a `Gap`. Absence is noted only
+    for a `required` file. Links are followed as the machine would, so none leads out of the root.
+    """
+
+    def __init__(self, root: Path | None = None) -> None:
+        self.root = Path("/") if root is None else root.resolve()
+        self.live = self.root == Path("/")
+        self.gaps: list[Gap] = []
+        self._resolved: dict[str, str] = {}
+
+    def note(self, path: str, kind: GapKind, detail: str = "") -> None:
+        """Record that a fact could not be had."""
+        self.gaps.append(Gap(path, kind, detail))
+
+    def note_error(self, path: str, error: OSError, required: bool = False) -> None:
+        """Record a failed system call as the gap that it means."""
+        if error.errno in (errno.EACCES, errno.EPERM):
+            self.note(path, "not-permitted")
+        elif error.errno not in (errno.ENOENT, errno.ENOTDIR):
+            self.note(path, "unparsable", error.strerror or "")
+        elif required:
+            self.note(path, "absent")
+
+    def resolve(self, path: str) -> str:
+        """The machine's path with every link followed."""
+        return os.path.realpath(path) if self.live else self._follow("/", path, [_MAX_LINKS])
+
+    def _follow(self, base: str, path: str, budget: list[int]) -> str:
+        here = "/" if path.startswith("/") else base
+        for part in path.split("/"):
+            step = os.path.normpath(os.path.join(here, part))
+            if step not in self._resolved:
+                try:
+                    target = os.readlink(f"{self.root}{step}")
+                except (OSError, ValueError):
+                    self._resolved[step] = step
+                else:
+                    budget[0] -= 1
+                    if budget[0] < 0:
+                        return "/.link-loop"
+                    self._resolved[step] = self._follow(here, target, budget)
+            here = self._resolved[step]
+        return here
+
+    def locate(self, path: str) -> Path:
+        """Where the machine's path is on this computer."""
+        return Path(path) if self.live else Path(f"{self.root}{self.resolve(path)}")
+
+    def exists(self, path: str) -> bool:
+        """Whether anything is there."""
+        return os.path.exists(self.locate(path))
+
+    def data(self, path: str, required: bool = False) -> bytes | None:
+        """A plain file's bytes. A pipe or a device is never opened."""
+        place = self.locate(path)
+        try:
+            mode = place.stat().st_mode
+            if not stat.S_ISREG(mode):
+                if not stat.S_ISCHR(mode):  # a link to /dev/null is how a file is masked
+                    self.note(path, "unparsable", "not a plain file")
+                return None
+            with place.open("rb") as file:
+                content = file.read(MAX_FILE_BYTES + 1)
+        except OSError as error:
+            self.note_error(path, error, required)
+            return None
+        if len(content) > MAX_FILE_BYTES:
+            self.note(path, "unparsable", "too large")
+            return None
+        return content
+
+    def text(self, path: str, required: bool = False) -> str | None:
+        """A file's text, with its line ends as they are."""
+        content = self.data(path, required)
+        return None if content is None else content.decode(errors="replace")
+
+    def word(self, path: str, required: bool = False) -> str | None:
+        """A one-line file's value."""
+        content = self.text(path, required)
+        return None if content is None else content.strip()
+
+    def number(self, path: str, base: int = 10, required: bool = False) -> int | None:
+        """A file that holds one number."""
+        content = self.word(path, required)
+        if content is None:
+            return None
+        value = unsigned(content, base)
+        if value is None:
+            self.note(path, "unparsable", f"{content[:40]!r} is not a number")
+        return value
+
+    def names(self, path: str, required: bool = False) -> list[str]:
+        """What a folder holds, sorted."""
+        try:
+            return sorted(os.listdir(self.locate(path)))
+        except OSError as error:
+            self.note_error(path, error, required)
+            return []
+
+    def link_name(self, path: str) -> str | None:
+        """The last part of what a link points to."""
+        folder, name = os.path.split(path)
+        try:
+            return os.path.basename(os.readlink(self.locate(folder) / name))
+        except OSError:
+            return None
+
+
+def unsigned(word: str, base: int = 10) -> int | None:
+    """A number as the kernel prints one, or None."""
+    try:
+        value = int(word, base)
+    except ValueError:
+        return None
+    return value if 0 <= value < 1 << 64 else None

@@ -1,0 +1,1 @@
+"""Diagnose PyTorch and ROCm on AMD RDNA1 cards."""

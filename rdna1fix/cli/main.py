@@ -1,0 +1,127 @@
+"""The entry point: finds the command, imports it alone, and turns failures into exit codes."""
+
+import contextlib
+import errno
+import importlib
+import io
+import os
+import signal
+import sys
+from types import FrameType
+from typing import NoReturn
+
+import click
+
+from rdna1fix.errors import Failed, Rdna1fixError, Refused
+from rdna1fix.identity import VERSION
+
+#: Each command's module in this package, in the order of the help. The function has its name.
+_COMMANDS = {
+    "diagnose": "diagnose",
+    "fix": "fix",
+    "gpus": "gpus",
+    "explain": "explain",
+    "audit": "audit",
+    "snapshot": "snapshot",
+    "smoke": "smoke",
+    "fallback": "fallback",
+    "env": "profile",
+    "run": "profile",
+    "patches": "patches",
+    "build-module": "build_module",
+    "install": "install",
+    "status": "status",
+    "verify": "verify",
+    "rollback": "rollback",
+}
+_DISK_HINTS = {
+    errno.ENOSPC: "Free some space there and run the command again.",
+    errno.EDQUOT: "Free some of your quota and run the command again.",
+}
+_ACCESS_HINT = (
+    "Choose a place that you may use. XDG_STATE_HOME, XDG_CONFIG_HOME, XDG_DATA_HOME and "
+    "XDG_CACHE_HOME move rdna1fix's own files."
+)
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module = importlib.import_module(f"rdna1fix.cli.{_COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
+        return command
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(VERSION, prog_name="rdna1fix", message="%(prog)s %(version)s")
+def cli() -> None:
+    """Get PyTorch working on an AMD RDNA1 card (RX 5500, 5600, 5700).
+
+    \b
+    Examples:
+      rdna1fix diagnose                      what is wrong, and what to do
+      rdna1fix diagnose --example rx5600xt   the same for a made-up machine
+      rdna1fix fix                           try the ways out until Conv2d is right
+    """
+
+
+def _terminated(number: int, frame: FrameType | None) -> NoReturn:
+    """Unwind as for Ctrl-C, so that children are stopped and half-made files removed."""
+    raise SystemExit(128 + number)
+
+
+def _from_system(error: OSError) -> Rdna1fixError:
+    message = f"{error.filename or 'Input or output failed'}: {error.strerror or error}."
+    if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+        return Refused(message, _ACCESS_HINT)
+    return Failed(message, _DISK_HINTS.get(error.errno or 0, "Mend that and run it again."))
+
+
+def _fail(error: Rdna1fixError) -> int:
+    from rdna1fix.cli import output
+    from rdna1fix.report.errors import error_json, error_view
+
+    with contextlib.suppress(OSError):
+        output.show(error_view(error), stderr=True)
+        own_arguments = sys.argv[: sys.argv.index("--")] if "--" in sys.argv else sys.argv
+        if "--json" in own_arguments:
+            output.show_json(error_json(error))
+    return error.exit_code
+
+
+def _dispatch() -> int:
+    try:
+        code = cli.main(prog_name="rdna1fix", standalone_mode=False)
+        sys.stdout.flush()
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except (click.Abort, KeyboardInterrupt):
+        click.echo("Interrupted.", err=True)
+        return 128 + signal.SIGINT
+    except Rdna1fixError as error:
+        return _fail(error)
+    except BrokenPipeError:
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        return _fail(_from_system(error))
+    return code if isinstance(code, int) else 0
+
+
+def main() -> NoReturn:
+    """Run the command line. A command returns its exit code, or None for 0."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, _terminated)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    code = _dispatch()
+    try:
+        sys.stdout.flush()
+    except OSError:  # or Python would try again as it exits, and print a traceback
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(code)

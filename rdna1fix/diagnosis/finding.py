@@ -1,0 +1,41 @@
+"""What a rule reports."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Severity = Literal["error", "warning", "info"]
+
+Basis = Literal["observed", "source", "reported", "unproven"]
+"""How well a finding is established. `BASIS_WORDS` says each in words."""
+
+BASIS_WORDS: dict[Basis, str] = {
+    "observed": "read directly from this machine or its logs",
+    "source": "follows from ROCm's or the kernel's source",
+    "reported": "reported by owners; not reproduced by us",
+    "unproven": "the state is real; that it causes crashes is unproven",
+}
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A file (with `:line` where it has lines) or a variable, and what it holds."""
+
+    source: str
+    value: str
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that is wrong or worth knowing. Its long text is `texts/<id>.md`.
+
+    `summary` is one sentence. `advice` says what to do, and `commands` do it: each is one line for
+    a POSIX shell, with every outside value quoted.
+    """
+
+    id: str
+    severity: Severity
+    summary: str
+    evidence: tuple[Evidence, ...]
+    basis: Basis
+    advice: str = ""
+    commands: tuple[str, ...] = ()

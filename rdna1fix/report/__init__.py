@@ -1,0 +1,1 @@
+"""Terminal, JSON and Markdown views. They return what to show, and the CLI prints it."""

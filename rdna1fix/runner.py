@@ -1,0 +1,173 @@
+"""The one place that starts other programs, always from an argument list."""
+
+import contextlib
+import os
+import shlex
+import signal
+import subprocess
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import IO, NoReturn
+
+from rdna1fix.errors import Failed, Refused
+
+Word = str | os.PathLike[str]
+Stream = int | IO[bytes] | None
+
+PIPE = subprocess.PIPE
+STDOUT = subprocess.STDOUT
+DEVNULL = subprocess.DEVNULL
+Process = subprocess.Popen[bytes]
+
+_LAST_LINES = 8
+
+
+@dataclass(frozen=True)
+class Account:
+    """A user to run a command as."""
+
+    uid: int
+    gid: int
+    groups: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Result:
+    """How a command ended. A negative `code` is the signal that killed it."""
+
+    code: int
+    stdout: str
+    stderr: str
+
+
+def pasteable(argv: Sequence[Word]) -> str:
+    """The command as one would type it in a shell."""
+    return shlex.join(os.fspath(word) for word in argv)
+
+
+def ending(code: int) -> str:
+    """An exit status in words."""
+    if code >= 0:
+        return f"exited with code {code}"
+    try:
+        return f"was killed by {signal.Signals(-code).name}"
+    except ValueError:
+        return f"was killed by signal {-code}"
+
+
+def _cannot_start(argv: Sequence[Word], error: OSError) -> Refused:
+    return Refused(
+        f"Cannot start {os.fspath(argv[0])}: {error.strerror}.",
+        "Check that it is installed, executable and on PATH.",
+    )
+
+
+def start(
+    argv: Sequence[Word],
+    *,
+    cwd: Word | None = None,
+    env: Mapping[str, str] | None = None,
+    stdin: Stream = DEVNULL,
+    stdout: Stream = PIPE,
+    stderr: Stream = PIPE,
+    pass_fds: Collection[int] = (),
+    account: Account | None = None,
+) -> Process:
+    """Start a command in a process group of its own. The caller ends it with `stop`."""
+    try:
+        return subprocess.Popen(
+            argv,
+            cwd=cwd,
+            env=env,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=stderr,
+            pass_fds=pass_fds,
+            start_new_session=True,
+            user=account.uid if account else None,
+            group=account.gid if account else None,
+            extra_groups=account.groups if account else None,
+        )
+    except OSError as error:
+        raise _cannot_start(argv, error) from error
+
+
+def stop(process: Process, grace: float = 2.0) -> bool:
+    """End a process and its whole group. False if it is stuck in the kernel and stays."""
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, number)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(grace)
+    return process.poll() is not None
+
+
+def _checked(argv: Sequence[Word], result: Result, accept: Collection[int] | None) -> Result:
+    if accept is not None and result.code not in accept:
+        said = (result.stderr.strip() or result.stdout.strip()).splitlines()[-_LAST_LINES:]
+        raise Failed(f"`{pasteable(argv)}` {ending(result.code)}.", "\n".join(said))
+    return result
+
+
+def run(
+    argv: Sequence[Word],
+    *,
+    accept: Collection[int] | None = (0,),
+    cwd: Word | None = None,
+    env: Mapping[str, str] | None = None,
+    feed: str | None = None,
+    timeout: float | None = None,
+    account: Account | None = None,
+) -> Result:
+    """Run a command to its end. An exit code outside `accept` raises; None accepts any."""
+    stdin = DEVNULL if feed is None else PIPE
+    process = start(argv, cwd=cwd, env=env, stdin=stdin, account=account)
+    try:
+        out, err = process.communicate(None if feed is None else feed.encode(), timeout)
+    except subprocess.TimeoutExpired:
+        stop(process)
+        raise Failed(
+            f"`{pasteable(argv)}` did not finish in {timeout:g} seconds.",
+            "Run it by hand to see where it stops.",
+        ) from None
+    except BaseException:
+        stop(process)
+        raise
+    result = Result(process.returncode, out.decode(errors="replace"), err.decode(errors="replace"))
+    return _checked(argv, result, accept)
+
+
+def stream(
+    argv: Sequence[Word],
+    on_line: Callable[[str], None],
+    *,
+    accept: Collection[int] | None = (0,),
+    cwd: Word | None = None,
+    env: Mapping[str, str] | None = None,
+    account: Account | None = None,
+) -> Result:
+    """Like `run`, but hand over each line of output as it comes, and keep only the last few."""
+    process = start(argv, cwd=cwd, env=env, stderr=STDOUT, account=account)
+    assert process.stdout is not None
+    last: list[str] = []
+    try:
+        with process.stdout:
+            for raw in process.stdout:
+                line = raw.decode(errors="replace").rstrip("\r\n")
+                last = [*last[1 - _LAST_LINES :], line]
+                on_line(line)
+        process.wait()
+    except BaseException:
+        stop(process)
+        raise
+    return _checked(argv, Result(process.returncode, "\n".join(last), ""), accept)
+
+
+def become(argv: Sequence[str], env: Mapping[str, str]) -> NoReturn:
+    """Replace this process with a command, which then has our signals and exit code."""
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    try:
+        os.execvpe(argv[0], list(argv), dict(env))
+    except OSError as error:
+        raise _cannot_start(argv, error) from error

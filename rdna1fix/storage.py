@@ -1,0 +1,152 @@
+"""Files that must outlast a power cut: where they live, and how they are written and read."""
+
+import contextlib
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from rdna1fix import codec, text
+from rdna1fix.errors import BadInput
+
+T = TypeVar("T")
+
+MAX_RECORD_BYTES = 32 << 20
+
+
+def home(env: Mapping[str, str] = os.environ) -> Path:
+    """The home directory of the user whose environment this is."""
+    return Path(env.get("HOME") or os.path.expanduser("~"))
+
+
+def _xdg(variable: str, default: str, env: Mapping[str, str]) -> Path:
+    chosen = env.get(variable, "")
+    return (Path(chosen) if os.path.isabs(chosen) else home(env) / default) / "rdna1fix"
+
+
+def config_dir(env: Mapping[str, str] = os.environ) -> Path:
+    """Our folder for what the user chose to keep."""
+    return _xdg("XDG_CONFIG_HOME", ".config", env)
+
+
+def state_dir(env: Mapping[str, str] = os.environ) -> Path:
+    """Our folder for journals and logs."""
+    return _xdg("XDG_STATE_HOME", ".local/state", env)
+
+
+def data_dir(env: Mapping[str, str] = os.environ) -> Path:
+    """Our folder for what the user's programs run from."""
+    return _xdg("XDG_DATA_HOME", ".local/share", env)
+
+
+def cache_dir(env: Mapping[str, str] = os.environ) -> Path:
+    """Our folder for what can be made again."""
+    return _xdg("XDG_CACHE_HOME", ".cache", env)
+
+
+def sync_dir(folder: Path) -> None:
+    """Make the names in a folder durable."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def make_dirs(folder: Path) -> None:
+    """Create a folder and its parents durably, writable by their owner alone."""
+    if not folder.is_dir():
+        make_dirs(folder.parent)
+        folder.mkdir(mode=0o755, exist_ok=True)
+        sync_dir(folder.parent)
+
+
+def write_synced(path: Path, content: str | bytes, mode: int = 0o644) -> None:
+    """Replace a file so that, whenever power fails, it is wholly old or wholly new."""
+    data = content.encode(errors="surrogateescape") if isinstance(content, str) else content
+    make_dirs(path.parent)
+    draft = path.with_name(f".{path.name}.rdna1fix-new")
+    try:
+        draft.unlink(missing_ok=True)
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            os.fchmod(file.fileno(), mode)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except BaseException as error:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+        if isinstance(error, OSError):
+            error.filename = str(path)
+        raise
+    sync_dir(path.parent)
+
+
+def remove_synced(path: Path) -> None:
+    """Remove a file durably, if it is there."""
+    with contextlib.suppress(FileNotFoundError):
+        path.unlink()
+        sync_dir(path.parent)
+
+
+@dataclass(frozen=True)
+class Format(Generic[T]):
+    """A versioned JSON file that holds one frozen dataclass.
+
+    `remedy` tells the user what to do with a file that cannot be read.
+    """
+
+    name: str
+    version: int
+    kind: type[T]
+    remedy: str
+
+    def dumps(self, record: T) -> str:
+        """The file's text."""
+        head = {"format": f"rdna1fix-{self.name}", "schema": self.version}
+        return json.dumps(head | codec.to_json(record), indent=1) + "\n"
+
+    def save(self, path: Path, record: T, mode: int = 0o644) -> None:
+        """Write the record durably."""
+        write_synced(path, self.dumps(record), mode)
+
+    def load(self, path: Path) -> T:
+        """Read a record, or raise `BadInput` with the cause."""
+        try:
+            with path.open("rb") as file:
+                data = file.read(MAX_RECORD_BYTES + 1)
+        except OSError as error:
+            raise self._unusable(path, error.strerror or str(error)) from error
+        return self.loads(data, path)
+
+    def loads(self, data: bytes, path: Path | str) -> T:
+        """Read a record from a file's bytes, in whatever encoding an editor left them."""
+        if len(data) > MAX_RECORD_BYTES:
+            raise self._unusable(path, f"it is larger than {text.size(MAX_RECORD_BYTES)}")
+        try:
+            document = json.loads(text.decode(data))
+        except RecursionError:
+            raise self._unusable(path, "it is nested too deeply") from None
+        except ValueError as error:
+            raise self._unusable(path, f"it is cut short or is not JSON ({error})") from error
+        if not isinstance(document, dict) or document.get("format") != f"rdna1fix-{self.name}":
+            raise self._unusable(path, f"it is not an rdna1fix {self.name}")
+        version = document.get("schema")
+        if type(version) is not int or version < 1:
+            raise self._unusable(path, "it has no valid schema number")
+        if version > self.version:
+            raise BadInput(
+                f"The {self.name} {path} is from a newer rdna1fix: it has schema {version}, "
+                f"and this release reads up to {self.version}.",
+                "Upgrade rdna1fix to read it.",
+            )
+        try:
+            return codec.from_json(self.kind, document)
+        except codec.Mismatch as error:
+            raise self._unusable(path, str(error)) from error
+
+    def _unusable(self, path: Path | str, cause: str) -> BadInput:
+        return BadInput(f"Cannot use the {self.name} {path}: {cause}.", self.remedy)

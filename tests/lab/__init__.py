@@ -1,0 +1,1 @@
+"""Made-up machines, and a way to run real programs on them."""

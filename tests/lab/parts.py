@@ -1,0 +1,23 @@
+"""Find the real parts that tests run on, or skip with the reason."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+REPO = Path(__file__).resolve().parents[2]
+ON_MACHINE = REPO / "tests/lab/on-machine"
+
+#: Downloads and guests that are kept between runs.
+CACHE = Path(os.environ.get("RDNA1FIX_TEST_CACHE", Path.home() / ".cache/rdna1fix-tests"))
+
+
+def need_program(name):
+    path = shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin:/sbin")
+    return path or pytest.skip(f"{name} is not installed; .ci/run installs it")
+
+
+def need_root():
+    if os.geteuid() != 0:
+        pytest.skip("needs root, for a private mount namespace")
