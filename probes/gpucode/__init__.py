@@ -1,0 +1,1 @@
+"""Read which GPU code a file carries, from its headers. No ROCm library is ever loaded."""

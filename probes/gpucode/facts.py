@@ -1,0 +1,34 @@
+"""What a file of GPU code holds."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Role = Literal[
+    "torch", "torchvision", "ggml", "rocblas", "tensile", "rocrand", "hipblaslt", "kdb", "other"
+]
+"""What a file is for. `tensile` is rocBLAS's folder of data; `kdb`, MIOpen's prebuilt kernels."""
+
+
+@dataclass(frozen=True)
+class Bundles:
+    """So many bundles that have code for just these targets, such as `gfx1010:xnack-`."""
+
+    targets: tuple[str, ...] = ()
+    count: int = 1
+
+
+@dataclass(frozen=True)
+class Library:
+    """A file of GPU code, or a folder that counts as one. A wheel's member is `WHEEL/MEMBER`."""
+
+    path: str
+    role: Role = "other"
+    bundles: tuple[Bundles, ...] = ()
+    problem: str | None = None
+    """Why it could not be read to its end."""
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        """The processors that any bundle has code for: sorted, without features."""
+        names = {target.partition(":")[0] for group in self.bundles for target in group.targets}
+        return tuple(sorted(names))

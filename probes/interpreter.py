@@ -1,0 +1,168 @@
+"""Find the user's Python and the folders that it imports from, without starting it if possible."""
+
+import ast
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from os.path import basename, dirname, join
+
+from rdna1fix.errors import BadInput, Rdna1fixError
+from rdna1fix.probes.tree import Tree
+
+_VERSIONED = re.compile(r"python(\d\.\d+)t?")
+_HINT = "Name the Python that has your PyTorch, such as venv/bin/python."
+_ASK = "import os,sys;print('\\0'.join(['',sys.executable,os.environ.get('PYTHONPATH',''),'']))"
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    """A Python, and where it looks for packages, in its own order."""
+
+    executable: str
+    version: str | None = None
+    """Such as `3.10`."""
+    search_path: tuple[str, ...] = ()
+
+
+def find_python(
+    explicit: str | None, env: Mapping[str, str], tree: Tree | None = None
+) -> str | None:
+    """The Python named, else the active venv's or conda environment's, else PATH's.
+
+    Links are not followed, for a venv's Python is one. A name that leads nowhere is `BadInput`.
+    """
+    tree = tree or Tree()
+    folders = [folder for folder in env.get("PATH", os.defpath).split(":") if folder]
+    if explicit is None:
+        active = [
+            join(env[name], "bin") for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if env.get(name)
+        ]
+        places = [
+            join(folder, name) for folder in active + folders for name in ("python", "python3")
+        ]
+    else:
+        places = [] if "/" in explicit else [join(folder, explicit) for folder in folders]
+        places += [explicit, join(explicit, "bin/python"), join(explicit, "bin/python3")]
+    for place in map(os.path.abspath, places):
+        if os.path.isfile(tree.locate(place)) and os.access(tree.locate(place), os.X_OK):
+            return place
+    if explicit is not None:
+        raise BadInput(f"{explicit} is not a Python that can be run.", _HINT)
+    return None
+
+
+def read_interpreter(tree: Tree, executable: str, env: Mapping[str, str]) -> Interpreter:
+    """Work out `sys.path` from files. Only a wrapper, such as pyenv's, has to be run."""
+    extra = env.get("PYTHONPATH", "")
+    if tree.live and _is_wrapper(tree, executable):
+        executable, extra = _unwrap(tree, executable, env) or (executable, extra)
+    prefix = dirname(dirname(executable))
+    venv = _venv_settings(tree, prefix)
+    real = tree.resolve(executable)
+    base = dirname(venv["home"]) if venv and "home" in venv else dirname(dirname(real))
+    version = _version(tree, venv, real, prefix if venv is not None else base)
+    sites = _sites(tree, prefix, version) if venv is not None else []
+    if venv is None or venv.get("include-system-site-packages", "").lower() == "true":
+        sites += _user_site(env, version) + _sites(tree, base, version)
+    path = [os.path.abspath(folder) for folder in extra.split(":") if folder]
+    for site in sites:
+        path += [site, *_added_by(tree, site)]
+    return Interpreter(executable, version, tuple(dict.fromkeys(filter(tree.exists, path))))
+
+
+def _is_wrapper(tree: Tree, executable: str) -> bool:
+    if tree.exists(join(dirname(dirname(executable)), "pyvenv.cfg")):
+        return False
+    if not basename(tree.resolve(executable)).startswith("python"):
+        return True
+    try:
+        with open(executable, "rb") as file:
+            return file.read(2) == b"#!"
+    except OSError:
+        return False
+
+
+def _unwrap(tree: Tree, wrapper: str, env: Mapping[str, str]) -> tuple[str, str] | None:
+    """The real executable and its PYTHONPATH. `-S` keeps any installed package from running."""
+    from rdna1fix import runner
+
+    try:
+        said = runner.run([wrapper, "-S", "-c", _ASK], env=env, timeout=10).stdout.split("\0")
+    except Rdna1fixError as error:
+        tree.note(wrapper, "unparsable", error.message.replace(_ASK, "..."))
+        return None
+    if len(said) != 4:
+        tree.note(wrapper, "unparsable", "it does not answer as a Python")
+        return None
+    return said[1], said[2]
+
+
+def _venv_settings(tree: Tree, prefix: str) -> dict[str, str] | None:
+    content = tree.text(join(prefix, "pyvenv.cfg"))
+    if content is None:
+        return None
+    pairs = (line.partition("=") for line in content.replace("\0", "").splitlines())
+    return {name.strip().lower(): value.strip() for name, _, value in pairs}
+
+
+def _version(tree: Tree, venv: Mapping[str, str] | None, real: str, prefix: str) -> str | None:
+    stated = (venv or {}).get("version") or (venv or {}).get("version_info", "")
+    if match := _VERSIONED.fullmatch(basename(real)) or re.match(r"(\d\.\d+)", stated):
+        if venv is None or any(map(tree.exists, _sites(tree, prefix, match[1]))):
+            return match[1]
+    found = [m[1] for name in tree.names(join(prefix, "lib")) if (m := _VERSIONED.fullmatch(name))]
+    return max(found, key=lambda version: int(version[2:]), default=match[1] if match else None)
+
+
+def _sites(tree: Tree, prefix: str, version: str | None) -> list[str]:
+    """Upstream's places, and Debian's and Fedora's."""
+    places = [
+        f"{local}{lib}/python{name}/{leaf}"
+        for local in ("local/", "")
+        for lib in ("lib", "lib64")
+        for name in (version, f"{version}t", "3")
+        for leaf in ("site-packages", "dist-packages")
+    ]
+    distinct: dict[str, str] = {}
+    for site in filter(tree.exists, (join(prefix, place) for place in places)):
+        distinct.setdefault(tree.resolve(site), site)
+    return list(distinct.values())
+
+
+def _user_site(env: Mapping[str, str], version: str | None) -> list[str]:
+    base = env.get("PYTHONUSERBASE") or (env.get("HOME") and join(env["HOME"], ".local"))
+    if not base or env.get("PYTHONNOUSERSITE"):
+        return []
+    return [join(base, f"lib/python{version}/site-packages")]
+
+
+def _added_by(tree: Tree, site: str) -> Iterator[str]:
+    """The folders that `.pth` files and editable installs add. None of their code is run."""
+    for name in tree.names(site):
+        if name.endswith(".pth") and not name.startswith("."):
+            for line in (tree.text(join(site, name)) or "").replace("\0", "").splitlines():
+                if line.strip() and not line.startswith(("#", "import ", "import\t")):
+                    yield os.path.normpath(join(site, line.rstrip()))
+        elif name.startswith("__editable__") and name.endswith("_finder.py"):
+            mapping = constants(tree.text(join(site, name)) or "").get("MAPPING")
+            if isinstance(mapping, dict):
+                yield from (dirname(str(folder)) for folder in mapping.values())
+
+
+def constants(source: str) -> dict[str, object]:
+    """The literals that a module assigns to names at its top level."""
+    try:
+        statements = ast.parse(source.removeprefix("\ufeff")).body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return {}
+    found = {}
+    for statement in statements:
+        if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
+            names = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
+            try:
+                value = ast.literal_eval(statement.value)
+            except (ValueError, TypeError, RecursionError):
+                continue
+            found |= {name.id: value for name in names if isinstance(name, ast.Name)}
+    return found
