@@ -1,0 +1,65 @@
+"""Whether the kernel insists on signed modules, and whether it trusts the key that DKMS uses."""
+
+import re
+from dataclasses import dataclass
+
+from rdna1fix.probes.facts import System
+from rdna1fix.probes.tree import Tree
+
+_EFIVARS = "/sys/firmware/efi/efivars"
+_SHIM = "605dab50-e046-4300-abb6-3dd810dd8b23"
+SECURE_BOOT = f"{_EFIVARS}/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
+_VALIDATION_OFF = f"{_EFIVARS}/MokSBStateRT-{_SHIM}"
+_ENFORCE = "/sys/module/module/parameters/sig_enforce"
+_KEY_LISTS = (
+    "/sys/firmware/efi/mok-variables/MokListRT",
+    f"{_EFIVARS}/MokListRT-{_SHIM}",
+    f"{_EFIVARS}/db-d719b2cb-3d3a-4596-a3bc-dad00e67656f",
+)
+_ON = b"\1"
+
+
+@dataclass(frozen=True)
+class SecureBoot:
+    """`enrolled` is None where the firmware's lists of keys could not be read."""
+
+    enforced: bool = False
+    key: str = "/var/lib/dkms/mok.key"
+    certificate: str = "/var/lib/dkms/mok.pub"
+    has_certificate: bool = False
+    enrolled: bool | None = None
+
+
+def _flag(tree: Tree, variable: str) -> bool:
+    """A one-byte EFI variable, which follows four bytes of attributes."""
+    return (tree.data(variable) or b"")[4:] == _ON
+
+
+def _key_files(tree: Tree, system: System) -> tuple[str, str]:
+    extra = "/etc/dkms/framework.conf.d"
+    files = [f"{extra}/{name}" for name in tree.names(extra) if name.endswith(".conf")]
+    chosen: dict[str, str] = {}
+    for path in ("/etc/dkms/framework.conf", *files):
+        chosen.update(re.findall(r"^\s*(mok_\w+)=[\"']?([^\"'\s]+)", tree.text(path) or "", re.M))
+    if "mok_signing_key" not in chosen and system.is_like("ubuntu"):
+        return "/var/lib/shim-signed/mok/MOK.priv", "/var/lib/shim-signed/mok/MOK.der"
+    return (
+        chosen.get("mok_signing_key", SecureBoot.key),
+        chosen.get("mok_certificate", SecureBoot.certificate),
+    )
+
+
+def probe_secure_boot(tree: Tree, system: System) -> SecureBoot:
+    """The state of module signing. An enrolled certificate stands whole in a firmware list."""
+    on = _flag(tree, SECURE_BOOT) and not _flag(tree, _VALIDATION_OFF)
+    if not on and tree.word(_ENFORCE) != "Y":
+        return SecureBoot()
+    key, certificate = _key_files(tree, system)
+    content = tree.data(certificate)
+    if not content:
+        return SecureBoot(True, key, certificate, enrolled=False)
+    lists = [tree.data(path) for path in _KEY_LISTS]
+    if any(content in keys for keys in lists if keys):
+        return SecureBoot(True, key, certificate, True, True)
+    unreadable = lists[0] is None and tree.exists(_KEY_LISTS[0])
+    return SecureBoot(True, key, certificate, True, None if unreadable else False)

@@ -1,0 +1,183 @@
+"""What `install`, the boot guard and `verify` have written down. docs/install.md has the layout.
+
+The boot guard is a shell script, so its records are small files of words; the rest are JSON.
+"""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+from rdna1fix.errors import BadInput
+from rdna1fix.identity import SYSTEM_STATE
+from rdna1fix.probes.tree import Tree, unsigned
+from rdna1fix.storage import Format
+
+T = TypeVar("T")
+
+STATE = f"/{SYSTEM_STATE}"
+KERNELS = f"{STATE}/kernels"
+JOURNAL = f"{STATE}/journal.json"
+SETUP = f"{STATE}/setup.json"
+ROLLED_BACK = f"{STATE}/rolled-back.json"
+THIS_BOOT = "/run/rdna1fix"
+BOOT_ID = "/proc/sys/kernel/random/boot_id"
+
+#: A kept patch that ends this many boots in a row uncleanly is not loaded again.
+MAX_STRIKES = 2
+
+_REMEDY = "`rdna1fix rollback` does not need it, and removes it."
+_START_TIME = 19  # among the fields of /proc/PID/stat that follow the name
+
+
+@dataclass(frozen=True)
+class Journal:
+    """A change that has begun and not ended. Each step is listed before it is taken."""
+
+    action: str = "install"
+    steps: tuple[str, ...] = ()
+    reason: str = ""
+    pid: int = 0
+    process: str = ""
+    """Tells that process from a later one with its number: see `process_identity`."""
+
+
+@dataclass(frozen=True)
+class RolledBack:
+    """The record that a rollback leaves."""
+
+    reason: str = ""
+    time: str = ""
+
+
+@dataclass(frozen=True)
+class Check:
+    """One thing that was checked after the reboot."""
+
+    id: str
+    ok: bool
+    text: str
+
+
+@dataclass(frozen=True)
+class CheckRecord:
+    """The checks of the last boot that ran the patched module."""
+
+    boot_id: str = ""
+    checks: tuple[Check, ...] = ()
+
+
+@dataclass(frozen=True)
+class NotBuilt:
+    """Why a kernel has no patched module, and the arguments of `install` that would mend it."""
+
+    reason: str = ""
+    arguments: tuple[str, ...] = ()
+
+
+JOURNAL_FORMAT = Format("install-journal", 1, Journal, _REMEDY)
+ROLLED_BACK_FORMAT = Format("rollback-record", 1, RolledBack, _REMEDY)
+CHECKS_FORMAT = Format("boot-checks", 1, CheckRecord, _REMEDY)
+NOT_BUILT_FORMAT = Format("skipped-build", 1, NotBuilt, _REMEDY)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """The last load of our module: `loading`, then `failed` or `running`, and at last `closed`."""
+
+    stage: str = ""
+    this_boot: bool = False
+    strikes: int = 0
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class KernelTrial:
+    """Where one kernel's patched module stands."""
+
+    release: str
+    armed: bool = False
+    armed_this_boot: bool = False
+    kept: bool = False
+    testing: bool = False
+    """The Conv2d test began and gave no verdict."""
+    attempt: Attempt | None = None
+    checks: tuple[Check, ...] = ()
+    not_built: NotBuilt | None = None
+
+
+@dataclass(frozen=True)
+class InstallState:
+    """The state of our own kernel install."""
+
+    installed: bool = False
+    journal: Journal | None = None
+    busy: bool = False
+    """The journal's process still runs."""
+    kernels: tuple[KernelTrial, ...] = ()
+    stock_because: str | None = None
+    """The boot guard's word for why it did not load our module in this boot."""
+    rolled_back: RolledBack | None = None
+
+    def of(self, release: str | None) -> KernelTrial | None:
+        """One kernel's trial."""
+        return next((trial for trial in self.kernels if trial.release == release), None)
+
+
+def read_record(tree: Tree, path: str, kind: Format[T]) -> T | None:
+    """A JSON record, or None if it is absent or damaged."""
+    content = tree.data(path)
+    try:
+        return None if content is None else kind.loads(content, path)
+    except BadInput as error:
+        tree.note(path, "unparsable", error.message)
+        return None
+
+
+def process_identity(tree: Tree, pid: int) -> str:
+    """The boot and the moment at which a live process began; empty if there is none."""
+    fields = (tree.text(f"/proc/{pid}/stat") or "").rpartition(")")[2].split()
+    alive = len(fields) > _START_TIME and fields[0] != "Z"
+    return f"{tree.word(BOOT_ID)}/{fields[_START_TIME]}" if alive else ""
+
+
+def _attempt(content: str | None, boot_id: str | None) -> Attempt | None:
+    if content is None:
+        return None
+    head, _, error = content.partition("\n")
+    boot, stage, strikes, *_ = [*head.split(), "", "", ""]
+    count = unsigned(strikes)
+    return Attempt(stage, boot == boot_id, MAX_STRIKES if count is None else count, error.strip())
+
+
+def _trial(tree: Tree, release: str, boot_id: str | None) -> KernelTrial:
+    folder = f"{KERNELS}/{release}"
+    token = tree.word(f"{folder}/token")
+    checks = read_record(tree, f"{folder}/checks.json", CHECKS_FORMAT)
+    return KernelTrial(
+        release=release,
+        armed=token is not None,
+        armed_this_boot=token is not None and token == boot_id,
+        kept=tree.exists(f"{folder}/kept"),
+        testing=tree.exists(f"{folder}/testing"),
+        attempt=_attempt(tree.text(f"{folder}/attempt"), boot_id),
+        checks=checks.checks if checks else (),
+        not_built=read_record(tree, f"{folder}/not-built.json", NOT_BUILT_FORMAT),
+    )
+
+
+def probe_install(tree: Tree) -> InstallState:
+    """Our install's state. A journal that cannot be read still shows an unfinished change."""
+    if not tree.exists(STATE):
+        return InstallState()
+    boot_id = tree.word(BOOT_ID)
+    journal = read_record(tree, JOURNAL, JOURNAL_FORMAT)
+    if journal is None and tree.exists(JOURNAL):
+        journal = Journal()
+    owner = journal.process if journal else ""
+    return InstallState(
+        installed=tree.exists(SETUP),
+        journal=journal,
+        busy=bool(journal and owner and process_identity(tree, journal.pid) == owner),
+        kernels=tuple(_trial(tree, release, boot_id) for release in tree.names(KERNELS)),
+        stock_because=tree.word(f"{THIS_BOOT}/stock"),
+        rolled_back=read_record(tree, ROLLED_BACK, ROLLED_BACK_FORMAT),
+    )
