@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+Flavour = Literal["in-tree", "amdgpu-dkms", "rdna1fix"]
+OriginKind = Literal["shell", "environment", "systemd", "activation"]
 Access = Literal["ok", "absent", "denied", "blocked"]
 """`denied` by the node's permissions; `blocked` by a container's device rules."""
 
@@ -82,7 +84,7 @@ class Driver:
     version: str | None = None
     dkms_tree: str | None = None
     """AMD's amdgpu-dkms source, if that package is installed."""
-    flavour: Literal["in-tree", "amdgpu-dkms", "rdna1fix"] = "in-tree"
+    flavour: Flavour = "in-tree"
     blocks: tuple[Line, ...] = ()
 
 
@@ -106,11 +108,11 @@ class System:
 
 @dataclass(frozen=True)
 class Origin:
-    """A line that sets an override variable."""
+    """A place that sets an override. The line holds that assignment alone."""
 
     variable: str
     value: str
-    kind: Literal["shell", "fish", "environment", "systemd", "activation", "conda-state"]
+    kind: OriginKind
     line: Line
 
 

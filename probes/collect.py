@@ -1,0 +1,105 @@
+"""Run the probes."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+from rdna1fix.errors import BadInput
+from rdna1fix.probes.devices import probe_devices
+from rdna1fix.probes.driver import probe_driver
+from rdna1fix.probes.environment import process_environment, relevant
+from rdna1fix.probes.facts import Driver, Environment, System
+from rdna1fix.probes.freezes import probe_freezes
+from rdna1fix.probes.kfd import probe_kfd
+from rdna1fix.probes.logs import read_logs
+from rdna1fix.probes.machine import Machine
+from rdna1fix.probes.modules import ModuleState, probe_modules
+from rdna1fix.probes.origins import probe_origins
+from rdna1fix.probes.pci import probe_pci
+from rdna1fix.probes.stack import Stack, probe_stack
+from rdna1fix.probes.system import probe_system
+from rdna1fix.probes.tree import Tree
+
+T = TypeVar("T")
+
+
+def _attempt(tree: Tree, subject: str, probe: Callable[[], T], nothing: T) -> T:
+    """A probe that meets something unforeseen costs its own facts, never the report."""
+    try:
+        return probe()
+    except PermissionError as error:
+        tree.note(str(error.filename or subject), "not-permitted")
+    except (OSError, ValueError, LookupError, ArithmeticError) as error:
+        tree.note(subject, "unparsable", str(error))
+    return nothing
+
+
+def _gather(tree: Tree, subject: str, probe: Callable[[], tuple[T, ...]]) -> tuple[T, ...]:
+    return _attempt(tree, subject, probe, ())
+
+
+def _tree(root: Path | str | None) -> Tree:
+    tree = Tree(None if root is None else Path(root))
+    if not tree.live and not any(map(tree.exists, ("/sys", "/proc", "/dev", "/etc"))):
+        raise BadInput(
+            f"{root} is not a machine's root: it has no sys, proc, dev or etc.",
+            "Name the folder that holds those.",
+        )
+    return tree
+
+
+def _hardware(tree: Tree, env: Mapping[str, str]) -> Machine:
+    pci = _gather(tree, "PCI devices", lambda: probe_pci(tree))
+    nodes = _gather(tree, "KFD topology", lambda: probe_kfd(tree))
+    in_kfd = any(node.denied or node.properties.get("simd_count") for node in nodes)
+    minors = [node.properties.get("drm_render_minor") for node in nodes]
+    minors += [device.render_minor for device in pci]
+    return Machine(
+        system=_attempt(tree, "system", lambda: probe_system(tree), System()),
+        driver=_attempt(tree, "driver", lambda: probe_driver(tree, in_kfd), Driver()),
+        pci=pci,
+        nodes=nodes,
+        devices=_gather(tree, "/dev", lambda: probe_devices(tree, set(filter(None, minors)))),
+        environment=Environment(relevant(env)),
+        gaps=tuple(dict.fromkeys(tree.gaps)),
+    )
+
+
+def collect_hardware(
+    root: Path | str | None = None, *, env: Mapping[str, str] | None = None
+) -> Machine:
+    """The system, the driver, the GPUs and the variables alone."""
+    return _hardware(_tree(root), os.environ if env is None else env)
+
+
+def collect(
+    root: Path | str | None = None,
+    *,
+    env: Mapping[str, str] | None = None,
+    python: str | None = None,
+    pid: int | None = None,
+    logs: Sequence[str] = (),
+) -> Machine:
+    """Read a machine: this one, or the one below `root`. No GPU work is started.
+
+    `env` stands in for the caller's variables, `python` names the interpreter to inspect, `pid`
+    takes both from a running process, and `logs` are files to search for known errors.
+    """
+    tree = _tree(root)
+    own = os.environ if env is None else env
+    variables = own if pid is None else process_environment(tree, pid)
+    machine = _hardware(tree, variables)
+    stack = _attempt(tree, "Python", lambda: probe_stack(tree, variables, python, pid), Stack())
+    places = {**own, **variables}
+    origins = _gather(tree, "profiles", lambda: probe_origins(tree, places, stack.python))
+    return replace(
+        machine,
+        environment=replace(machine.environment, origins=origins, of_process=pid),
+        stack=stack,
+        log_events=read_logs(tree, logs),
+        modules=_attempt(tree, "DKMS", lambda: probe_modules(tree, machine.system), ModuleState()),
+        freezes=_gather(tree, "test marks", lambda: probe_freezes(tree, own)),
+        gaps=tuple(dict.fromkeys(tree.gaps)),
+    )

@@ -1,0 +1,66 @@
+"""Whether the calling user could open the GPU's device nodes. None is opened to find out."""
+
+import os
+import pwd
+import stat
+
+from rdna1fix.probes.facts import Access, DeviceNode
+from rdna1fix.probes.tree import Tree
+
+KFD = "/dev/kfd"
+
+
+def render_node(minor: int) -> str:
+    """The path of a render node."""
+    return f"/dev/dri/renderD{minor}"
+
+
+def _mode_allows(status: os.stat_result) -> bool:
+    if os.getuid() == 0:
+        return True
+    in_group = status.st_gid in (os.getgid(), *os.getgroups())
+    shift = 6 if status.st_uid == os.getuid() else 3 if in_group else 0
+    return status.st_mode >> shift & 0o6 == 0o6
+
+
+def _access(place: os.PathLike[str], status: os.stat_result) -> Access:
+    if os.access(place, os.R_OK | os.W_OK):  # this honours ACLs and device cgroups
+        return "ok"
+    if not _mode_allows(status):
+        return "denied"
+    # A plain file stands for the node in a copied tree, which may be on a read-only disk.
+    return "blocked" if stat.S_ISCHR(status.st_mode) else "ok"
+
+
+def _group(tree: Tree, gid: int) -> tuple[str | None, bool]:
+    """The group's name, and whether it lists the calling user."""
+    try:
+        user = pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        user = None
+    for line in (tree.text("/etc/group") or "").splitlines():
+        fields = line.split(":")
+        if len(fields) == 4 and fields[2] == str(gid):
+            return fields[0], user in fields[3].split(",")
+    return None, False
+
+
+def _node(tree: Tree, path: str) -> DeviceNode:
+    place = tree.locate(path)
+    try:
+        status = place.stat()
+    except PermissionError:
+        return DeviceNode(path, "denied")
+    except OSError:
+        return DeviceNode(path, "absent")
+    access = _access(place, status)
+    group, joined = _group(tree, status.st_gid) if access == "denied" else (None, False)
+    return DeviceNode(path, access, stat.S_IMODE(status.st_mode), group, joined)
+
+
+def probe_devices(tree: Tree, render_minors: set[int]) -> tuple[DeviceNode, ...]:
+    """/dev/kfd and these render nodes. A tree with no /dev at all says nothing about them."""
+    if not tree.exists("/dev"):
+        tree.note("/dev", "absent")
+        return ()
+    return tuple(_node(tree, path) for path in (KFD, *map(render_node, sorted(render_minors))))

@@ -1,0 +1,47 @@
+"""The variables that ROCm and MIOpen read: the caller's, or a running process's."""
+
+import os
+import re
+from collections.abc import Mapping
+
+from rdna1fix.errors import BadInput, Refused
+from rdna1fix.probes.tree import Tree
+
+OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
+OVERRIDE_PATTERN = rf"{OVERRIDE}(?:_[0-9]+)?"
+FINE_GRAIN = "HSA_FORCE_FINE_GRAIN_PCIE"
+ROCR_VISIBLE = "ROCR_VISIBLE_DEVICES"
+HIP_VISIBLE = "HIP_VISIBLE_DEVICES"
+CUDA_VISIBLE = "CUDA_VISIBLE_DEVICES"
+
+_RELEVANT = re.compile(
+    rf"(HSA|MIOPEN|ROCBLAS)_\w+|{ROCR_VISIBLE}|{HIP_VISIBLE}|{CUDA_VISIBLE}"
+    r"|GPU_DEVICE_ORDINAL|GLIBC_TUNABLES|ROCM_PATH|PYTORCH_ROCM_ARCH"
+)
+
+
+def is_override(name: str) -> bool:
+    """Whether a variable is the global override or a per-node one."""
+    return re.fullmatch(OVERRIDE_PATTERN, name) is not None
+
+
+def relevant(env: Mapping[str, str]) -> dict[str, str]:
+    """The variables that bear on a diagnosis, and no others."""
+    return {name: env[name] for name in sorted(env) if _RELEVANT.fullmatch(name)}
+
+
+def process_environment(tree: Tree, pid: int) -> dict[str, str]:
+    """The variables that a process was started with."""
+    try:
+        content = tree.locate(f"/proc/{pid}/environ").read_bytes()
+    except PermissionError as error:
+        raise Refused(
+            f"Process {pid} belongs to another user, so its variables cannot be read.",
+            "Run this command as that user, or as root.",
+        ) from error
+    except OSError as error:
+        raise BadInput(
+            f"There is no process {pid}.", "Find its id with `pgrep -a python` or `pgrep ollama`."
+        ) from error
+    entries = (os.fsdecode(entry).partition("=") for entry in reversed(content.split(b"\0")))
+    return {name: value for name, equals, value in entries if equals}  # getenv takes the first

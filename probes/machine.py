@@ -1,0 +1,30 @@
+"""Everything that we know of one machine."""
+
+from dataclasses import dataclass, field
+
+from rdna1fix.probes.facts import DeviceNode, Driver, Environment, KfdNode, PciDevice, System
+from rdna1fix.probes.freezes import Freeze
+from rdna1fix.probes.logs.events import LogEvent
+from rdna1fix.probes.modules import ModuleState
+from rdna1fix.probes.stack import Stack
+from rdna1fix.probes.tree import Gap
+
+
+@dataclass(frozen=True)
+class Machine:
+    """The facts that a diagnosis is made from, and that a snapshot holds."""
+
+    system: System = field(default_factory=System)
+    driver: Driver = field(default_factory=Driver)
+    pci: tuple[PciDevice, ...] = ()
+    nodes: tuple[KfdNode, ...] = ()
+    devices: tuple[DeviceNode, ...] = ()
+    environment: Environment = field(default_factory=Environment)
+    stack: Stack = field(default_factory=Stack)
+    log_events: tuple[LogEvent, ...] = ()
+    modules: ModuleState = field(default_factory=ModuleState)
+    freezes: tuple[Freeze, ...] = ()
+    gaps: tuple[Gap, ...] = ()
+    """What could not be read."""
+    made_up: bool = False
+    """One of the bundled examples."""

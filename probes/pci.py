@@ -1,0 +1,88 @@
+"""AMD's GPUs on the PCI bus, and their render nodes."""
+
+import re
+
+from rdna1fix.probes.facts import PciDevice
+from rdna1fix.probes.tree import Tree, unsigned
+
+DEVICES = "/sys/bus/pci/devices"
+AMD = 0x1002
+_GPU_CLASSES = (0x03, 0x12)  # display controllers and accelerators; not a card's bridges or audio
+_RENDER_NODE = re.compile(r"renderD([0-9]{1,7})")
+
+
+def _from_udev() -> dict[str, list[str]] | None:
+    """Each AMD device's slot and DRM nodes by libudev, or None if that cannot be used."""
+    try:
+        import pyudev
+
+        context = pyudev.Context()
+        devices = context.list_devices(subsystem="pci").match_attribute("vendor", f"{AMD:#06x}")
+        found: dict[str, list[str]] = {device.sys_name: [] for device in devices}
+        for node in context.list_devices(subsystem="drm"):
+            if (parent := node.find_parent("pci")) is not None and parent.sys_name in found:
+                found[parent.sys_name].append(node.sys_name)
+    except (ImportError, OSError):
+        return None
+    return found
+
+
+def _from_sysfs(tree: Tree) -> dict[str, list[str]]:
+    return {
+        slot: tree.names(f"{DEVICES}/{slot}/drm")
+        for slot in tree.names(DEVICES)
+        if _identity(tree, slot, "vendor") == AMD
+    }
+
+
+def _identity(tree: Tree, slot: str, name: str) -> int | None:
+    """The vendor, device or class from its own file, else from `uevent`."""
+    value = tree.number(f"{DEVICES}/{slot}/{name}", 16, required=True)
+    if value is not None:
+        return value
+    pattern = {
+        "vendor": r"PCI_ID=(\w+)",
+        "device": r"PCI_ID=\w+:(\w+)",
+        "class": r"PCI_CLASS=(\w+)",
+    }
+    match = re.search(pattern[name], tree.text(f"{DEVICES}/{slot}/uevent") or "")
+    return unsigned(match[1], 16) if match else None
+
+
+def _bar_size(tree: Tree, folder: str) -> int | None:
+    """BAR 0 is the CPU's window into VRAM."""
+    words = (tree.text(f"{folder}/resource") or "").split()
+    if not words:
+        return None
+    start, end = (unsigned(word, 16) for word in [*words, ""][:2])
+    if start is None or end is None:
+        tree.note(f"{folder}/resource", "unparsable", "no address range")
+        return None
+    return end - start + 1 if end > start else None
+
+
+def _device(tree: Tree, slot: str, drm_nodes: list[str]) -> PciDevice | None:
+    folder = f"{DEVICES}/{slot}"
+    kind, device_id = _identity(tree, slot, "class"), _identity(tree, slot, "device")
+    if kind is None or kind >> 16 not in _GPU_CLASSES or device_id is None:
+        return None
+    minors = (int(match[1]) for name in drm_nodes if (match := _RENDER_NODE.fullmatch(name)))
+    return PciDevice(
+        slot=slot,
+        device_id=device_id,
+        revision=tree.number(f"{folder}/revision", 16),
+        driver=tree.link_name(f"{folder}/driver"),
+        render_minor=min(minors, default=None),
+        vram_total=tree.number(f"{folder}/mem_info_vram_total"),
+        vram_used=tree.number(f"{folder}/mem_info_vram_used"),
+        vram_visible=tree.number(f"{folder}/mem_info_vis_vram_total"),
+        bar_size=_bar_size(tree, folder),
+        vbios=tree.word(f"{folder}/vbios_version"),
+    )
+
+
+def probe_pci(tree: Tree) -> tuple[PciDevice, ...]:
+    """AMD's GPUs in slot order. libudev can read only the live machine."""
+    found = (_from_udev() if tree.live else None) or _from_sysfs(tree)
+    devices = (_device(tree, slot, found[slot]) for slot in sorted(found))
+    return tuple(device for device in devices if device)

@@ -1,0 +1,34 @@
+"""The names and home folders that must be kept out of anything that is shared."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from rdna1fix.probes.tree import Tree
+
+_PEOPLE = range(1000, 60000)  # the other user ids are the system's
+
+
+@dataclass(frozen=True)
+class Personal:
+    """A machine's users, its own names, and where its users live."""
+
+    users: frozenset[str] = frozenset()
+    hosts: frozenset[str] = frozenset()
+    homes: frozenset[str] = frozenset()
+
+
+def probe_personal(tree: Tree, env: Mapping[str, str]) -> Personal:
+    """Every name that the machine's files or the caller's variables give."""
+    homes = {env.get("HOME", "").rstrip("/")}
+    users = {env.get(name, "") for name in ("USER", "LOGNAME", "SUDO_USER")}
+    users |= set(tree.names("/home"))
+    for line in (tree.text("/etc/passwd") or "").splitlines():
+        fields = line.split(":")
+        if len(fields) == 7 and fields[2].isdecimal() and int(fields[2]) in _PEOPLE:
+            users.add(fields[0])
+            homes.add(fields[5].rstrip("/"))
+    hosts = {tree.word(path) or "" for path in ("/etc/hostname", "/proc/sys/kernel/hostname")}
+    hosts |= {env.get("HOSTNAME", ""), os.uname().nodename}
+    hosts |= {host.partition(".")[0] for host in hosts}
+    return Personal(*(frozenset(names - {""}) for names in (users, hosts, homes)))
