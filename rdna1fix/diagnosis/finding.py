@@ -9,10 +9,10 @@ Basis = Literal["observed", "source", "reported", "unproven"]
 """How well a finding is established. `BASIS_WORDS` says each in words."""
 
 BASIS_WORDS: dict[Basis, str] = {
-    "observed": "read directly from this machine or its logs",
-    "source": "follows from ROCm's or the kernel's source",
-    "reported": "reported by owners; not reproduced by us",
-    "unproven": "the state is real; that it causes crashes is unproven",
+    "observed": "seen on this machine",
+    "source": "follows from the source code",
+    "reported": "from owners' reports",
+    "unproven": "real, but unproven as a cause of crashes",
 }
 
 

@@ -1,0 +1,33 @@
+"""`rdna1fix explain`."""
+
+import click
+
+from rdna1fix.cli import output
+from rdna1fix.cli.options import json_option
+
+
+def _complete(ctx: click.Context, param: click.Parameter, start: str) -> list[str]:
+    from rdna1fix.diagnosis.explanations import finding_ids
+
+    return [name for name in finding_ids() if name.startswith(start)]
+
+
+@click.command()
+@click.argument("finding", metavar="[ID]", required=False, shell_complete=_complete)
+@json_option
+def explain(finding: str | None, as_json: bool) -> None:
+    """Show a finding's long text and its sources.
+
+    With no ID, list the findings.
+
+    \b
+    Examples:
+      rdna1fix explain
+      rdna1fix explain memory-model-mismatch
+    """
+    from rdna1fix.report import explanation as views
+
+    if as_json:
+        output.show_json(views.index_json() if finding is None else views.explanation_json(finding))
+    else:
+        output.show(views.index_view() if finding is None else views.explanation_view(finding))

@@ -1,0 +1,85 @@
+"""Apply every rule, and put the findings in order."""
+
+import importlib
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import get_args
+
+from rdna1fix.diagnosis import rules
+from rdna1fix.diagnosis.finding import Finding, Severity
+from rdna1fix.diagnosis.routes import Route, rank_routes
+from rdna1fix.diagnosis.situation import Situation, assess
+from rdna1fix.probes.machine import Machine
+
+Rule = Callable[[Situation], Iterable[Finding]]
+
+#: What keeps ROCm from reaching the card, whatever the PyTorch: the lowest layer first.
+BLOCKERS = (
+    "driver-blacklisted",
+    "module-key-rejected",
+    "driver-not-loaded",
+    "pcie-atomics",
+    "kfd-rejected-gpu",
+    "kfd-missing",
+    "kfd-permission",
+)
+# Within a severity, causes come before symptoms. Other ids follow, by name.
+_ORDER = (
+    *BLOCKERS,
+    "override-invalid",
+    "override-unknown-target",
+    "gpu-hidden",
+    "isa-mismatch",
+    "override-wrong-gpu",
+    "memory-model-mismatch",
+    "torch-not-rocm",
+    "exec-stack",
+    "numpy-abi",
+    "kernels-missing",
+    "tensile-missing",
+)
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """What is wrong, most important first, and the ways out, best first."""
+
+    situation: Situation
+    findings: tuple[Finding, ...]
+    routes: tuple[Route, ...]
+
+    @property
+    def ok(self) -> bool:
+        """Whether no finding is an error."""
+        return all(finding.severity != "error" for finding in self.findings)
+
+
+def _all_rules() -> list[Rule]:
+    files = sorted(os.listdir(rules.__path__[0]))
+    names = (name.removesuffix(".py") for name in files if name.endswith(".py") and name[0] != "_")
+    modules = (importlib.import_module(f"{rules.__name__}.{name}") for name in names)
+    return [rule for module in modules for rule in module.RULES]
+
+
+def _importance(finding: Finding) -> tuple[int, int, str]:
+    place = _ORDER.index(finding.id) if finding.id in _ORDER else len(_ORDER)
+    return get_args(Severity).index(finding.severity), place, finding.id
+
+
+def _merged(findings: list[Finding]) -> list[Finding]:
+    """One finding for each id: the gravest, with the evidence of all."""
+    by_id: dict[str, list[Finding]] = {}
+    for finding in sorted(findings, key=_importance):
+        by_id.setdefault(finding.id, []).append(finding)
+    return [
+        replace(same[0], evidence=tuple(dict.fromkeys(e for one in same for e in one.evidence)))
+        for same in by_id.values()
+    ]
+
+
+def diagnose(machine: Machine) -> Diagnosis:
+    """Judge the facts. This reads nothing more of the machine and changes nothing."""
+    situation = assess(machine)
+    findings = _merged([finding for rule in _all_rules() for finding in rule(situation)])
+    return Diagnosis(situation, tuple(findings), rank_routes(situation))

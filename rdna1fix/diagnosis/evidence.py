@@ -1,0 +1,68 @@
+"""Pieces of evidence and advice that several rules give."""
+
+import shlex
+from collections.abc import Iterable
+
+from rdna1fix.diagnosis.cards import Card
+from rdna1fix.diagnosis.finding import Evidence
+from rdna1fix.diagnosis.situation import Situation
+from rdna1fix.probes.facts import Line, Origin
+from rdna1fix.probes.kfd import NODES
+from rdna1fix.probes.pci import DEVICES
+
+_SYSTEM_FOLDERS = ("/etc/", "/usr/", "/lib/", "/run/", "/opt/")
+
+
+def of_line(line: Line) -> Evidence:
+    """A line of a file."""
+    return Evidence(f"{line.path}:{line.number}" if line.number else line.path, line.text)
+
+
+def of_node(card: Card, file: str, value: str) -> Evidence:
+    """A value in one of a card's KFD files."""
+    return Evidence(f"{NODES}/{card.node.index if card.node else '*'}/{file}", value)
+
+
+def of_identity(card: Card) -> Evidence:
+    """What shows which card this is."""
+    if card.pci:
+        return Evidence(f"{DEVICES}/{card.pci.slot}/device", f"{card.device_id:#06x} ({card.gfx})")
+    if number := card.kfd("gfx_target_version"):
+        return of_node(card, "properties", f"gfx_target_version {number} ({card.gfx})")
+    return of_node(card, "properties", f"device_id {card.device_id} ({card.gfx})")
+
+
+def _origins(situation: Situation, names: Iterable[str]) -> list[Origin]:
+    wanted = set(names)
+    return [origin for origin in situation.machine.environment.origins if origin.variable in wanted]
+
+
+def of_variables(situation: Situation, *names: str) -> tuple[Evidence, ...]:
+    """Variables with their values, then each place where one of them is set."""
+    values = (Evidence(name, situation.variables[name]) for name in dict.fromkeys(names))
+    return (*values, *(of_line(origin.line) for origin in _origins(situation, names)))
+
+
+def shell_path(path: str) -> str:
+    """A path quoted for a shell. A snapshot's `~` is left for the shell to expand."""
+    return "~/" + shlex.quote(path[2:]) if path.startswith("~/") else shlex.quote(path)
+
+
+def edit_command(line: Line) -> str:
+    """The command that opens a file at a line."""
+    if line.path.startswith(_SYSTEM_FOLDERS):
+        return f"sudoedit {shell_path(line.path)}"
+    return f"${{EDITOR:-nano}} +{line.number} {shell_path(line.path)}"
+
+
+def removal(situation: Situation, *names: str) -> tuple[str, ...]:
+    """Commands that unset variables now, and open the files that would set them again."""
+    edits = (edit_command(origin.line) for origin in _origins(situation, names))
+    return (shlex.join(["unset", *dict.fromkeys(names)]), *dict.fromkeys(edits))
+
+
+def runtime_caveat(situation: Situation) -> str:
+    """A sentence to add where a judgement hangs on the runtime's version, and that is unknown."""
+    if situation.runtime.version:
+        return ""
+    return " ROCm's version is unknown here, so this goes by the newest."

@@ -1,0 +1,29 @@
+"""The long text of each finding."""
+
+import difflib
+
+from rdna1fix import resources
+from rdna1fix.errors import BadInput
+
+_TEXTS = resources.PACKAGE / "diagnosis/texts"
+
+
+def finding_ids() -> list[str]:
+    """Every finding that has a text, which is every finding."""
+    return sorted(path.stem for path in _TEXTS.glob("*.md"))
+
+
+def explanation(finding_id: str) -> str:
+    """A finding's text in Markdown: a title, the text, and `## Sources`."""
+    if finding_id not in finding_ids():
+        near = difflib.get_close_matches(finding_id, finding_ids(), n=1, cutoff=0.4)
+        guess = f"Did you mean {near[0]}? " if near else ""
+        raise BadInput(
+            f"No finding is called {finding_id!r}.", f"{guess}`rdna1fix explain` lists them."
+        )
+    return (_TEXTS / f"{finding_id}.md").read_text(encoding="utf-8")
+
+
+def title(finding_id: str) -> str:
+    """The first line of a finding's text."""
+    return explanation(finding_id).partition("\n")[0].removeprefix("# ")

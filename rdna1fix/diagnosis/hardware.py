@@ -1,0 +1,130 @@
+"""What we know of AMD's GPUs: PCI ids, targets, families, and what each target lacks.
+
+The ids up to RDNA2 are those of `amdgpu_drv.c` in Linux 6.12. Later chips are bound by class, so
+the kernel has no list: the common ones are here, and the rest are known by `gfx_target_version`.
+"""
+
+from dataclasses import dataclass
+
+Version3 = tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class Chip:
+    """A GPU design: its target, and a name for people."""
+
+    gfx: str
+    name: str
+
+
+_IDS = {
+    Chip("gfx1010", "Navi 10 (RX 5600, RX 5700)"): "731F",
+    Chip("gfx1010", "Navi 10 (Pro W5700 and kin)"): "7310 7312 7318 7319 731A 731B 731E",
+    Chip("gfx1011", "Navi 12 (Pro V520, Pro 5600M)"): "7360 7362",
+    Chip("gfx1012", "Navi 14 (RX 5300, RX 5500)"): "7340",
+    Chip("gfx1012", "Navi 14 (Pro W5500 and kin)"): "7341 7343 7347 734F",
+    Chip("gfx1013", "Cyan Skillfish (BC-250)"): "13DB 13F9 13FA 13FB 13FC 13FE 143F",
+    Chip("gfx801", "Carrizo"): "9870 9874-9877",
+    Chip("gfx802", "Tonga"): "6920 6921 6928 6929 692B 692F 6930 6938 6939 693B",
+    Chip("gfx803", "Fiji"): "7300 730F",
+    Chip("gfx803", "Polaris"): "67C0-67FF 6FDF 6980-699F 694C-694F",
+    Chip("gfx900", "Vega 10"): "6860-687F",
+    Chip("gfx902", "Raven"): "15D8 15DD",
+    Chip("gfx904", "Vega 12"): "69A0-69AF",
+    Chip("gfx906", "Vega 20"): "66A0-66AF",
+    Chip("gfx908", "Arcturus"): "7388 738C 738E 7390",
+    Chip("gfx90a", "Aldebaran"): "7408 740C 740F 7410",
+    Chip("gfx90c", "Renoir"): "15E7 1636 1638 164C",
+    Chip("gfx942", "Instinct MI300"): "74A0-74A2 74A5",
+    Chip("gfx1030", "Navi 21"): "73A0-73BF",
+    Chip("gfx1031", "Navi 22"): "73C0 73C1 73C3 73DA-73DF",
+    Chip("gfx1032", "Navi 23"): "73E0-73EF 73FF",
+    Chip("gfx1033", "Van Gogh"): "163F 1435",
+    Chip("gfx1034", "Navi 24"): "7420-7424 743F",
+    Chip("gfx1035", "Rembrandt"): "164D 1681",
+    Chip("gfx1036", "Raphael and kin"): "13C0 1506 164E",
+    Chip("gfx1100", "Navi 31"): "7448 744C 745E",
+    Chip("gfx1101", "Navi 32"): "7470 747E",
+    Chip("gfx1102", "Navi 33"): "7480 7483 7489",
+    Chip("gfx1103", "Phoenix"): "15BF 15C8 1900 1901",
+    Chip("gfx1150", "Strix Point"): "150E",
+    Chip("gfx1151", "Strix Halo"): "1586",
+    Chip("gfx1200", "Navi 44"): "7590",
+    Chip("gfx1201", "Navi 48"): "7550 7551",
+}
+CHIPS = {
+    device_id: chip
+    for chip, spans in _IDS.items()
+    for span in spans.split()
+    for device_id in range(int(span[:4], 16), int(span[-4:], 16) + 1)
+}
+
+RDNA1 = "RDNA1"
+BC250 = "gfx1013"
+
+# The first prefix that a target begins with names its family.
+_FAMILIES = {
+    "gfx101": RDNA1,
+    "gfx103": "RDNA2",
+    "gfx11": "RDNA3",
+    "gfx120": "RDNA4",
+    "gfx908": "CDNA1",
+    "gfx90a": "CDNA2",
+    "gfx94": "CDNA3",
+    "gfx95": "CDNA4",
+    "gfx90": "Vega",
+    "gfx8": "GCN3/4",
+    "gfx7": "GCN2",
+}
+_INTEGRATED = ("gfx700", "gfx801", "gfx810", "gfx902", "gfx909", "gfx90c", "gfx1033", "gfx1035")
+_INTEGRATED_LATER = ("gfx1036", "gfx1037", "gfx1103", "gfx115")
+
+
+def target_name(version: Version3) -> str:
+    """`gfx90a` for 9.0.10."""
+    return f"gfx{version[0]}{version[1]:x}{version[2]:x}"
+
+
+def target_version(gfx: str) -> Version3:
+    """9.0.10 for `gfx90a`."""
+    return int(gfx[3:-2]), int(gfx[-2], 16), int(gfx[-1], 16)
+
+
+def identify(device_id: int | None, gfx_target_version: int | None) -> str | None:
+    """A GPU's real target. As in the runtime, the PCI id wins over the kernel up to gfx10."""
+    number = gfx_target_version or 0
+    version = (number // 10000 % 100, number // 100 % 100, number % 100)
+    if device_id in CHIPS and version[0] <= 10:
+        return CHIPS[device_id].gfx
+    return target_name(version) if version[0] else None
+
+
+def family(gfx: str | None) -> str | None:
+    """The family of a target, if we know it."""
+    return next((name for start, name in _FAMILIES.items() if (gfx or "").startswith(start)), None)
+
+
+def is_integrated(gfx: str | None) -> bool:
+    """Whether a target is found only inside CPUs. The BC-250 is its machine's card, so is not."""
+    return (gfx or "").startswith(_INTEGRATED + _INTEGRATED_LATER)
+
+
+def has_dot_products(gfx: str) -> bool:
+    """Whether an RDNA1 target has the `v_dot*` instructions."""
+    return gfx in ("gfx1011", "gfx1012")
+
+
+def runs_safely(gfx: str, code_for: str) -> bool:
+    """Whether an RDNA1 card can run another target's code."""
+    return family(code_for) == RDNA1 and (has_dot_products(gfx) or not has_dot_products(code_for))
+
+
+def lacks(gfx: str | None) -> tuple[str, ...]:
+    """What an RDNA1 target cannot do that programs may ask for. We keep no list for others."""
+    if gfx is None or family(gfx) != RDNA1:
+        return ()
+    dots = () if has_dot_products(gfx) else ("dot products",)
+    return (*dots, "working flat-address offsets", "matrix instructions", "bf16 arithmetic")
+
+
+RDNA1_IDS = frozenset(device_id for device_id, chip in CHIPS.items() if family(chip.gfx) == RDNA1)

@@ -1,0 +1,85 @@
+"""Take what is personal out of the facts, and leave the findings as they are."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from rdna1fix import codec
+from rdna1fix.diagnosis.visibility import uuid
+from rdna1fix.probes.environment import CUDA_VISIBLE, HIP_VISIBLE, ROCR_VISIBLE
+from rdna1fix.probes.facts import KfdNode
+from rdna1fix.probes.machine import Machine
+from rdna1fix.probes.people import Personal
+
+# Names that single nobody out, and that the facts need with their usual meaning.
+_COMMON_NAMES = (
+    "root user admin localhost linux debian ubuntu fedora arch suse dev sys proc etc usr lib bin "
+    "opt run var boot tmp amd amd64 amdgpu gpu kfd dri dkms rocm torch python ollama docker "
+    "podman render video generic error none true false"
+)
+# Fields that hold one of a few known words.
+_FIXED_FIELDS = ("kind", "role", "access", "flavour", "state", "driver", "distro", "targets")
+_ANY_HOME = r"(?:/var|/usr)?/home/[^/\s:'\"]+|/root|(?:/mnt/\w)?/Users/[^/:'\"]+"
+_UUID = re.compile(r"GPU-[0-9a-f]+(?:-[0-9a-f]+)*", re.IGNORECASE)
+
+
+def _any_of(names: Iterable[str]) -> str:
+    return "|".join(map(re.escape, sorted(names, key=len, reverse=True))) or "(?!)"
+
+
+def _scrubber(personal: Personal) -> Callable[[str], str]:
+    def whole(names: frozenset[str]) -> re.Pattern[str]:
+        rare = (name for name in names if name.lower() not in _COMMON_NAMES.split() and name[1:])
+        return re.compile(rf"(?<![^\W_])(?:{_any_of(rare)})(?![^\W_])", re.IGNORECASE)
+
+    homes = re.compile(rf"(?:{_any_of(personal.homes)}|(?<![\w.]){_ANY_HOME})(?![\w.-])")
+    hosts, users = whole(personal.hosts), whole(personal.users)
+    return lambda text: users.sub("USER", hosts.sub("HOST", homes.sub("~", text)))
+
+
+def _scrubbed(value: object, scrub: Callable[[str], str]) -> object:
+    if isinstance(value, dict):
+        return {k: v if k in _FIXED_FIELDS else _scrubbed(v, scrub) for k, v in value.items()}
+    if isinstance(value, list):
+        return [_scrubbed(item, scrub) for item in value]
+    return scrub(value) if isinstance(value, str) else value
+
+
+def _stand_ins(nodes: tuple[KfdNode, ...], name: str) -> dict[int, int]:
+    """Small numbers for serial ones. Equal stays equal, and 0 stays 0."""
+    serials = dict.fromkeys(node.properties[name] for node in nodes if node.properties.get(name))
+    return {serial: number for number, serial in enumerate(serials, 1)}
+
+
+def _without_serials(machine: Machine) -> Machine:
+    stand_ins = {name: _stand_ins(machine.nodes, name) for name in ("unique_id", "hive_id")}
+
+    def renumbered(node: KfdNode) -> KfdNode:
+        items = node.properties.items()
+        return replace(node, properties={k: stand_ins.get(k, {}).get(v, v) for k, v in items})
+
+    def rewritten(name: str, value: str) -> str:
+        """A UUID becomes the stand-in's that it chose, by the rules of the variable it is in."""
+
+        def stand_in(match: re.Match[str]) -> str:
+            given = "GPU-" + match[0][4:].lower() if name == ROCR_VISIBLE else match[0]
+            chosen = [n for old, n in stand_ins["unique_id"].items() if uuid(old).startswith(given)]
+            unclear = not chosen or (len(chosen) > 1 and name == ROCR_VISIBLE)
+            return "GPU-unknown" if unclear else uuid(chosen[0])
+
+        chooses = name in (ROCR_VISIBLE, HIP_VISIBLE, CUDA_VISIBLE)
+        return _UUID.sub(stand_in if chooses else "GPU-unknown", value)
+
+    variables = {name: rewritten(name, v) for name, v in machine.environment.variables.items()}
+    return replace(
+        machine,
+        nodes=tuple(map(renumbered, machine.nodes)),
+        environment=replace(machine.environment, variables=variables),
+        log_events=tuple(replace(e, text=rewritten("", e.text)) for e in machine.log_events),
+    )
+
+
+def redact(machine: Machine, personal: Personal) -> Machine:
+    """The facts without user or host names, home paths or serial numbers."""
+    document = _scrubbed(codec.to_json(_without_serials(machine)), _scrubber(personal))
+    return codec.from_json(Machine, document)

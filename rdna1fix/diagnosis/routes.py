@@ -1,0 +1,130 @@
+"""The ways out that apply to this card, stack and distribution, best record first."""
+
+from dataclasses import dataclass, replace
+
+from rdna1fix.diagnosis import hardware
+from rdna1fix.diagnosis.audit import has_code
+from rdna1fix.diagnosis.runtime import older_than
+from rdna1fix.diagnosis.situation import Situation
+from rdna1fix.diagnosis.wheels import install_commands, knowledge, wheels_for
+from rdna1fix.probes.environment import is_override
+from rdna1fix.probes.facts import System
+
+NATIVE, MIOPEN, ROCM_52, KERNEL_PATCH, VULKAN = ROUTE_IDS = (
+    "native-build",
+    "miopen-only",
+    "rocm-5.2",
+    "kernel-patch",
+    "vulkan",
+)
+
+
+@dataclass(frozen=True)
+class Variant:
+    """Another way to take a route."""
+
+    title: str
+    commands: tuple[str, ...]
+    evidence: str
+    source: str
+
+
+@dataclass(frozen=True)
+class Route:
+    """A way to a working card: what to type, what it costs, and its record."""
+
+    id: str
+    title: str
+    commands: tuple[str, ...]
+    cost: str
+    evidence: str
+    sources: tuple[str, ...]
+    variants: tuple[Variant, ...] = ()
+
+
+def _route(route_id: str, gfx: str, *commands: str) -> Route:
+    entry = knowledge()["routes"][route_id]
+    return Route(
+        route_id,
+        entry["title"].format(gfx=gfx),
+        (*commands, *entry.get("commands", ())),
+        entry["cost"],
+        entry["evidence"],
+        tuple(entry["sources"]),
+    )
+
+
+def _offered(distros: dict[str, str] | None, system: System) -> bool:
+    """A derivative's version number is its own, so it counts only where none is asked for."""
+    return distros is None or any(
+        system.distro == name and not older_than(system.distro_version, since)
+        if since
+        else system.is_like(name)
+        for name, since in distros.items()
+    )
+
+
+def _variants(system: System, gfx: str) -> tuple[Variant, ...]:
+    return tuple(
+        Variant(
+            entry["title"].format(gfx=gfx),
+            tuple(command.format(gfx=gfx) for command in entry["commands"]),
+            entry["evidence"],
+            entry["source"],
+        )
+        for entry in knowledge()["native_variants"]
+        if _offered(entry.get("distros"), system)
+        and (gfx != hardware.BC250 or "distros" not in entry)
+    )
+
+
+def _native(situation: Situation, gfx: str, unset: tuple[str, ...]) -> Route:
+    stack, variants = situation.machine.stack, _variants(situation.machine.system, gfx)
+    route = _route(NATIVE, gfx)
+    if has_code(stack, gfx):
+        return replace(
+            route,
+            title=f"Your own PyTorch, which has {gfx} code, with no override",
+            commands=(*unset, "rdna1fix smoke"),
+            cost="Nothing to install.",
+        )
+    if wheels := wheels_for(NATIVE, gfx):
+        commands = (*unset, *install_commands(wheels, stack), "rdna1fix smoke")
+        return replace(route, commands=commands, variants=variants)
+    source_build = variants[-1]
+    return replace(
+        route,
+        title=source_build.title,
+        commands=(*unset, *source_build.commands),
+        cost=f"AMD has no wheels for {gfx}, so this is a long build.",
+        evidence=source_build.evidence,
+        sources=(source_build.source,),
+    )
+
+
+def _vulkan(system: System, gfx: str, unset: tuple[str, ...]) -> Route:
+    drivers = [line for name, line in knowledge()["vulkan_driver"].items() if system.is_like(name)]
+    return _route(VULKAN, gfx, *drivers[:1], *unset)
+
+
+def rank_routes(situation: Situation) -> tuple[Route, ...]:
+    """The routes for the first RDNA1 card; none without one."""
+    gfx = next((card.gfx for card in situation.rdna1), None)
+    if gfx is None:
+        return ()
+    stack, system = situation.machine.stack, situation.machine.system
+    overrides = [name for name in situation.variables if is_override(name)]
+    unset = ("unset " + " ".join(overrides),) if overrides else ()
+
+    routes = [_native(situation, gfx, unset)]
+    if stack.torch is None or (stack.built_with and has_code(stack, gfx) is not False):
+        routes.append(_route(MIOPEN, gfx))
+    if wheels := wheels_for(ROCM_52, gfx):
+        installed = older_than(stack.built_with, "5.3")
+        commands = install_commands(wheels, stack)[-1 if installed else 0 :]
+        routes.append(_route(ROCM_52, gfx, *commands, "rdna1fix smoke"))
+    if not (system.container or system.wsl or system.immutable):
+        routes.append(_route(KERNEL_PATCH, gfx))
+    only_llms = stack.built_with is None and (stack.has("ollama") or stack.has("llama.cpp"))
+    routes.insert(0 if only_llms else len(routes), _vulkan(system, gfx, unset))
+    return tuple(routes)

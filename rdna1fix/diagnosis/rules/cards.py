@@ -1,0 +1,88 @@
+"""Which GPUs there are, and which of them a program will get."""
+
+from collections.abc import Iterator
+
+from rdna1fix.diagnosis import evidence, hardware
+from rdna1fix.diagnosis.finding import Evidence, Finding
+from rdna1fix.diagnosis.situation import Situation
+from rdna1fix.probes.environment import CUDA_VISIBLE, HIP_VISIBLE, ROCR_VISIBLE
+from rdna1fix.probes.pci import DEVICES
+
+
+def no_rdna1_gpu(situation: Situation) -> Iterator[Finding]:
+    if situation.rdna1:
+        return
+    if situation.cards:
+        summary = "This machine has no RDNA1 card; the general checks cover its other AMD GPUs."
+        seen = tuple(map(evidence.of_identity, situation.cards))
+    else:
+        summary = "This machine has no AMD GPU, so there is no RDNA1 card to fix."
+        seen = (Evidence(DEVICES, "no AMD display device"),)
+    if situation.machine.system.wsl:
+        summary = "No RDNA1 card shows under WSL, which has no amdgpu driver; boot Linux itself."
+    yield Finding(
+        "no-rdna1-gpu",
+        "info",
+        summary,
+        seen,
+        "observed",
+        "To see what rdna1fix does, diagnose a made-up machine.",
+        ("rdna1fix diagnose --example rx5600xt",),
+    )
+
+
+def bc250(situation: Situation) -> Iterator[Finding]:
+    if cards := [card for card in situation.cards if card.gfx == hardware.BC250]:
+        yield Finding(
+            "bc250",
+            "warning",
+            "This is a gfx1013 (BC-250 or kin): AMD has no wheels for it, and owners report "
+            "freezes on the stock driver.",
+            tuple(map(evidence.of_identity, cards)),
+            "reported",
+            "What worked for one owner: a native gfx1013 build, no SDMA, and a driver patch of "
+            "their own, which `rdna1fix install --patch FILE` can try under guard.",
+            ("export HSA_ENABLE_SDMA=0", "rdna1fix explain bc250"),
+        )
+
+
+def gpu_hidden(situation: Situation) -> Iterator[Finding]:
+    reachable = [card for card in situation.rdna1 if card.node_id is not None]
+    names = [card.hidden_by for card in reachable if card.hidden_by]
+    if names and len(names) == len(reachable):
+        # HIP falls back on CUDA's variable, which might then hide the card in its turn.
+        behind = [CUDA_VISIBLE] if HIP_VISIBLE in names else []
+        yield Finding(
+            "gpu-hidden",
+            "error",
+            f"{names[0]} hides every RDNA1 card from ROCm programs.",
+            evidence.of_variables(situation, *names),
+            "source",
+            "Unset it; an empty value hides every GPU.",
+            evidence.removal(situation, *names, *(n for n in behind if n in situation.variables)),
+        )
+
+
+def igpu_visible(situation: Situation) -> Iterator[Finding]:
+    visible = [card for card in situation.cards if card.effective_gfx]
+    integrated = [card for card in visible if card.integrated]
+    discrete = sorted((c for c in visible if not c.integrated), key=lambda c: not c.is_rdna1)
+    if integrated and discrete:
+        stale = [name for name in (HIP_VISIBLE, CUDA_VISIBLE) if name in situation.variables]
+        indices = ",".join(str(card.rocr_index) for card in discrete)
+        yield Finding(
+            "igpu-visible",
+            "warning",
+            f"The integrated {integrated[0].label} is visible beside the card; a program may pick "
+            "it, or fail for lack of code for it.",
+            tuple(map(evidence.of_identity, integrated)),
+            "observed",
+            "Show ROCm the card alone.",
+            (
+                *(evidence.removal(situation, *stale) if stale else ()),
+                f"export {ROCR_VISIBLE}={indices}",
+            ),
+        )
+
+
+RULES = (no_rdna1_gpu, bc250, gpu_hidden, igpu_visible)

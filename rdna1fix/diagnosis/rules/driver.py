@@ -1,0 +1,119 @@
+"""Whether amdgpu runs, and whether KFD took the card."""
+
+from collections.abc import Iterator
+
+from rdna1fix.diagnosis import evidence
+from rdna1fix.diagnosis.cards import Card
+from rdna1fix.diagnosis.finding import Evidence, Finding
+from rdna1fix.diagnosis.situation import Situation
+from rdna1fix.probes.driver import CMDLINE, MODULE
+from rdna1fix.probes.facts import System
+from rdna1fix.probes.kfd import NODES
+from rdna1fix.probes.pci import DEVICES
+
+_KERNEL_LOG = "sudo dmesg | grep -iE 'amdgpu|kfd'"
+_FIRMWARE_WITHOUT_ATOMICS = 145  # `no_atomic_fw_version` for Navi 1x, in kfd_device.c
+
+
+def _rebuild_initramfs(system: System) -> str:
+    if system.is_like("debian", "ubuntu"):
+        return "sudo update-initramfs -u"
+    return "sudo mkinitcpio -P" if system.is_like("arch") else "sudo dracut -f"
+
+
+def _other_driver(card: Card) -> str | None:
+    return card.pci.driver if card.pci and card.pci.driver != "amdgpu" else None
+
+
+def driver_not_loaded(situation: Situation) -> Iterator[Finding]:
+    if situation.compute_cards and not situation.machine.driver.loaded:
+        where = " on the host" if situation.machine.system.container else ""
+        yield Finding(
+            "driver-not-loaded",
+            "error",
+            "The amdgpu driver is not loaded, so ROCm has no GPU.",
+            (Evidence(f"{MODULE}/initstate", "absent"),),
+            "observed",
+            f"Load it{where}. If that fails, the kernel's log says why.",
+            ("sudo modprobe amdgpu", _KERNEL_LOG),
+        )
+
+
+def driver_blacklisted(situation: Situation) -> Iterator[Finding]:
+    driver, system = situation.machine.driver, situation.machine.system
+    if not situation.compute_cards or not driver.blocks:
+        return
+    files = [line for line in driver.blocks if line.path != CMDLINE]
+    commands = [*map(evidence.edit_command, files), _rebuild_initramfs(system)] if files else []
+    advice = "Remove that line, rebuild the initramfs and reboot. " if files else ""
+    if len(files) < len(driver.blocks):
+        advice += "Take that word out of the boot loader's settings (for GRUB, as below)."
+        update = "sudo update-grub" if system.is_like("debian", "ubuntu") else None
+        folder = "grub" if system.is_like("arch") else "grub2"
+        commands += ["sudoedit /etc/default/grub"]
+        commands += [update or f"sudo {folder}-mkconfig -o /boot/{folder}/grub.cfg"]
+    yield Finding(
+        "driver-blacklisted",
+        "error",
+        f"{'A modprobe file' if files else 'The kernel command line'} keeps amdgpu from loading "
+        f"at boot{', though it is loaded now' if driver.loaded else ''}.",
+        tuple(map(evidence.of_line, driver.blocks)),
+        "observed",
+        advice.strip(),
+        tuple(dict.fromkeys(commands)),
+    )
+
+
+def kfd_rejected_gpu(situation: Situation) -> Iterator[Finding]:
+    machine = situation.machine
+    unread = any(not node.properties for node in machine.nodes) or any(
+        gap.path.endswith("/topology/nodes") for gap in machine.gaps
+    )
+    if not machine.driver.loaded:
+        return
+    for card in situation.rdna1:
+        other = _other_driver(card)
+        if card.node or (unread and not other):  # a node that we cannot read may be this card's
+            continue
+        seen = [evidence.of_identity(card), Evidence(NODES, f"no node for {card.pci_slot}")]
+        if other:
+            seen.append(Evidence(f"{DEVICES}/{card.pci_slot}/driver", other))
+            advice = f"It is bound to {other}, not amdgpu. Undo that, and reboot."
+        else:
+            advice = (
+                "The kernel's log says why: most often no PCIe atomics with old firmware, missing "
+                "firmware, or a kernel older than the card."
+            )
+        yield Finding(
+            "kfd-rejected-gpu",
+            "error",
+            f"The {card.label} is on the bus, but the compute driver (KFD) did not take it.",
+            tuple(seen),
+            "observed",
+            advice,
+            ("sudo dmesg | rdna1fix diagnose --log -",),
+        )
+
+
+def pcie_atomics(situation: Situation) -> Iterator[Finding]:
+    for card in situation.cards:
+        if card.integrated or not card.links_without_atomics:
+            continue
+        firmware = f" RDNA1 needs firmware {_FIRMWARE_WITHOUT_ATOMICS} or later to run without."
+        yield Finding(
+            "pcie-atomics",
+            "warning",
+            f"The link to the {card.label} has no PCIe atomics; HIP refuses kernels that use "
+            "printf or assert, as some of PyTorch's do.",
+            tuple(
+                Evidence(f"{NODES}/{node}/io_links/*/properties", f"flags {flags}")
+                for node, flags in card.links_without_atomics
+            ),
+            "source",
+            "Move the card to a slot that is wired to the CPU, with no riser."
+            + (firmware if card.is_rdna1 else ""),
+            ("sudo lspci -vvv | grep -E '^[0-9a-f]|AtomicOps'",),
+        )
+
+
+RULES = (driver_not_loaded, driver_blacklisted, kfd_rejected_gpu, pcie_atomics)

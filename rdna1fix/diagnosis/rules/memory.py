@@ -1,0 +1,52 @@
+"""The memory model: which VRAM pools an RDNA1 card shows."""
+
+from collections.abc import Iterator
+
+from rdna1fix.diagnosis import evidence, hardware
+from rdna1fix.diagnosis.finding import Evidence, Finding
+from rdna1fix.diagnosis.situation import Situation
+from rdna1fix.probes.environment import FINE_GRAIN
+
+_HOT_PLUGGABLE = 1
+
+
+def memory_model_mismatch(situation: Situation) -> Iterator[Finding]:
+    for card in situation.rdna1:
+        if hardware.family(card.effective_gfx) != "RDNA2" or card.fine_grained_vram:
+            continue
+        seen = [evidence.of_node(card, "properties", "hive_id 0")]
+        if FINE_GRAIN in situation.variables:
+            seen.append(Evidence(FINE_GRAIN, situation.variables[FINE_GRAIN]))
+        yield Finding(
+            "memory-model-mismatch",
+            "warning",
+            f"The card is taken for {card.effective_gfx} and has no fine-grained VRAM pool "
+            "(rocminfo's EXTENDED FINE GRAINED, on every card from ROCm 5.7, is another).",
+            tuple(seen),
+            "unproven",
+            "A real gfx1030 has none either. This gives one, with no kernel patch:",
+            (f"export {FINE_GRAIN}=1",),
+        )
+
+
+def mem_flags_patched(situation: Situation) -> Iterator[Finding]:
+    seen = tuple(
+        evidence.of_node(card, f"mem_banks/{number}/properties", f"flags {bank.flags}")
+        for card in situation.rdna1
+        for number, bank in enumerate(card.node.banks if card.node else ())
+        if (bank.flags or 0) & _HOT_PLUGGABLE
+    )
+    if seen:
+        yield Finding(
+            "mem-flags-patched",
+            "warning",
+            "A patched driver sets the card's memory flag 1. It means hot-pluggable, not "
+            "fine-grained, and has no effect.",
+            seen,
+            "source",
+            "Go back to the stock driver. These show where the patched one comes from:",
+            ("modinfo -n amdgpu", "dkms status"),
+        )
+
+
+RULES = (memory_model_mismatch, mem_flags_patched)

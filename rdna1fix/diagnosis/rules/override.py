@@ -1,0 +1,180 @@
+"""What HSA_OVERRIDE_GFX_VERSION and its per-node forms do on this machine."""
+
+from collections.abc import Iterator
+
+from rdna1fix.diagnosis import evidence, hardware
+from rdna1fix.diagnosis.cards import Card
+from rdna1fix.diagnosis.finding import Finding
+from rdna1fix.diagnosis.runtime import older_than, parse_override
+from rdna1fix.diagnosis.situation import Situation
+from rdna1fix.probes.environment import OVERRIDE, is_override
+
+
+def _presented(situation: Situation) -> list[tuple[Card, str, str]]:
+    """Each card that an override gives another target: with that target and the variable."""
+    return [
+        (card, card.effective_gfx, card.override)
+        for card in situation.cards
+        if card.override and card.effective_gfx and card.effective_gfx != card.gfx
+    ]
+
+
+def _in_force(situation: Situation) -> list[str]:
+    """The overrides that the runtime reads, or will as soon as it can reach a GPU."""
+    names = [card.override for card in situation.cards if card.override]
+    unreachable = situation.cards and all(card.node_id is None for card in situation.cards)
+    if unreachable and OVERRIDE in situation.variables:
+        names.append(OVERRIDE)
+    return list(dict.fromkeys(names))
+
+
+def _caveat(situation: Situation, *names: str) -> str:
+    return evidence.runtime_caveat(situation) if set(names) - {OVERRIDE} else ""
+
+
+def isa_mismatch(situation: Situation) -> Iterator[Finding]:
+    unsafe = [
+        (card, target, name)
+        for card, target, name in _presented(situation)
+        if card.gfx and card.is_rdna1 and not hardware.runs_safely(card.gfx, target)
+    ]
+    if not unsafe:
+        return
+    names = [name for _, _, name in unsafe]
+    card, target, _ = unsafe[0]
+    tolerated = older_than(situation.machine.stack.built_with, "5.3")
+    if tolerated:
+        outcome = "owners report that fp32 work survives this on ROCm 5.2, and fp16 does not"
+        advice = "This PyTorch needs the override. Check its numbers on your card."
+    else:
+        outcome = "expect memory faults, wrong numbers or freezes"
+        advice = "Remove the override and use a build that has code for the card."
+    yield Finding(
+        "isa-mismatch",
+        "warning" if tolerated else "error",
+        f"The override makes the {card.gfx} card run {target} code: {outcome}.",
+        evidence.of_variables(situation, *names),
+        "source",
+        advice + _caveat(situation, *names),
+        ("rdna1fix smoke",) if tolerated else evidence.removal(situation, *names),
+    )
+
+
+def override_wrong_gpu(situation: Situation) -> Iterator[Finding]:
+    for card, target, name in _presented(situation):
+        if card.gfx and not card.is_rdna1 and hardware.family(target) != card.family:
+            yield Finding(
+                "override-wrong-gpu",
+                "error",
+                f"The override turns the {card.label} into {target}, which is another family.",
+                (*evidence.of_variables(situation, name), evidence.of_identity(card)),
+                "source",
+                f"The global override reaches every GPU. If another one needs it, use "
+                f"{OVERRIDE}_<n> (ROCm 6.3 and later; `rdna1fix gpus` shows n).",
+                evidence.removal(situation, name),
+            )
+
+
+def _why_invalid(value: str) -> str:
+    if not value:
+        return "is set but empty"
+    if parse_override(value) is not None:
+        return "has a major version of 0"
+    if parse_override(value.rstrip()) is not None:
+        return "ends in a space or a Windows line end"
+    if parse_override(value.strip("\"'")) is not None:
+        return "has quotes in its value"
+    return "is not three numbers with dots between (at most 63.255.255)"
+
+
+def override_invalid(situation: Situation) -> Iterator[Finding]:
+    values = situation.variables
+    if names := [n for n in _in_force(situation) if situation.runtime.read(values[n]) is None]:
+        yield Finding(
+            "override-invalid",
+            "error",
+            f"{names[0]} {_why_invalid(values[names[0]])}, so ROCm will not start.",
+            evidence.of_variables(situation, *names),
+            "source",
+            "ROCm reports this as HSA_STATUS_ERROR_OUT_OF_RESOURCES. Unset the variable; an "
+            "empty value is an error too." + _caveat(situation, *names),
+            evidence.removal(situation, *names),
+        )
+
+
+def override_unknown_target(situation: Situation) -> Iterator[Finding]:
+    runtime = situation.runtime
+    for name in _in_force(situation):
+        version = runtime.read(situation.variables[name])
+        if version is not None and any(version) and not runtime.knows(version):
+            yield Finding(
+                "override-unknown-target",
+                "error",
+                f"{name} asks for {'.'.join(map(str, version))}, which is no target of "
+                f"ROCm {runtime.version or 'at all'}, so the GPU vanishes.",
+                evidence.of_variables(situation, name),
+                "source",
+                "Programs then fall back to the CPU, or find no device."
+                + evidence.runtime_caveat(situation),
+                evidence.removal(situation, name),
+            )
+
+
+def override_ineffective(situation: Situation) -> Iterator[Finding]:
+    numbered = [card for card in situation.cards if card.node_id is not None]
+    used = {OVERRIDE, *_in_force(situation)}
+    idle = [name for name in situation.variables if is_override(name) and name not in used]
+    if not idle or not numbered:
+        return
+    if situation.runtime.reads_per_node:
+        why = "reaches no GPU: the number is a node's, and CPU nodes count"
+        advice = "; ".join(f"_{card.node_id} is the {card.label}" for card in numbered[:4])
+        advice = f"Here {advice}." + evidence.runtime_caveat(situation)
+    else:
+        why = f"does nothing: ROCm {situation.runtime.version} is too old to read it"
+        advice = "Per-node overrides need ROCm 6.3 or later."
+    yield Finding(
+        "override-ineffective",
+        "warning",
+        f"{idle[0]} {why}.",
+        evidence.of_variables(situation, *idle),
+        "source",
+        advice,
+        evidence.removal(situation, *idle),
+    )
+
+
+def _harms(card: Card, name: str, value: str) -> bool:
+    version = parse_override(value)
+    if card.gfx is None or name not in (OVERRIDE, f"{OVERRIDE}_{card.node_id}"):
+        return False
+    return version is not None and not hardware.runs_safely(card.gfx, hardware.target_name(version))
+
+
+def override_elsewhere(situation: Situation) -> Iterator[Finding]:
+    lines = [
+        origin.line
+        for origin in situation.machine.environment.origins
+        if origin.variable not in situation.variables
+        and any(_harms(card, origin.variable, origin.value) for card in situation.rdna1)
+    ]
+    if lines:
+        yield Finding(
+            "override-elsewhere",
+            "warning",
+            "The override is not set here, but a file sets it for other shells or services.",
+            tuple(map(evidence.of_line, lines)),
+            "observed",
+            "Remove it there, unless that program runs on ROCm 5.2.",
+            tuple(dict.fromkeys(map(evidence.edit_command, lines))),
+        )
+
+
+RULES = (
+    isa_mismatch,
+    override_wrong_gpu,
+    override_invalid,
+    override_unknown_target,
+    override_ineffective,
+    override_elsewhere,
+)

@@ -1,0 +1,145 @@
+"""Predict what ROCm will make of a machine's GPUs, by taking the steps that the runtime takes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from rdna1fix.diagnosis import hardware, visibility
+from rdna1fix.diagnosis.cards import Card, find_cards, is_gpu
+from rdna1fix.diagnosis.runtime import Runtime
+from rdna1fix.probes.devices import KFD, render_node
+from rdna1fix.probes.environment import (
+    CUDA_VISIBLE,
+    FINE_GRAIN,
+    HIP_VISIBLE,
+    OVERRIDE,
+    ROCR_VISIBLE,
+)
+from rdna1fix.probes.facts import Access
+from rdna1fix.probes.machine import Machine
+
+_NO_OVERRIDE = (0, 0, 0)  # from 6.3 the runtime cannot tell this value from none
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What every rule is given: the facts, and the GPUs as ROCm will see them."""
+
+    machine: Machine
+    cards: tuple[Card, ...]
+    runtime: Runtime
+
+    @property
+    def rdna1(self) -> tuple[Card, ...]:
+        """The RDNA1 cards."""
+        return tuple(card for card in self.cards if card.is_rdna1)
+
+    @property
+    def compute_cards(self) -> tuple[Card, ...]:
+        """The GPUs that ROCm should reach: not those too old for it, or lent to a guest."""
+        return tuple(
+            card
+            for card in self.cards
+            if card.is_rdna1
+            or card.node
+            or (card.gfx and card.pci and card.pci.driver in (None, "amdgpu"))
+        )
+
+    @property
+    def variables(self) -> Mapping[str, str]:
+        """The variables that ROCm and MIOpen read."""
+        return self.machine.environment.variables
+
+
+def _access(machine: Machine, path: str) -> Access:
+    return next((device.access for device in machine.devices if device.path == path), "ok")
+
+
+def _render_access(machine: Machine, minor: int | None) -> Access:
+    return _access(machine, render_node(minor)) if minor else "ok"
+
+
+def _number(machine: Machine, runtime: Runtime, cards: list[Card]) -> dict[int, Card]:
+    """The cards that the thunk keeps, by KFD node. It renumbers the nodes, CPUs included."""
+    by_node = {card.node.index: card for card in cards if card.node}
+    usable = (
+        node
+        for node in machine.nodes
+        if not node.denied
+        and _render_access(machine, node.properties.get("drm_render_minor")) in ("ok", "denied")
+    )
+    variables = machine.environment.variables
+    kept: dict[int, Card] = {}
+    for node_id, node in enumerate(usable):
+        if is_gpu(node):
+            names = [f"{OVERRIDE}_{node_id}", OVERRIDE] if runtime.reads_per_node else [OVERRIDE]
+            override = next((name for name in names if name in variables), None)
+            card = by_node[node.index]
+            kept[node.index] = replace(
+                card, node_id=node_id, override=override, rocr_index=len(kept)
+            )
+    return kept
+
+
+def _starts(machine: Machine, runtime: Runtime, cards: list[Card]) -> bool:
+    """One forbidden render node or one bad override stops the runtime for every GPU."""
+    values = (machine.environment.variables[card.override] for card in cards if card.override)
+    return (
+        machine.driver.loaded
+        and _access(machine, KFD) == "ok"
+        and all(_render_access(machine, card.render_minor) == "ok" for card in cards)
+        and all(runtime.read(value) is not None for value in values)
+    )
+
+
+def _target(card: Card, runtime: Runtime, variables: Mapping[str, str]) -> str | None:
+    asked = runtime.read(variables[card.override]) if card.override else None
+    if asked is not None and asked != _NO_OVERRIDE:
+        return hardware.target_name(asked) if runtime.knows(asked) else None
+    too_new = card.gfx is not None and runtime.predates(hardware.target_version(card.gfx))
+    return None if too_new else card.gfx
+
+
+def _present(machine: Machine, runtime: Runtime, kept: dict[int, Card]) -> dict[int, Card]:
+    """ROCr filters, then drops unknown targets; HIP filters what is left."""
+    variables = machine.environment.variables
+    targets = {index: _target(card, runtime, variables) for index, card in kept.items()}
+
+    def unique_ids(nodes: list[int]) -> list[int]:
+        return [kept[index].kfd("unique_id") or 0 for index in nodes]
+
+    nodes = list(kept)
+    chosen = visibility.rocr_visible(variables.get(ROCR_VISIBLE), unique_ids(nodes))
+    in_rocr = [nodes[position] for position in chosen]
+    agents = [index for index in in_rocr if targets[index]]
+    hip_variable = HIP_VISIBLE if HIP_VISIBLE in variables else CUDA_VISIBLE
+    chosen = visibility.hip_visible(variables.get(hip_variable), unique_ids(agents))
+    in_hip = [agents[position] for position in chosen]
+    starts = _starts(machine, runtime, list(kept.values()))
+
+    def present(index: int, card: Card) -> Card:
+        if index not in in_rocr:
+            return replace(card, hidden_by=ROCR_VISIBLE)
+        if index not in in_hip:
+            return replace(card, hidden_by=hip_variable if index in agents else None)
+        if not starts:
+            return card
+        return replace(card, hip_index=in_hip.index(index), effective_gfx=targets[index])
+
+    return {index: present(index, card) for index, card in kept.items()}
+
+
+def _has_fine_pool(card: Card, variables: Mapping[str, str]) -> bool:
+    """ROCr's `InitRegionList`: a hive id or the variable, whatever the target or bank flags."""
+    has_banks = card.node is not None and card.kfd("mem_banks_count") != 0
+    return has_banks and (card.hive_id != 0 or variables.get(FINE_GRAIN) == "1")
+
+
+def assess(machine: Machine) -> Situation:
+    """Join the facts into cards, and work out what each is taken for."""
+    runtime = Runtime(machine.stack.runtime_version)
+    found = find_cards(machine)
+    seen = _present(machine, runtime, _number(machine, runtime, found))
+    cards = (seen.get(card.node.index, card) if card.node else card for card in found)
+    variables = machine.environment.variables
+    pooled = (replace(card, fine_grained_vram=_has_fine_pool(card, variables)) for card in cards)
+    return Situation(machine, tuple(pooled), runtime)

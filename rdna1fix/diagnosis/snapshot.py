@@ -1,0 +1,40 @@
+"""A machine's facts as a file: one that a user saved, or a bundled example."""
+
+import os
+from pathlib import Path
+
+from rdna1fix import resources
+from rdna1fix.diagnosis.redaction import redact
+from rdna1fix.errors import BadInput
+from rdna1fix.probes.machine import Machine
+from rdna1fix.probes.people import probe_personal
+from rdna1fix.probes.tree import Tree
+from rdna1fix.storage import Format
+
+SNAPSHOT = Format(
+    "snapshot", 1, Machine, "Ask for the whole file that `rdna1fix snapshot --output FILE` wrote."
+)
+
+MAX_NODES = 4096
+_EXAMPLES = resources.PACKAGE / "examples"
+
+
+def shareable(machine: Machine, root: Path | None = None) -> Machine:
+    """The facts without anything personal of the machine that they were read from."""
+    return redact(machine, probe_personal(Tree(root), os.environ))
+
+
+def load_snapshot(path: Path | str) -> Machine:
+    """The facts in a snapshot file, or `BadInput` with the cause."""
+    machine = SNAPSHOT.load(Path(path))
+    if max(len(machine.nodes), len(machine.pci), len(machine.devices)) > MAX_NODES:
+        raise BadInput(f"The snapshot {path} has more than {MAX_NODES} devices.", SNAPSHOT.remedy)
+    return machine
+
+
+def load_example(name: str) -> Machine:
+    """A bundled, made-up machine."""
+    names = sorted(path.stem for path in _EXAMPLES.glob("*.json"))
+    if name not in names:
+        raise BadInput(f"There is no example called {name!r}.", f"Try: {', '.join(names)}.")
+    return load_snapshot(_EXAMPLES / f"{name}.json")

@@ -1,0 +1,74 @@
+"""The sets of PyTorch wheels that a route installs, and the commands that install one by hand."""
+
+import functools
+import shlex
+from dataclasses import dataclass
+from typing import Any
+
+from rdna1fix import resources
+from rdna1fix.diagnosis.runtime import older_than
+from rdna1fix.probes.environment import OVERRIDE
+from rdna1fix.probes.stack import Stack
+
+
+@functools.cache
+def knowledge() -> dict[str, Any]:
+    """The dated facts of `routes.toml`."""
+    return resources.read_toml("diagnosis/routes.toml")
+
+
+@dataclass(frozen=True)
+class Wheels:
+    """Packages that belong together, and the one index that they may come from."""
+
+    index: str
+    packages: tuple[str, ...]
+    python: str
+    python_to_get: str
+    folder: str
+    override: str | None = None
+    exec_stack_refused_from_glibc: str | None = None
+
+    def fits(self, python_version: str | None) -> bool:
+        """Whether they are built for this Python."""
+        from packaging.specifiers import SpecifierSet
+
+        return python_version is not None and SpecifierSet(self.python).contains(python_version)
+
+    def need_patching(self, glibc: str | None) -> bool:
+        """Whether this glibc refuses their libraries. One that is unknown is taken to be new."""
+        limit = self.exec_stack_refused_from_glibc
+        return limit is not None and not older_than(glibc, limit)
+
+
+def wheels_for(route: str, gfx: str) -> Wheels | None:
+    """A route's wheels for a card, if it has any."""
+    entry = dict(knowledge()["wheels"].get(route, {}))
+    if gfx not in entry.pop("targets", ()):
+        return None
+    entry["packages"] = tuple(package.format(gfx=gfx) for package in entry["packages"])
+    entry["folder"] = entry["folder"].format(gfx=gfx)
+    return Wheels(**entry)
+
+
+def install_commands(wheels: Wheels, stack: Stack) -> tuple[str, ...]:
+    """Make a venv, fill it from the one index, and pin it so that pip never replaces its torch."""
+    venv = f"~/{wheels.folder}"
+    if wheels.fits(stack.python_version):
+        make = [f"python{stack.python_version} -m venv {venv}"]
+    elif stack.python_version is None and wheels.override is None:
+        make = [f"python3 -m venv {venv}"]
+    else:
+        make = ["pipx install uv", f"uv venv --seed --python {wheels.python_to_get} {venv}"]
+    pinned = "torch|numpy" if wheels.override else "torch"
+    pins = f"{venv}/constraints.txt"
+    patch = f"patchelf --clear-execstack {venv}/lib/python*/site-packages/torch/lib/lib*hip*.so"
+    return (
+        *make,
+        f". {venv}/bin/activate",
+        f"pip install --index-url {wheels.index} --isolated {shlex.join(wheels.packages)}",
+        f"pip freeze | grep -E '^({pinned})' > {pins}",
+        f"pip config --site set install.constraint {pins}",
+        *([patch] if wheels.need_patching(stack.glibc_version) else []),
+        *([f"export {OVERRIDE}={wheels.override}"] if wheels.override else []),
+    )

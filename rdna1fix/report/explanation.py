@@ -1,0 +1,59 @@
+"""Views of a finding's long text."""
+
+import re
+
+from rich.text import Text
+
+from rdna1fix.diagnosis.explanations import explanation, finding_ids, title
+from rdna1fix.report.layout import COMMAND, STRONG, Block, Paragraph, Verbatim, table, words
+
+_ITEM = re.compile(r"^(?:-|\d+\.) ", re.MULTILINE)
+
+
+def _inline(markdown: str) -> Text:
+    parts = " ".join(markdown.replace("**", "").split()).split("`")
+    return Text().join(words(part, COMMAND * (n % 2)) for n, part in enumerate(parts))
+
+
+def _item(mark: str, markdown: str) -> Paragraph | Verbatim:
+    if "://" in markdown and len(markdown.split()) == 1:  # a folded address could not be followed
+        return Verbatim(mark + markdown.strip())
+    return Paragraph(_inline(markdown), label=words(mark))
+
+
+def _part(markdown: str) -> Block:
+    if markdown.startswith("#"):
+        return [Paragraph(words(markdown.lstrip("# "), STRONG))]
+    if markdown.startswith(("    ", "```")):
+        lines = (line.strip() for line in markdown.splitlines() if not line.startswith("```"))
+        return [Verbatim(line, COMMAND, 4) for line in lines]
+    if _ITEM.match(markdown):
+        return list(map(_item, _ITEM.findall(markdown), _ITEM.split(markdown)[1:]))
+    return [Paragraph(_inline(markdown))]
+
+
+def explanation_view(finding_id: str) -> Block:
+    """The text, wrapped. Our texts use only headings, paragraphs, lists and commands."""
+    parts = explanation(finding_id).strip().split("\n\n")
+    return [line for part in parts for line in ("", *_part(part))][1:]
+
+
+def explanation_json(finding_id: str) -> dict[str, object]:
+    """The text in Markdown, and its sources apart."""
+    body, _, sources = explanation(finding_id).partition("\n## Sources\n")
+    return {
+        "id": finding_id,
+        "title": title(finding_id),
+        "text": body.partition("\n")[2].strip(),
+        "sources": [" ".join(source.split()) for source in _ITEM.split(sources)[1:]],
+    }
+
+
+def index_view() -> Block:
+    """Every finding with its title."""
+    return [table("Finding", "Meaning", rows=((name, title(name)) for name in finding_ids()))]
+
+
+def index_json() -> dict[str, object]:
+    """Every finding with its title."""
+    return {"findings": [{"id": name, "title": title(name)} for name in finding_ids()]}
