@@ -1,0 +1,38 @@
+# Each target sets up what it needs in .venv. Tests whose real parts are missing are skipped;
+# .ci/run installs those parts and forbids skips.
+BIN := .venv/bin
+READY := .venv/.developing
+TORCH ?= torch==2.13.0
+
+.PHONY: test lint test-vm test-once test-pythons bench docs
+
+test: $(READY)
+	$(BIN)/pytest $(PYTEST_ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Boots whole Debian guests under QEMU.
+test-vm: $(READY)
+	$(BIN)/pytest -m vm tests/vm $(PYTEST_ARGS)
+
+# Large downloads and full kernel builds.
+test-once: $(READY)
+	$(BIN)/pytest -m once $(PYTEST_ARGS)
+
+test-pythons:
+	scripts/test-pythons
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks $(BENCH)
+
+# The pages that are made from the product itself.
+docs: $(READY)
+	$(BIN)/python scripts/make_docs.py
+
+$(READY): pyproject.toml
+	scripts/make-venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]' $(TORCH)
+	touch $@
