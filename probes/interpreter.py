@@ -108,9 +108,9 @@ def _venv_settings(tree: Tree, prefix: str) -> dict[str, str] | None:
 
 def _version(tree: Tree, venv: Mapping[str, str] | None, real: str, prefix: str) -> str | None:
     stated = (venv or {}).get("version") or (venv or {}).get("version_info", "")
-    if match := _VERSIONED.fullmatch(basename(real)) or re.match(r"(\d\.\d+)", stated):
-        if venv is None or any(map(tree.exists, _sites(tree, prefix, match[1]))):
-            return match[1]
+    match = _VERSIONED.fullmatch(basename(real)) or re.match(r"(\d\.\d+)", stated)
+    if match and (venv is None or _sites(tree, prefix, match[1])):
+        return match[1]
     found = [m[1] for name in tree.names(join(prefix, "lib")) if (m := _VERSIONED.fullmatch(name))]
     return max(found, key=lambda version: int(version[2:]), default=match[1] if match else None)
 
@@ -156,7 +156,7 @@ def constants(source: str) -> dict[str, object]:
         statements = ast.parse(source.removeprefix("\ufeff")).body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return {}
-    found = {}
+    found: dict[str, object] = {}
     for statement in statements:
         if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
             names = statement.targets if isinstance(statement, ast.Assign) else [statement.target]

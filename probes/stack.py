@@ -1,37 +1,28 @@
 """The user's PyTorch, the ROCm that it will load, and the GPU code in both."""
 
+import contextlib
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from os.path import basename, join
+from typing import NamedTuple
 
+from rdna1fix.errors import BadInput
+from rdna1fix.probes import installations
+from rdna1fix.probes.gpucode import tensile
+from rdna1fix.probes.gpucode.binary import Damaged
+from rdna1fix.probes.gpucode.elf import Elf
 from rdna1fix.probes.gpucode.facts import Library
+from rdna1fix.probes.gpucode.files import Disk
+from rdna1fix.probes.gpucode.library import read_library, role_of, stem
+from rdna1fix.probes.installations import Installation
+from rdna1fix.probes.interpreter import find_python, read_interpreter
+from rdna1fix.probes.packages import Packages, Torch
+from rdna1fix.probes.process import Process, read_process
 from rdna1fix.probes.tree import Tree
 
-
-@dataclass(frozen=True)
-class Torch:
-    """A PyTorch, as its `version.py` describes it."""
-
-    folder: str
-    version: str
-    hip: str | None = None
-    cuda: str | None = None
-    rocm: str | None = None
-
-    @property
-    def built_with(self) -> str | None:
-        """The ROCm release that it was built with; None for a CPU or CUDA build."""
-        local = re.search(r"\+rocm(?:sdk)?(\d{1,2}\.[\d.]*\d)", self.version)
-        hip = re.match(r"\d+\.\d+", self.hip or "")
-        return self.rocm or (local and local[1]) or (hip and hip[0]) or None
-
-
-@dataclass(frozen=True)
-class Installation:
-    """GPU software outside Python: `ollama`, `llama.cpp`, `ROCm` or `distribution`."""
-
-    name: str
-    paths: tuple[str, ...] = ()
+_RUNTIME, _MIOPEN, _ROCBLAS = "libhsa-runtime64", "libMIOpen", "librocblas"
+_FROM_ROCM = (_RUNTIME, _MIOPEN, _ROCBLAS, "librocrand")
 
 
 @dataclass(frozen=True)
@@ -64,6 +55,148 @@ class Stack:
         return any(other.name == name for other in self.others)
 
 
+class _Source(NamedTuple):
+    tree: Tree
+    paths: Sequence[str]
+
+
+class _Found(NamedTuple):
+    tree: Tree
+    path: str
+
+
 def probe_stack(tree: Tree, env: Mapping[str, str], python: str | None, pid: int | None) -> Stack:
-    """Inspect the Python in use, or a running process."""
-    return Stack()
+    """Inspect the Python in use, or a running process, whose environment `env` then is."""
+    process = read_process(tree, pid, env) if pid is not None else None
+    system = process.tree if process else tree
+    mapped = process.mapped if process else ()
+    home, executable = _choose_python(tree, env, python, process)
+    interpreter = read_interpreter(home, executable, env) if executable else None
+    search_path = [*_imported_from(mapped), *(interpreter.search_path if interpreter else ())]
+    packages = Packages(home, search_path)
+    torch = packages.torch()
+    rocm_torch = torch if torch and torch.is_rocm else None
+
+    sources = [_Source(system, mapped), *([_bundled(packages, rocm_torch)] if rocm_torch else [])]
+    installed = _Source(system, _files_in(system, installations.library_folders(system, env)))
+    rocm = _first_of_each([*sources, installed])
+    in_use = rocm if rocm_torch else _first_of_each(sources)
+    libraries = [
+        *_read(home, packages.own_libraries(rocm_torch) if rocm_torch else ()),
+        *(_process_libraries(process) if process else ()),
+        *_rocm_libraries(in_use),
+        *_tensile_data(in_use.get(_ROCBLAS), packages, rocm_torch, env),
+    ]
+    for library in libraries:
+        if library.problem:
+            tree.note(library.path, "unparsable", library.problem)
+    runtime, miopen = rocm.get(_RUNTIME), rocm.get(_MIOPEN)
+    return Stack(
+        python=executable,
+        python_version=interpreter.version if interpreter else None,
+        torch=torch,
+        numpy_version=packages.version("numpy"),
+        glibc_version=installations.glibc_version(system),
+        runtime_version=_release(runtime, packages, rocm_torch),
+        runtime_path=runtime.path if runtime else None,
+        miopen_version=_release(miopen, packages, rocm_torch),
+        libraries=tuple(libraries),
+        executable_stacks=tuple(_executable_stacks(home, rocm_torch)) if rocm_torch else (),
+        others=installations.find_others(system, env),
+    )
+
+
+def _choose_python(
+    tree: Tree, env: Mapping[str, str], python: str | None, process: Process | None
+) -> tuple[Tree, str | None]:
+    """The Python and its tree. One that is named is looked for on this computer first."""
+    if python is None:
+        return (process.tree, process.python) if process else (tree, find_python(None, env, tree))
+    if not tree.live:
+        live = Tree()
+        live.gaps = tree.gaps
+        with contextlib.suppress(BadInput):
+            return live, find_python(python, env, live)
+    return tree, find_python(python, env, tree)
+
+
+def _imported_from(mapped: Iterable[str]) -> list[str]:
+    """Where a process has in fact found torch and NumPy, whatever it did to `sys.path`."""
+    found = (re.match(r"(.+)/(?:torch/lib|numpy/_?core)/[^/]+$", path) for path in mapped)
+    return list(dict.fromkeys(match[1] for match in found if match))
+
+
+def _files_in(tree: Tree, folders: Iterable[str]) -> list[str]:
+    listings = ((folder, tree.names(folder)) for folder in folders)
+    return [join(f, name) for f, names in listings for name in names if name.startswith(_FROM_ROCM)]
+
+
+def _bundled(packages: Packages, torch: Torch) -> _Source:
+    """What a ROCm PyTorch loads before the system's: its own, AMD's wheels', its conda's."""
+    folders = [join(torch.folder, "lib"), *(join(sdk, "lib") for sdk in packages.rocm_sdk())]
+    prefix = torch.folder.rsplit("/", 4)[0]
+    if packages.tree.exists(join(prefix, "conda-meta")):
+        folders.append(join(prefix, "lib"))
+    return _Source(packages.tree, _files_in(packages.tree, folders))
+
+
+def _first_of_each(sources: Iterable[_Source]) -> dict[str, _Found]:
+    found: dict[str, _Found] = {}
+    for tree, paths in sources:
+        for path in paths:
+            name = stem(path)
+            if name in _FROM_ROCM and name not in found and tree.exists(path):
+                found[name] = _Found(tree, path)
+    return found
+
+
+def _release(found: _Found | None, packages: Packages, torch: Torch | None) -> str | None:
+    """The ROCm release of a library. A wheel's torch that shows us none has the one it names."""
+    if found and "/_rocm_sdk_" in found.path:
+        return packages.version("rocm_sdk_core") or (torch.built_with if torch else None)
+    if found and not found.tree.resolve(found.path).startswith(_inside(packages, torch)):
+        return installations.rocm_release(found.tree, found.path)
+    return torch.built_with if torch else None
+
+
+def _inside(packages: Packages, torch: Torch | None) -> tuple[str, ...]:
+    return (packages.tree.resolve(torch.folder) + "/",) if torch else ()
+
+
+def _read(tree: Tree, paths: Iterable[str]) -> Iterator[Library]:
+    return filter(None, (read_library(Disk(tree), path) for path in paths))
+
+
+def _process_libraries(process: Process) -> Iterator[Library]:
+    """llama.cpp and ollama have their GPU code in a library of ggml's, or in the program."""
+    yield from _read(process.tree, (path for path in process.mapped if role_of(path) == "ggml"))
+    if process.executable and basename(process.executable).startswith(("llama", "ollama")):
+        for program in _read(process.tree, [process.executable]):
+            yield replace(program, role="ggml")
+
+
+def _rocm_libraries(rocm: Mapping[str, _Found]) -> Iterator[Library]:
+    for name in (_ROCBLAS, "librocrand"):
+        if name in rocm:
+            yield from _read(rocm[name].tree, [rocm[name].path])
+
+
+def _tensile_data(
+    rocblas: _Found | None, packages: Packages, torch: Torch | None, env: Mapping[str, str]
+) -> Iterator[Library]:
+    disk = Disk(rocblas.tree if rocblas else packages.tree)
+    folder = env.get("ROCBLAS_TENSILE_LIBPATH") if rocblas or torch else None
+    if not folder and torch and packages.tree.exists(join(torch.folder, "lib/rocblas/library")):
+        disk, folder = Disk(packages.tree), join(torch.folder, "lib/rocblas/library")
+    if not folder and rocblas:
+        folder = tensile.find_folder(disk, rocblas.path)
+    if folder:
+        yield tensile.read_folder(disk, folder)
+
+
+def _executable_stacks(tree: Tree, torch: Torch) -> Iterator[str]:
+    disk = Disk(tree)
+    for path in filter(stem, disk.listing(join(torch.folder, "lib"))):
+        with contextlib.suppress(Damaged), disk.open(path) as span:
+            if Elf(span).wants_executable_stack():
+                yield path

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from rdna1fix.probes.gpucode.targets import processor
+
 Role = Literal[
     "torch", "torchvision", "ggml", "rocblas", "tensile", "rocrand", "hipblaslt", "kdb", "other"
 ]
@@ -26,9 +28,33 @@ class Library:
     bundles: tuple[Bundles, ...] = ()
     problem: str | None = None
     """Why it could not be read to its end."""
+    note: str | None = None
+    named: bool = False
+    """The user named this very file."""
+    is_folder: bool = False
 
     @property
     def targets(self) -> tuple[str, ...]:
         """The processors that any bundle has code for: sorted, without features."""
-        names = {target.partition(":")[0] for group in self.bundles for target in group.targets}
+        names = {processor(target) for group in self.bundles for target in group.targets}
         return tuple(sorted(names))
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A GPU function, and how many of each hazard it has."""
+
+    name: str
+    dot_product: int
+    flat_offset: int
+
+
+@dataclass(frozen=True)
+class Hazards:
+    """The counts for one library. With a `problem`, they cover only what could be read."""
+
+    code_objects: int = 0
+    dot_product: int = 0
+    flat_offset: int = 0
+    worst: tuple[Kernel, ...] = ()
+    problem: str | None = None

@@ -1,18 +1,25 @@
 """What a log shows."""
 
 from dataclasses import dataclass
+from typing import Literal
+
+Boot = Literal["this", "last"]
 
 
 @dataclass(frozen=True)
 class LogEvent:
-    """The first line of one kind in one log."""
+    """A message that we know. Of those that differ only in detail, the first stands for all."""
 
     kind: str
     """The id of the finding that it is evidence for."""
     source: str
     line: int
     text: str
-    """The message without its prefix of time and host."""
-    earlier_boot: bool = False
-    """From the kernel's own record of the last boot, not from a file that the user named."""
-    this_boot: bool = False
+    """The message, without its prefix of time and host."""
+    program: str = ""
+    """Who prints it."""
+    gfx: str | None = None
+    pci_slot: str | None = None
+    device_id: int | None = None
+    boot: Boot | None = None
+    """For the kernel's own messages on a live machine; None for a log that the user named."""

@@ -1,0 +1,147 @@
+"""Bounded reads of binary data. Whatever does not add up raises `Damaged`."""
+
+import struct
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from rdna1fix.probes.limits import is_bomb
+from rdna1fix.text import size as in_units
+
+MAX_FILE_BYTES = 16 << 30
+MAX_UNPACKED_BYTES = 4 << 30
+_MAX_WINDOW = 512 << 20
+_STEP = 64 << 10
+
+
+class Damaged(Exception):
+    """A file is cut, corrupt or over a limit. The message completes "FILE: ..."."""
+
+
+@dataclass(frozen=True)
+class Span:
+    """A stretch of a file. `fetch(size, offset)` reads the file, as `os.pread` does."""
+
+    fetch: Callable[[int, int], bytes]
+    start: int
+    size: int
+
+    def part(self, offset: int, size: int | None = None) -> "Span":
+        """A stretch within this one; without a size, the rest of it."""
+        size = self.size - offset if size is None else size
+        if offset < 0 or size < 0 or offset + size > self.size:
+            raise Damaged("cut short or corrupt: a header points past the end of the data")
+        return Span(self.fetch, self.start + offset, size)
+
+    def read(self, offset: int, size: int) -> bytes:
+        """Exactly these bytes."""
+        data = self.fetch(size, self.part(offset, size).start)
+        if len(data) != size:
+            raise Damaged("cut short: it ends before its stated size")
+        return data
+
+    def peek(self, offset: int, size: int) -> bytes:
+        """These bytes, or as many of them as there are."""
+        return self.read(offset, min(size, self.size - offset))
+
+    def unpack(self, layout: str, offset: int) -> tuple[Any, ...]:
+        """A record, by its `struct` layout."""
+        return struct.unpack(layout, self.read(offset, struct.calcsize(layout)))
+
+    def chunks(self, step: int = _STEP) -> Iterator[bytes]:
+        """All of it, a piece at a time."""
+        for offset in range(0, self.size, step):
+            yield self.peek(offset, step)
+
+
+class Stream:
+    """Data that can only be read forwards."""
+
+    def __init__(self, chunks: Iterable[bytes]) -> None:
+        self._chunks = filter(None, chunks)
+        self._chunk, self._used = b"", 0
+
+    def read(self, size: int) -> bytes:
+        """At most `size` bytes; none at the end."""
+        if self._used == len(self._chunk):
+            self._chunk, self._used = next(self._chunks, b""), 0
+        data = self._chunk[self._used : self._used + size]
+        self._used += len(data)
+        return data
+
+    def pieces(self, size: int) -> Iterator[bytes]:
+        """Exactly `size` bytes, a piece at a time."""
+        while size:
+            data = self.read(size)
+            if not data:
+                raise Damaged("cut short or corrupt: a bundle ends before its stated size")
+            size -= len(data)
+            yield data
+
+    def take(self, size: int) -> bytes:
+        """Exactly `size` bytes."""
+        return b"".join(self.pieces(size))
+
+
+def check_size(unpacked: int, packed: int, limit: int = MAX_UNPACKED_BYTES) -> None:
+    """Refuse data that is over the limit, or a decompression bomb."""
+    if unpacked > limit:
+        raise Damaged(f"too large: {in_units(unpacked)} of data; the limit is {in_units(limit)}")
+    if is_bomb(unpacked, packed):
+        raise Damaged(
+            f"too large: {in_units(packed)} unpacks to {in_units(unpacked)}, "
+            "like a decompression bomb"
+        )
+
+
+def unzstd(packed: Span, step: int = _STEP) -> Iterator[bytes]:
+    """One zstd frame, decompressed only as far as it is read."""
+    import zstandard
+
+    source: Any = Stream(packed.chunks())
+    try:
+        decompressor = zstandard.ZstdDecompressor(max_window_size=_MAX_WINDOW)
+        yield from decompressor.read_to_iter(source, read_size=_STEP, write_size=step)
+    except zstandard.ZstdError as error:
+        raise Damaged(f"corrupt compressed data ({error})") from None
+
+
+class Inflater:
+    """A zlib stream, or with `raw` a zip member's. It can be copied, to come back to a place."""
+
+    def __init__(self, packed: Span, raw: bool = False) -> None:
+        self._packed = packed
+        self._state = zlib.decompressobj(-zlib.MAX_WBITS if raw else zlib.MAX_WBITS)
+        self.consumed = self.produced = 0
+
+    def copy(self) -> "Inflater":
+        """Another one at the same place."""
+        twin = Inflater(self._packed)
+        twin._state, twin.consumed, twin.produced = self._state.copy(), self.consumed, self.produced
+        return twin
+
+    def chunks(self, step: int = _STEP) -> Iterator[bytes]:
+        """The rest of the data."""
+        while not self._state.eof:
+            source = self._packed.peek(self.consumed, _STEP // 4)
+            try:
+                data = self._state.decompress(source, step)
+            except zlib.error as error:
+                raise Damaged(f"corrupt compressed data ({error})") from None
+            left = self._state.unused_data if self._state.eof else self._state.unconsumed_tail
+            self.consumed += len(source) - len(left)
+            self.produced += len(data)
+            if not (source or data):
+                raise Damaged("cut short: its compressed data has no end")
+            yield data
+
+    def take(self, size: int) -> bytes:
+        """Exactly `size` bytes, and no step further."""
+        data = bytearray()
+        while len(data) < size:
+            chunk = next(self.chunks(size - len(data)), None)
+            if chunk is None:
+                raise Damaged("cut short: it ends before its stated size")
+            data += chunk
+        return bytes(data)

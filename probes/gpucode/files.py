@@ -1,0 +1,74 @@
+"""Where libraries lie: on a disk, or (wheel.py) in wheels."""
+
+import contextlib
+import os
+import stat
+from collections.abc import Iterator
+from functools import partial
+from typing import Protocol
+
+from rdna1fix.probes.gpucode.binary import MAX_FILE_BYTES, Damaged, Span, check_size
+from rdna1fix.probes.tree import Tree
+
+
+class Files(Protocol):
+    """Files by their paths."""
+
+    def open(self, path: str) -> contextlib.AbstractContextManager[Span]:
+        """A file's contents. Raises `Damaged` if they cannot be had."""
+
+    def listing(self, folder: str) -> list[str]:
+        """The paths of what a folder holds, sorted; none if it is not a folder."""
+
+    def resolve(self, path: str) -> str:
+        """The path with every link followed."""
+
+    def exists(self, path: str) -> bool:
+        """Whether the path leads to anything."""
+
+
+class Disk:
+    """A machine's own files."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+
+    @contextlib.contextmanager
+    def open(self, path: str) -> Iterator[Span]:
+        """A plain file's contents. A pipe or a device is never opened."""
+        place = self._tree.locate(path)
+        with _as_damage():
+            status = place.stat()
+            if not stat.S_ISREG(status.st_mode):
+                raise Damaged("not a plain file")
+            check_size(status.st_size, status.st_size, MAX_FILE_BYTES)
+            descriptor = os.open(place, os.O_RDONLY)
+        try:
+            yield Span(partial(_fetch, descriptor), 0, status.st_size)
+        finally:
+            os.close(descriptor)
+
+    def listing(self, folder: str) -> list[str]:
+        """The paths of what a folder holds."""
+        return [f"{folder.rstrip('/')}/{name}" for name in self._tree.names(folder)]
+
+    def resolve(self, path: str) -> str:
+        """The path with every link followed."""
+        return self._tree.resolve(path)
+
+    def exists(self, path: str) -> bool:
+        """Whether the path leads to anything."""
+        return self._tree.exists(path)
+
+
+@contextlib.contextmanager
+def _as_damage() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Damaged(f"cannot be read: {error.strerror}") from None
+
+
+def _fetch(descriptor: int, size: int, offset: int) -> bytes:
+    with _as_damage():
+        return os.pread(descriptor, size, offset)

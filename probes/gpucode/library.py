@@ -1,0 +1,138 @@
+"""Read one file of GPU code, whichever form it has."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import partial
+from os.path import basename, dirname, join, normpath
+
+from rdna1fix.probes.gpucode import bundle, elf, kpack
+from rdna1fix.probes.gpucode.binary import Damaged, Span
+from rdna1fix.probes.gpucode.bundle import Bundle, CodeObject
+from rdna1fix.probes.gpucode.facts import Bundles, Library, Role
+from rdna1fix.probes.gpucode.files import Files
+
+_ROLES: dict[str, Role] = {
+    "libtorch_hip": "torch",
+    "libtorchvision": "torchvision",
+    "libggml-hip": "ggml",
+    "librocblas": "rocblas",
+    "librocrand": "rocrand",
+    "libhipblaslt": "hipblaslt",
+}
+#: auditwheel puts a hash after the name of a library that it bundles.
+_LIBRARY = re.compile(r"(.+?)(?:-[0-9a-f]{8})?\.so(?:\.\d+)*")
+_IN_PACKAGES = "its GPU code comes in a separate package for each target, and none is here"
+
+
+class NotCode(Damaged):
+    """The file is of no kind that holds GPU code."""
+
+
+class NoArchive(Damaged):
+    """A library keeps its code in kpack archives, and no archive has any."""
+
+
+def stem(path: str) -> str | None:
+    """A shared library's name without `.so` and its version; None for another file."""
+    match = _LIBRARY.fullmatch(basename(path))
+    return match[1] if match else None
+
+
+def role_of(path: str) -> Role:
+    """What a file is for, by its name."""
+    name = stem(path)
+    if name and basename(dirname(path)) == "torchvision":
+        return "torchvision"
+    return _ROLES.get(name or "", "other")
+
+
+def read_library(files: Files, path: str, named: bool = False) -> Library | None:
+    """A file's targets. None if it has no GPU code, and none was to be expected of it."""
+    role = role_of(path)
+    expected = named or role in ("torch", "ggml")
+    groups: Counter[tuple[str, ...]] = Counter()
+    problem = note = None
+    try:
+        for objects in read_contents(files, path):
+            if objects:
+                groups[tuple(sorted({code.target for code in objects}))] += 1
+    except NoArchive:
+        note = _IN_PACKAGES
+    except NotCode as error:
+        problem = str(error) if expected or role != "other" else None
+    except Damaged as error:
+        problem = str(error)
+    if not (groups or problem or note or expected):
+        return None
+    bundles = tuple(Bundles(targets, count) for targets, count in groups.items())
+    return Library(path, role, bundles, problem, note, named)
+
+
+def read_contents(files: Files, path: str) -> Iterator[Bundle]:
+    """A file's bundles. A code object can be read until the next bundle is asked for."""
+    with files.open(path) as span:
+        magic = span.peek(0, len(bundle.PLAIN))
+        if magic.startswith(elf.MAGIC):
+            yield from _in_elf(files, path, span)
+        elif magic.startswith((bundle.PLAIN, bundle.COMPRESSED)):
+            yield from bundle.read_bundles(span)
+        elif magic.startswith(kpack.MAGIC):
+            yield from _in_archives(files, [path], None)
+        else:
+            raise NotCode("not a library, bundle, code object, kpack archive or wheel")
+
+
+def _in_elf(files: Files, path: str, span: Span) -> Iterator[Bundle]:
+    binary = elf.Elf(span)
+    if target := binary.gpu_target():
+        yield (CodeObject(target, span.chunks),)
+    elif section := binary.section(b".rocm_kpack_ref"):
+        reference = kpack.read_reference(section)
+        bundles = _in_archives(files, _archives(files, path, reference), reference.name)
+        if not bundles:
+            raise NoArchive(_IN_PACKAGES)
+        yield from bundles
+    elif section := binary.section(b".hip_fatbin"):
+        yield from bundle.read_bundles(section)
+
+
+def _archives(files: Files, path: str, reference: kpack.Reference) -> list[str]:
+    found = []
+    for search_path in reference.search_paths:
+        pattern = normpath(join(dirname(files.resolve(path)), search_path))
+        found += _matching(files, pattern)
+    return list(dict.fromkeys(filter(files.exists, found)))
+
+
+def _matching(files: Files, pattern: str) -> list[str]:
+    """The paths that there are with some target in the placeholder's stead."""
+    before, placeholder, after = pattern.partition(kpack.PLACEHOLDER)
+    folder, prefix = dirname(before), basename(before)
+    suffix, slash, rest = after.partition("/")
+    name = re.compile(re.escape(prefix) + ("gfx.+" if placeholder else "") + re.escape(suffix))
+    return [path + slash + rest for path in files.listing(folder) if name.fullmatch(basename(path))]
+
+
+def _in_archives(files: Files, paths: list[str], library: str | None) -> list[Bundle]:
+    """One library's bundles, put together from its archives; or all that an archive holds."""
+    bundles = defaultdict(list)
+    for path in paths:
+        try:
+            with files.open(path) as span:
+                archive = kpack.Archive(span)
+        except Damaged as error:
+            raise Damaged(f"its archive {path}: {error}" if library else str(error)) from None
+        for key, targets in (archive.bundles or {"": archive.targets}).items():
+            if library in (None, key, key.rpartition("#")[0]):
+                for target in targets:
+                    chunks = partial(_from_archive, files, path, archive, key, target)
+                    bundles[key].append(CodeObject(target, chunks))
+    return [tuple(objects) for objects in bundles.values()]
+
+
+def _from_archive(
+    files: Files, path: str, archive: kpack.Archive, key: str, target: str
+) -> Iterator[bytes]:
+    with files.open(path) as span:
+        yield from archive.chunks(span, key, target)

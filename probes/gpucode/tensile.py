@@ -1,0 +1,97 @@
+"""The Tensile data of rocBLAS and hipBLASLt, and MIOpen's databases, by their file names."""
+
+import re
+from collections.abc import Iterable
+from os.path import basename, dirname, join
+
+from rdna1fix.probes.gpucode.facts import Bundles, Library, Role
+from rdna1fix.probes.gpucode.files import Files
+from rdna1fix.probes.gpucode.targets import PROCESSOR, in_file_name, processor
+
+_INDEX = re.compile(rf"TensileLibrary(?:_(?:lazy_)?({PROCESSOR})[^_.]*)?\.(?:dat|yaml)(?:\.zlib)?")
+_TARGET_FOLDER = re.compile(rf"(?:{PROCESSOR})(?:[-:]xnack[+-])?")
+_DATABASE = re.compile(r"(gfx(?:1\d{3}|[89][0-9a-f]{2})).*\.kdb")
+_OPTIONAL = {"hipblaslt", "hipsparselt"}
+
+
+def is_tensile(name: str) -> bool:
+    """Whether a file of this name belongs to a folder of Tensile data."""
+    return name.startswith(("TensileLibrary", "Kernels.so-"))
+
+
+def is_index(name: str) -> bool:
+    """Whether it is one of those that say which kernel to use, and hold no code."""
+    return is_tensile(name) and name.endswith((".dat", ".yaml", ".zlib"))
+
+
+def folder_of(path: str) -> str:
+    """The folder of Tensile data that a file belongs to. Some have a subfolder for each target."""
+    parent = dirname(path)
+    return dirname(parent) if _TARGET_FOLDER.fullmatch(basename(parent)) else parent
+
+
+def find_folder(files: Files, rocblas: str) -> str:
+    """Where this rocBLAS library looks for its data, whether or not that is there."""
+    base = dirname(files.resolve(rocblas))
+    versions = (join(version, "library") for version in files.listing(join(base, "rocblas")))
+    major = basename(files.resolve(rocblas)).partition(".so.")[2].partition(".")[0]
+    by_version = sorted(versions, key=lambda place: f"/rocblas/{major}." not in place)  # Debian
+    places = [join(base, "rocblas/library"), *by_version, join(base, "library")]
+    places += [join(dirname(base), "rocblas/lib/library")]  # ROCm up to 5.1
+    found = next(filter(None, map(files.listing, places)), None)
+    return dirname(found[0]) if found else places[0]
+
+
+def _parts(files: Files, folder: str) -> list[list[str]]:
+    paths = files.listing(folder)
+    return [paths, *(files.listing(p) for p in paths if _TARGET_FOLDER.fullmatch(basename(p)))]
+
+
+def code_files(files: Files, folder: str) -> list[str]:
+    """The code objects in a folder of Tensile data."""
+    return [p for part in _parts(files, folder) for p in part if p.endswith((".co", ".hsaco"))]
+
+
+def read_folder(files: Files, folder: str) -> Library:
+    """The targets for which rocBLAS finds an index. Code without one is of no use: it aborts."""
+    targets: set[str] = set()
+    notes = []
+    for paths in _parts(files, folder):
+        for path in paths:
+            index = _INDEX.fullmatch(basename(path))
+            if not index or not files.exists(path):
+                continue
+            targets |= {index[1]} if index[1] else _coded(paths)
+            real = in_file_name(basename(files.resolve(path)))
+            if index[1] and real and processor(real) != index[1]:
+                notes.append(f"the index for {index[1]} is only a link to {real}'s")
+    if not files.listing(folder):
+        notes.append("the folder is missing or empty")
+    optional = not _OPTIONAL.isdisjoint(folder.split("/")[-3:])
+    role: Role = "hipblaslt" if optional else "tensile"
+    return Library(
+        folder, role, _one_bundle(targets), note="; ".join(notes) or None, is_folder=True
+    )
+
+
+def read_index(files: Files, path: str) -> Library:
+    """One data file. The index that all targets share stands for its folder's code."""
+    target = in_file_name(basename(path))
+    targets = {target} if target else _coded(files.listing(dirname(path)))
+    return Library(path, "tensile", _one_bundle(targets))
+
+
+def read_databases(path: str, names: Iterable[str]) -> Library:
+    """MIOpen's `.kdb` files of prebuilt kernels."""
+    matches = filter(None, map(_DATABASE.fullmatch, names))
+    bundles = _one_bundle({match[1] for match in matches})
+    return Library(path, "kdb", bundles, is_folder=not path.endswith(".kdb"))
+
+
+def _coded(paths: Iterable[str]) -> set[str]:
+    names = (basename(path) for path in paths if path.endswith((".co", ".hsaco")))
+    return set(filter(None, map(in_file_name, names)))
+
+
+def _one_bundle(targets: set[str]) -> tuple[Bundles, ...]:
+    return (Bundles(tuple(sorted(targets))),) if targets else ()

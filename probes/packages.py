@@ -1,0 +1,103 @@
+"""The packages that a Python would import, read from their files. None is ever imported."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from os.path import join
+
+from rdna1fix.probes.gpucode.library import stem
+from rdna1fix.probes.interpreter import constants
+from rdna1fix.probes.tree import Tree
+
+_NUMBERS = re.compile(r"\d{1,4}(?:\.\d{1,4}){1,2}", re.ASCII)
+
+
+def _numbers(version: object) -> str | None:
+    match = _NUMBERS.match(version) if isinstance(version, str) else None
+    return match[0] if match else None
+
+
+@dataclass(frozen=True)
+class Torch:
+    """A PyTorch, as its `version.py` describes it."""
+
+    folder: str
+    version: str
+    hip: str | None = None
+    cuda: str | None = None
+    rocm: str | None = None
+
+    @property
+    def built_with(self) -> str | None:
+        """The ROCm release that it was built with; None for a CPU or CUDA build."""
+        local = re.search(r"\+rocm(?:sdk)?(.+)", self.version)
+        hip = ".".join((self.hip or "").split(".")[:2])  # its third number counts builds
+        return _numbers(self.rocm) or _numbers(local and local[1]) or _numbers(hip)
+
+    @property
+    def release(self) -> str | None:
+        """Its version's numbers alone, such as `2.0.0` for a nightly build of that."""
+        return _numbers(self.version)
+
+    @property
+    def is_rocm(self) -> bool:
+        """Whether it is a ROCm build."""
+        return bool(self.hip or self.built_with)
+
+
+class Packages:
+    """What lies on a Python's search path."""
+
+    def __init__(self, tree: Tree, search_path: Sequence[str]) -> None:
+        self.tree = tree
+        self._names = {site: tree.names(site) for site in search_path}
+
+    def folder(self, package: str) -> str | None:
+        """A package's folder. One that an uninstall has left empty does not hide a later one."""
+        for site, names in self._names.items():
+            marks = (join(site, package, name) for name in ("__init__.py", "version.py", "_C.so"))
+            if package in names and any(map(self.tree.exists, marks)):
+                return join(site, package)
+        return None
+
+    def version(self, package: str) -> str | None:
+        """The numbers of a package's version, by its record's name or else its `version.py`."""
+        record = re.compile(rf"{package}-(.+)\.(?:dist|egg)-info", re.IGNORECASE)
+        folder = self.folder(package)
+        for site, names in self._names.items():
+            if folder in (None, join(site, package)):
+                versions = [match[1] for match in map(record.fullmatch, names) if match]
+                if len(versions) == 1:
+                    return _numbers(versions[0])
+        stated = constants(self.tree.text(join(folder, "version.py")) or "") if folder else {}
+        return _numbers(stated.get("version") or stated.get("__version__"))
+
+    def torch(self) -> Torch | None:
+        """The PyTorch that `import torch` would give."""
+        folder = self.folder("torch")
+        if folder is None:
+            return None
+        path = join(folder, "version.py")
+        source = self.tree.text(path, required=True)
+        stated = {k: v[:100] for k, v in constants(source or "").items() if isinstance(v, str)}
+        if "__version__" not in stated:
+            if source is not None:
+                self.tree.note(path, "unparsable", "it states no version")
+            return None
+        return Torch(folder, stated["__version__"], *map(stated.get, ("hip", "cuda", "rocm")))
+
+    def rocm_sdk(self) -> list[str]:
+        """The folders of AMD's ROCm wheels."""
+        return self.starting_with("_rocm_sdk_core", "_rocm_sdk_libraries")
+
+    def starting_with(self, *prefixes: str) -> list[str]:
+        """The folders and files whose names begin so."""
+        listings = self._names.items()
+        return [join(site, n) for site, names in listings for n in names if n.startswith(prefixes)]
+
+    def own_libraries(self, torch: Torch) -> Iterator[str]:
+        """The files in which torch and torchvision keep their own GPU code."""
+        lib = join(torch.folder, "lib")
+        yield from [join(lib, n) for n in self.tree.names(lib) if stem(n) == "libtorch_hip"][:1]
+        if vision := self.folder("torchvision"):
+            yield from (join(vision, name) for name in self.tree.names(vision) if stem(name))

@@ -1,0 +1,84 @@
+"""What a running process has loaded, and which Python it is."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import islice
+from os.path import basename, join
+from pathlib import Path
+
+from rdna1fix.errors import BadInput
+from rdna1fix.probes.interpreter import find_python
+from rdna1fix.probes.tree import Tree
+
+_MAX_MAPPINGS = 1 << 20
+
+
+@dataclass(frozen=True)
+class Process:
+    """`tree` is the file system as the process sees it, which in a container is not ours."""
+
+    tree: Tree
+    python: str | None
+    executable: str | None
+    mapped: tuple[str, ...]
+
+
+def read_process(tree: Tree, pid: int, env: Mapping[str, str]) -> Process:
+    """Read /proc/PID. `env` is the process's own environment."""
+    view = _view(tree, pid)
+    executable = _link(tree, pid, "exe")
+    python = _python(tree, view, pid, env, executable)
+    return Process(view, python, executable, _mapped(tree, pid))
+
+
+def _link(tree: Tree, pid: int, name: str) -> str | None:
+    try:
+        return os.readlink(tree.locate(f"/proc/{pid}") / name).removesuffix(" (deleted)")
+    except OSError:
+        return None
+
+
+def _view(tree: Tree, pid: int) -> Tree:
+    root = Path(f"/proc/{pid}/root")
+    try:
+        if not tree.live or root.samefile("/"):
+            return tree
+    except OSError:
+        return tree
+    view = Tree()
+    view.root, view.live, view.gaps = root, False, tree.gaps  # the link's text is only "/"
+    return view
+
+
+def _python(
+    tree: Tree, view: Tree, pid: int, env: Mapping[str, str], executable: str | None
+) -> str | None:
+    """The Python as it was called: `exe` has lost the venv, whose Python is a link."""
+    called = (tree.text(f"/proc/{pid}/cmdline") or "").partition("\0")[0]
+    if not basename(executable or called).startswith("python"):
+        return None
+    if "/" in called:
+        called = join(_link(tree, pid, "cwd") or "/", called)
+    for name in (called if basename(called).startswith("python") else None, executable):
+        try:
+            found = find_python(name, env, view)
+        except BadInput:
+            continue
+        if found and (not executable or view.resolve(found) == view.resolve(executable)):
+            return found
+    return executable
+
+
+def _mapped(tree: Tree, pid: int) -> tuple[str, ...]:
+    path = f"/proc/{pid}/maps"
+    found: dict[bytes, None] = {}
+    try:
+        if tree.locate(path).is_file():
+            with tree.locate(path).open("rb") as file:
+                for line in islice(iter(lambda: file.readline(8192), b""), _MAX_MAPPINGS):
+                    if b".so" in line and b" /" in line and b"\0" not in line:
+                        found[line[line.index(b" /") + 1 :].rstrip(b"\n")] = None
+    except OSError as error:
+        tree.note_error(path, error)
+    return tuple(os.fsdecode(name).removesuffix(" (deleted)") for name in found)

@@ -1,0 +1,145 @@
+"""Whether the PyTorch in use can load, and has code for the card."""
+
+import shlex
+from collections.abc import Iterator
+from os.path import basename
+
+from rdna1fix.diagnosis.audit import Verdict, judge, loads_portable_code, running_as
+from rdna1fix.diagnosis.cards import Card
+from rdna1fix.diagnosis.evidence import shell_path
+from rdna1fix.diagnosis.finding import Evidence, Finding
+from rdna1fix.diagnosis.runtime import older_than
+from rdna1fix.diagnosis.situation import Situation
+from rdna1fix.probes.gpucode.facts import Library
+from rdna1fix.probes.stack import Stack
+
+_STRICT_GLIBC = "2.41"
+_FIRST_FOR_NUMPY_2 = "2.3"
+
+
+def _pip(stack: Stack, *arguments: str) -> str:
+    return f"{shell_path(stack.python or 'python3')} -m pip {shlex.join(arguments)}"
+
+
+def torch_not_rocm(situation: Situation) -> Iterator[Finding]:
+    torch = situation.machine.stack.torch
+    if not situation.compute_cards or torch is None or torch.is_rocm:
+        return
+    build = f"for NVIDIA's CUDA {torch.cuda}" if torch.cuda else "for the CPU alone"
+    yield Finding(
+        "torch-not-rocm",
+        "error",
+        f"PyTorch {torch.version} is built {build}, so it cannot use an AMD GPU.",
+        (Evidence(f"{torch.folder}/version.py", f"__version__ = {torch.version!r}, hip = None"),),
+        "observed",
+        "Install a ROCm build. If you have one in another environment, name it with --python.",
+    )
+
+
+def _cards_at_work(situation: Situation) -> list[Card]:
+    """The GPUs that ROCm will see; an integrated one only where there is no other."""
+    discrete = [card for card in situation.compute_cards if not card.integrated]
+    return [card for card in discrete or situation.compute_cards if card.effective_gfx]
+
+
+def _shortfall(library: Library, verdict: Verdict) -> Evidence:
+    if verdict.state == "partial":
+        value = f"{verdict.target} in only {verdict.bundles_with} of {verdict.bundles} bundles"
+    else:
+        value = "has " + (" ".join(library.targets) or "no GPU code")
+    return Evidence(library.path, "; ".join(filter(None, (value, verdict.reason, library.note))))
+
+
+def _lacking(
+    situation: Situation, data: bool
+) -> Iterator[tuple[Card, list[tuple[Library, Verdict]]]]:
+    """For each card, the libraries (or else rocBLAS's data) that fall short of its target."""
+    stack = situation.machine.stack
+    libraries = [lib for lib in stack.libraries if (lib.role == "tensile") == data]
+    for card in sorted(_cards_at_work(situation), key=lambda card: not card.is_rdna1):
+        target = running_as(card.effective_gfx or "", situation.variables.get("HSA_XNACK"))
+        verdicts = ((lib, judge(lib, target, loads_portable_code(stack))) for lib in libraries)
+        if short := [
+            (lib, verdict) for lib, verdict in verdicts if verdict.fails and not lib.problem
+        ]:
+            yield card, short
+
+
+def _advice(card: Card) -> str:
+    if card.effective_gfx != card.gfx:
+        return f"The override asks for {card.effective_gfx}; use a build for {card.gfx} without it."
+    if card.is_rdna1:
+        return (
+            f"Use a build that has {card.gfx}. An override to gfx1030 only trades this for faults."
+        )
+    return f"Use a build that has {card.gfx}."
+
+
+def kernels_missing(situation: Situation) -> Iterator[Finding]:
+    for card, short in _lacking(situation, data=False):
+        absent = [library for library, verdict in short if verdict.state == "missing"]
+        names = [basename(library.path) for library in absent or [library for library, _ in short]]
+        have = f"{' and '.join(names)} {'has' if len(names) == 1 else 'have'}"
+        yield Finding(
+            "kernels-missing",
+            "error" if absent else "warning",
+            f"{have} no code for {card.effective_gfx}, so those kernels cannot start."
+            if absent
+            else f"{have} code for {card.effective_gfx} only in part; some kernels cannot start.",
+            tuple(_shortfall(*pair) for pair in short),
+            "observed",
+            _advice(card),
+        )
+
+
+def tensile_missing(situation: Situation) -> Iterator[Finding]:
+    for card, short in _lacking(situation, data=True):
+        yield Finding(
+            "tensile-missing",
+            "error",
+            f"rocBLAS has no data for {card.effective_gfx}, and will abort at the first matrix "
+            "product.",
+            tuple(_shortfall(*pair) for pair in short),
+            "observed",
+            _advice(card),
+        )
+
+
+def exec_stack(situation: Situation) -> Iterator[Finding]:
+    stack = situation.machine.stack
+    glibc, paths = stack.glibc_version, stack.executable_stacks
+    allowed = "glibc.rtld.execstack=2" in situation.variables.get("GLIBC_TUNABLES", "").split(":")
+    if not situation.cards or not paths or allowed or older_than(glibc, _STRICT_GLIBC):
+        return
+    refuser = f"glibc {glibc} refuses" if glibc else f"glibc refuses from {_STRICT_GLIBC} on"
+    yield Finding(
+        "exec-stack",
+        "error",
+        f"`import torch` will fail: {basename(paths[0])} asks for an executable stack, which "
+        f"{refuser}."
+        + ("" if glibc else " Its version is unknown here, so this goes by the newest."),
+        tuple(Evidence(path, "its GNU_STACK header is executable") for path in paths),
+        "observed",
+        "Clear the flag with patchelf 0.18 or later. That changes these files in place.",
+        tuple(f"patchelf --clear-execstack {shell_path(path)}" for path in paths),
+    )
+
+
+def numpy_abi(situation: Situation) -> Iterator[Finding]:
+    stack = situation.machine.stack
+    torch, numpy = stack.torch, stack.numpy_version
+    if not situation.cards or not torch or not numpy or older_than(numpy, "2"):
+        return
+    if older_than(torch.release, _FIRST_FOR_NUMPY_2):
+        yield Finding(
+            "numpy-abi",
+            "error",
+            f"PyTorch {torch.version} was built for NumPy 1, and cannot use NumPy {numpy}.",
+            (Evidence(f"{torch.folder}/version.py", torch.version), Evidence("numpy", numpy)),
+            "observed",
+            "Go back to NumPy 1 in this environment.",
+            (_pip(stack, "install", "numpy<2"),),
+        )
+
+
+RULES = (torch_not_rocm, kernels_missing, tensile_missing, exec_stack, numpy_abi)

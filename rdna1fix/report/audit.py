@@ -1,0 +1,181 @@
+"""The terminal view of an audit."""
+
+import re
+from collections.abc import Iterator, Sequence
+from os.path import basename, commonpath, dirname, relpath
+
+from rich.text import Text
+
+from rdna1fix.diagnosis.audit import Audit, Row, Verdict
+from rdna1fix.probes.gpucode.facts import Hazards
+from rdna1fix.report.audit_json import NOT_PROOF
+from rdna1fix.report.layout import BAD, GOOD, QUIET, STRONG, WARN, Block, Paragraph, table, words
+
+_FEW = 3
+_LONGEST_KERNEL = 110
+_HARMLESS = {
+    "hipblaslt": "A missing hipBLASLt is harmless: PyTorch uses rocBLAS instead.",
+    "kdb": "A missing .kdb is harmless: MIOpen compiles each kernel when it is first used.",
+}
+
+
+def audit_view(audit: Audit) -> Block:
+    """The verdict, a table for each place, what --deep found, and the next step."""
+    block: Block = [Paragraph(words(_verdict(audit), BAD if audit.exit_code else STRONG))]
+    for place, rows in _by_place(audit.rows).items():
+        lines = [_line(name, row) for name, row in _folded(place, rows)]
+        block += ["", Paragraph(words(place, STRONG))]
+        block += [table("Library", *audit.targets, "Code for (gfx...)", rows=lines)]
+    if notes := list(dict.fromkeys(_notes(audit))):
+        block += ["", *(Paragraph(note, label=words("- ")) for note in notes)]
+    if any(row.hazards for row in audit.rows):
+        block += _deep_view(audit.rows)
+    return [*block, "", Paragraph(_next_step(audit))]
+
+
+def _name(row: Row) -> str:
+    if row.library.role == "tensile" and row.library.is_folder:
+        return "rocBLAS's data"
+    return basename(row.library.path)
+
+
+def _listed(rows: Sequence[Row]) -> str:
+    names = list(dict.fromkeys(map(_name, rows)))
+    if len(names) > _FEW + 1:
+        names = [*names[:_FEW], f"{len(names) - _FEW} more"]
+    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
+
+
+def _verdict(audit: Audit) -> str:
+    sentences = []
+    for number, target in enumerate(audit.targets):
+        for state, opening in (("missing", "No code"), ("partial", "Only part of the code")):
+            rows = [r for r in audit.rows if r.verdicts[number].fails]
+            if short := [r for r in rows if r.verdicts[number].state == state]:
+                sentences.append(f"{opening} for {target} in {_listed(short)}.")
+    if unread := [row for row in audit.rows if row.unreadable]:
+        sentences.append(f"Could not read {_listed(unread)}.")
+    if sentences or not audit.rows:
+        return " ".join(sentences) or "No GPU code was found."
+    if not audit.targets:
+        return "No AMD GPU was found, so there is no target to compare with."
+    if not any(row.needed for row in audit.rows):
+        return "None of these libraries is one that PyTorch or ollama cannot do without."
+    return f"Every needed library has code for {' and '.join(audit.targets)}."
+
+
+def _by_place(rows: Sequence[Row]) -> dict[str, list[Row]]:
+    """Rows by wheel, by site-packages, or by folder; a folder's own subfolders go with it."""
+    places: dict[str, list[Row]] = {}
+    for row in sorted(rows, key=lambda row: dirname(row.library.path).count("/")):
+        path = row.library.path
+        within = re.match(r".*?(?:\.whl|/(?:site|dist)-packages)(?=/)", path)
+        above = (place for place in places if commonpath([place, path]) == place != "/")
+        places.setdefault(within[0] if within else next(above, dirname(path)), []).append(row)
+    return places
+
+
+def _folded(place: str, rows: Sequence[Row]) -> Iterator[tuple[str, Row]]:
+    """The needed first. Many code objects in one folder, with the same targets, take one line."""
+    alike: dict[object, list[Row]] = {}
+    for row in sorted(rows, key=lambda row: (not row.needed, row.library.path)):
+        library = row.library
+        loose = library.path.endswith((".co", ".hsaco")) and not (row.needed or library.problem)
+        key = (dirname(library.path), library.bundles) if loose else len(alike)
+        alike.setdefault(key, []).append(row)
+    for group in alike.values():
+        if len(group) > _FEW:
+            yield (
+                f"{relpath(dirname(group[0].library.path), place)}/ ({len(group)} files)",
+                group[0],
+            )
+        else:
+            yield from ((relpath(r.library.path, place) + _ending(r), r) for r in group)
+
+
+def _ending(row: Row) -> str:
+    if not row.library.is_folder:
+        return ""
+    return "/*.kdb" if row.library.role == "kdb" else "/"
+
+
+def _cell(row: Row, verdict: Verdict) -> Text:
+    if verdict.state == "present":
+        return words("yes", GOOD)
+    if verdict.state == "unreadable":
+        return words("unreadable", BAD if verdict.fails else WARN)
+    if verdict.state == "partial":
+        return words(f"{verdict.bundles_with} of {verdict.bundles}", BAD if verdict.fails else WARN)
+    if verdict.fails:
+        return words("MISSING", BAD)
+    return words("no, harmless" if row.library.role in _HARMLESS else "no, optional", QUIET)
+
+
+def _line(name: str, row: Row) -> list[str | Text]:
+    def by_number(target: str) -> tuple[int, str]:
+        return len(target), target
+
+    targets = (t.removeprefix("gfx") for t in sorted(row.library.targets, key=by_number))
+    cells = (_cell(row, verdict) for verdict in row.verdicts)
+    return [name, *cells, " ".join(targets) or ("?" if row.library.problem else "none")]
+
+
+def _notes(audit: Audit) -> Iterator[str]:
+    for row in audit.rows:
+        library = row.library
+        for problem in filter(None, (library.problem, row.hazards and row.hazards.problem)):
+            yield f"{library.path}: {problem}."
+        if library.note:
+            yield f"{_name(row)}: {library.note}."
+        for verdict in row.verdicts:
+            if verdict.state == "partial":
+                yield (
+                    f"{_name(row)} has {verdict.target} in only {verdict.bundles_with} of its "
+                    f"{verdict.bundles} bundles; {verdict.reason or 'the rest will not start'}."
+                )
+            elif verdict.reason and row.needed:
+                yield f"{_name(row)}, {verdict.target}: {verdict.reason}."
+            elif verdict.state == "missing" and library.role in _HARMLESS and not verdict.fails:
+                yield _HARMLESS[library.role]
+    for target in audit.presented_as:
+        yield f"An override makes ROCm load the {target} code. This audit is for the real target."
+
+
+def _deep_view(rows: Sequence[Row]) -> Block:
+    counted = [(row, row.hazards) for row in rows if row.hazards and row.hazards.code_objects]
+    block: Block = ["", Paragraph(words("Hazards in the gfx1030 code", STRONG))]
+    if not counted:
+        return [*block, Paragraph(f"There is no gfx1030 code here to examine. {NOT_PROOF}")]
+    lines = [(_name(row), f"{h.dot_product:,}", f"{h.flat_offset:,}") for row, h in counted]
+    block += [table("Library", "Dot products", "Flat offsets", rows=lines)]
+    for row, hazards in counted:
+        block += _worst_kernels(row, hazards)
+    meaning = (
+        "gfx1010 has no dot-product instructions, and RDNA1 ignores the offset of a flat access to "
+        "global memory. So under the override a kernel with either should trap, or use a wrong "
+        "address. "
+    )
+    found = any(hazards.worst for _, hazards in counted)
+    return [*block, "", Paragraph((meaning if found else "") + NOT_PROOF)]
+
+
+def _worst_kernels(row: Row, hazards: Hazards) -> Block:
+    def shortened(name: str) -> str:
+        return name if len(name) <= _LONGEST_KERNEL else name[: _LONGEST_KERNEL - 3] + "..."
+
+    lines = [(f"{k.dot_product:,}", f"{k.flat_offset:,}", shortened(k.name)) for k in hazards.worst]
+    return (
+        ["", table("Dots", "Flat", f"Worst kernels in {_name(row)}", rows=lines)] if lines else []
+    )
+
+
+def _next_step(audit: Audit) -> str:
+    if any(row.lacks for row in audit.rows):
+        return "Next: `rdna1fix diagnose` lists the builds that have code for your card."
+    if audit.exit_code:
+        return "Next: download or install what could not be read again."
+    if not audit.rows:
+        return "Next: name a library, a folder, a Python environment or a wheel that uses ROCm."
+    if not audit.targets:
+        return "Next: name the target to look for, such as --target gfx1010."
+    return "Code for a card is not proof that it runs right. Next: `rdna1fix smoke` tests that."
