@@ -246,7 +246,7 @@ class Case(NamedTuple):
 
 
 def forward(name: str, title: str, **shape: int) -> Case:
-    return Case(f"conv2d-{name}", title, "inference", partial(conv, **shape), True)
+    return Case(f"conv2d-{name}", title, "inference", lambda data: conv(data, **shape), True)
 
 
 LADDER = (
@@ -336,43 +336,48 @@ def reference(work: Work) -> list[Tensor]:
     return as_list(work.function(*(tensor.double() for tensor in work.inputs)))
 
 
-def timed_calls(work: Work, device: str) -> Any:
-    """Yield the seconds and results of a first call, then of a few more."""
+def timed_calls(work: Work, device: str) -> tuple[list[float], list[list[Tensor]]]:
+    """The seconds and the results of a first call, then of a few more."""
     arguments = [device, *work.inputs] if work.is_copy else [t.to(device) for t in work.inputs]
     wait = (lambda: None) if device == "cpu" else torch.cuda.synchronize
-    spent = 0.0
-    for call in range(1 + REPEATS):
+    seconds: list[float] = []
+    results = []
+    while len(seconds) < 3 or (len(seconds) <= REPEATS and sum(seconds[1:]) < REPEAT_SECONDS):
         wait()
         start = time.perf_counter()
-        results = as_list(work.function(*arguments))
+        result = work.function(*arguments)
         wait()
-        seconds = time.perf_counter() - start
-        yield seconds, results
-        spent += seconds if call else 0
-        if call >= 2 and spent > REPEAT_SECONDS:
-            return
+        seconds.append(time.perf_counter() - start)
+        results.append([tensor.cpu() for tensor in as_list(result)])
+        del result  # or the next call would need fresh memory, and be timed with its allocation
+    return seconds, results
 
 
 def timing(seconds: list[float]) -> dict[str, float]:
     first, *later = (1000 * value for value in seconds)
-    return dict(first_ms=first, mean_ms=statistics.mean(later), spread_ms=statistics.stdev(later))
+    return dict(
+        first_ms=first,
+        mean_ms=statistics.mean(later),
+        spread_ms=statistics.stdev(later),
+        median_ms=statistics.median(later),
+    )
 
 
 def cpu_timing(work: Work) -> dict[str, float] | None:
     """The same work on the CPU. Many CPUs have no float16 arithmetic, so it is not timed."""
     if work.is_copy or work.half_stages:
         return None
-    return timing([seconds for seconds, _ in timed_calls(work, "cpu")])
+    return timing(timed_calls(work, "cpu")[0])
 
 
 def judge(work: Work, device: str) -> dict[str, Any]:
     """Check every call, since a fault may show only once MIOpen has settled on a kernel."""
     expected, allowed = reference(work), tolerance(work)
-    times, worst = [], 0.0
-    for seconds, results in timed_calls(work, device):
-        times.append(seconds)
+    times, calls = timed_calls(work, device)
+    worst = 0.0
+    for results in calls:
         for number, wanted in enumerate(expected):
-            fault, share = compare(results[number].cpu(), wanted, allowed)
+            fault, share = compare(results[number], wanted, allowed)
             if fault:
                 return dict(status="wrong", detail=fault)
             worst = max(worst, share)
@@ -426,7 +431,9 @@ def load_torch() -> None:
 def identify(index: int) -> dict[str, Any]:
     """What PyTorch knows of a GPU. Older versions give neither its target nor its PCI slot."""
     found = torch.cuda.get_device_properties(index)
-    place = [getattr(found, f"pci_{part}_id", None) for part in ("domain", "bus", "device")]
+    place: list[Any] = [
+        getattr(found, f"pci_{part}_id", None) for part in ("domain", "bus", "device")
+    ]
     target = str(getattr(found, "gcnArchName", "")).split(":")[0]
     return dict(
         index=index,
@@ -455,6 +462,8 @@ def choose_gpu(options: argparse.Namespace) -> dict[str, Any]:
         if int(options.device) >= len(gpus):
             raise CannotRun("no-such-device", f"there is no GPU {options.device}, only {seen}")
         return gpus[int(options.device)]
+    if not getattr(torch.version, "hip", None):
+        raise CannotRun("no-rdna1", f"PyTorch {torch.__version__} is for CUDA, and sees {seen}")
     in_slot = [gpu for gpu in gpus if options.slot and gpu["pci_slot"] == options.slot]
     gpus.sort(key=lambda gpu: bool(gpu["index"] != options.expect))
     known = [gpu for gpu in gpus if seems_rdna1(gpu)]
@@ -463,9 +472,10 @@ def choose_gpu(options: argparse.Namespace) -> dict[str, Any]:
         for gpu in gpus
         if gpu["index"] == options.expect and not gpu["pci_slot"] and seems_rdna1(gpu) is None
     ]
-    for gpu in in_slot + known + (expected if getattr(torch.version, "hip", None) else []):
-        return gpu
-    raise CannotRun("no-rdna1", f"PyTorch sees no RDNA1 card, only {seen}")
+    choices = in_slot + known + expected
+    if not choices:
+        raise CannotRun("no-rdna1", f"PyTorch sees no RDNA1 card, only {seen}")
+    return choices[0]
 
 
 def open_device(options: argparse.Namespace) -> tuple[str, dict[str, Any]]:
@@ -499,7 +509,7 @@ def die_with_supervisor() -> None:
 
 
 def serve(options: argparse.Namespace) -> int:
-    """Run each case named on standard input. A reply is a line of JSON after the token."""
+    """Run each case named on standard input, up to an empty line. Replies follow the token."""
     die_with_supervisor()
     channel = os.dup(1)
 
@@ -510,7 +520,6 @@ def serve(options: argparse.Namespace) -> int:
     try:
         load_torch()
         reply(stage="torch")
-        sys.stdin.readline()  # the device is not touched until the mark is on disk
         device, identity = open_device(options)
     except CannotRun as reason:
         reply(refusal=reason.args[0], detail=reason.args[1])
@@ -520,8 +529,8 @@ def serve(options: argparse.Namespace) -> int:
         return 1
     reply(status="pass", device=identity)
     cases = {case.name: case for case in LADDER}
-    for line in sys.stdin:
-        reply(**run_case(cases[line.strip()], device, identity["free_memory"]))
+    while name := sys.stdin.readline().strip():
+        reply(**run_case(cases[name], device, identity["free_memory"]))
     return 0
 
 

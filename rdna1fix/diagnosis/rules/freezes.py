@@ -1,0 +1,30 @@
+"""A smoke test during which the machine went down."""
+
+from collections.abc import Iterator
+
+from rdna1fix.diagnosis.finding import Evidence, Finding
+from rdna1fix.diagnosis.situation import Situation
+from rdna1fix.probes.freezes import Freeze
+
+
+def _evidence(freeze: Freeze) -> Evidence:
+    mark = freeze.mark
+    settings = [f"{n}={v}" for n, v in mark.variables.items() if not n.endswith(("_PATH", "_DIR"))]
+    under = f"the profile {mark.setup}" if mark.setup else " ".join(settings) or "no ROCm variables"
+    return Evidence(freeze.path, f"{mark.case} began at {mark.started}, with {under}")
+
+
+def smoke_froze(situation: Situation) -> Iterator[Finding]:
+    if freezes := situation.machine.freezes:
+        yield Finding(
+            "smoke-froze",
+            "warning",
+            f"The machine went down during the smoke test, in the case {freezes[0].mark.case}.",
+            tuple(map(_evidence, freezes)),
+            "observed",
+            "That combination is not run again without --retry. Look for one that works.",
+            ("rdna1fix fallback",),
+        )
+
+
+RULES = (smoke_froze,)

@@ -1,0 +1,119 @@
+"""A profile, as each shell and service manager takes it, and how to use it."""
+
+import os
+import shlex
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from rdna1fix import codec
+from rdna1fix.smoke.profiles import Changes, Profile
+from rdna1fix.smoke.setups import MIOPEN_CACHE, MIOPEN_DB
+
+if TYPE_CHECKING:
+    from rdna1fix.report.layout import Block
+
+_SERVICE_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+def _bash(changes: Changes) -> list[str]:
+    """Each line ends in a semicolon, so that an unquoted `eval $(...)` works too."""
+    return [
+        *(f"unset {name};" for name in changes.unset),
+        *(f"export {name}={shlex.quote(value)};" for name, value in changes.variables.items()),
+        *(
+            f'export {name}={shlex.quote(folder)}"${{{name}:+:${name}}}";'
+            for name, folder in changes.prepend.items()
+        ),
+    ]
+
+
+def _fish_word(value: str) -> str:
+    return "'" + value.replace("\\", "\\\\").replace("'", "\\'") + "'"
+
+
+def _fish(changes: Changes) -> list[str]:
+    """An empty, unexported global hides a universal variable, which `set -e` would destroy."""
+    return [
+        *(f"set -gu {name};" for name in changes.unset),
+        *(f"set -gx {name} {_fish_word(value)};" for name, value in changes.variables.items()),
+        *(
+            f"set -gx {name} {_fish_word(folder)} ${name};"
+            for name, folder in changes.prepend.items()
+        ),
+    ]
+
+
+def _systemd_word(value: str) -> str:
+    escaped = value.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%")
+    return '"' + "".join(f"\\x{ord(c):02x}" if c < " " else c for c in escaped) + '"'
+
+
+def _systemd(changes: Changes) -> list[str]:
+    """A drop-in. A unit cannot add to a variable, so the search paths are given whole."""
+    paths = dict(changes.prepend, PATH=changes.prepend["PATH"] + os.pathsep + _SERVICE_PATH)
+    settings = {**changes.variables, **paths}.items()
+    return [
+        "[Service]",
+        *(f"UnsetEnvironment={name}" for name in changes.unset),
+        *(f"Environment={_systemd_word(f'{name}={value}')}" for name, value in settings),
+    ]
+
+
+def _docker(changes: Changes) -> list[str]:
+    """`-e NAME` removes an image's variable only if the client lacks it too; hence `env -u`.
+
+    The image has its own Python and MIOpen, so ours and its caches are left out.
+    """
+    settings = {n: v for n, v in changes.variables.items() if n not in (MIOPEN_DB, MIOPEN_CACHE)}
+    lines = [
+        ["env", *(word for name in changes.unset for word in ("-u", name))],
+        ["docker", "run", "--device", "/dev/kfd", "--device", "/dev/dri"],
+        *(["-e", name] for name in changes.unset),
+        *(["-e", f"{name}={value}"] for name, value in settings.items()),
+    ]
+    if hook := changes.prepend.get("PYTHONPATH"):
+        lines += [["-v", f"{hook}:{hook}:ro"], ["-e", f"PYTHONPATH={hook}"]]
+    return [" \\\n  ".join([*map(shlex.join, lines), '"$@"'])]
+
+
+FORMATS: dict[str, Callable[[Changes], list[str]]] = {
+    "bash": _bash,
+    "fish": _fish,
+    "systemd": _systemd,
+    "docker": _docker,
+}
+
+
+def env_text(changes: Changes, form: str) -> str:
+    """The changes in one of `FORMATS`."""
+    return "\n".join(FORMATS[form](changes))
+
+
+def profile_json(profile: Profile) -> dict[str, object]:
+    """The profile, as it is stored."""
+    document: dict[str, object] = codec.to_json(profile)
+    return document
+
+
+def env_json(profile: Profile, changes: Changes, warnings: list[str]) -> dict[str, object]:
+    """What `env --json` prints."""
+    return {
+        "python": profile.setup.python,
+        "set": dict(changes.variables),
+        "unset": list(changes.unset),
+        "prepend": dict(changes.prepend),
+        "warnings": warnings,
+        "profile": profile_json(profile),
+    }
+
+
+def usage_view(profile: Profile) -> "Block":
+    """Exactly how to run one's own program."""
+    from rdna1fix.report.layout import Paragraph, commands
+
+    return [
+        Paragraph("Run your program under the saved profile:"),
+        *commands(["rdna1fix run -- python your_program.py"]),
+        Paragraph(f"That uses {profile.setup.python}. Or put this shell under the profile:"),
+        *commands(['eval "$(rdna1fix env)"']),
+    ]

@@ -1,0 +1,123 @@
+"""Views of a smoke test."""
+
+from rich.text import Text
+
+from rdna1fix import codec, text
+from rdna1fix.report.layout import (
+    BAD,
+    GOOD,
+    QUIET,
+    STRONG,
+    Block,
+    Paragraph,
+    check,
+    commands,
+    table,
+    words,
+)
+from rdna1fix.smoke.marks import REBOOT_HINT
+from rdna1fix.smoke.plan import Plan
+from rdna1fix.smoke.results import CaseResult, Report, Timing
+
+_MOST_FAILURES_SHOWN = 4
+_MOST_KERNEL_LINES = 12
+
+
+def milliseconds(value: float) -> str:
+    """A time with about three digits."""
+    return f"{value:.{0 if value >= 100 else 1 if value >= 10 else 2}f}"
+
+
+def _mean(timing: Timing | None) -> str:
+    return f"{milliseconds(timing.mean_ms)} +/- {milliseconds(timing.spread_ms)}" if timing else ""
+
+
+def _row(case: CaseResult, self_test: bool) -> list[str | Text]:
+    style = BAD if case.failed else GOOD if case.status == "pass" else QUIET
+    first = milliseconds(case.timing.first_ms) if case.timing else ""
+    beside = [] if self_test else [milliseconds(case.cpu_timing.mean_ms) if case.cpu_timing else ""]
+    return [case.name, words(case.status, style), first, _mean(case.timing), *beside]
+
+
+def _subject(report: Report) -> str:
+    device = report.device
+    if report.self_test:
+        return "the CPU. This is a self-test: no GPU was tested"
+    if device is None:
+        return "a GPU that PyTorch never opened"
+    details = ", ".join(filter(None, (f"GPU {device.index}", device.gfx, device.pci_slot)))
+    return f"{device.name} ({details})"
+
+
+def _heading(report: Report) -> Block:
+    verdict = words("Passed ", GOOD) if report.passed else words("Failed ", BAD)
+    block: Block = [Paragraph(verdict + words(f"on {_subject(report)}.", STRONG))]
+    for one in report.capabilities:
+        aside = "" if one.needed or one.works else f" (not needed for {report.need})"
+        block.append(check(one.works if one.needed else one.works or None, one.text + aside))
+    if device := report.device:
+        free = f", {text.size(device.free_memory)} free" if device.free_memory else ""
+        miopen = "" if device.miopen else ", MIOpen off"
+        block.append(
+            Paragraph(words(f"PyTorch {device.torch}{miopen}{free}, {report.python}", QUIET))
+        )
+    return block
+
+
+def failure_view(case: CaseResult) -> Block:
+    """What went wrong in a case, with what the worker and the kernel said."""
+    block: Block = [Paragraph(case.detail, label=words(f"{case.name}: ", BAD))]
+    quoted = (
+        ("The worker's last words:", case.last_words),
+        ("The kernel said:", case.kernel_messages[:_MOST_KERNEL_LINES]),
+    )
+    for title, lines in quoted:
+        if lines:
+            block += [Paragraph(title, 2), *(Paragraph(words(line, QUIET), 4) for line in lines)]
+    return block
+
+
+def _notes(report: Report) -> Block:
+    failures = [case for case in report.cases if case.failed]
+    gravest = sorted(failures, key=lambda case: case.status not in ("hang", "crash"))
+    shown = gravest[:_MOST_FAILURES_SHOWN]
+    block = [part for case in failures if case in shown for part in failure_view(case)]
+    if more := len(failures) - len(shown):
+        block.append(Paragraph(f"--json has the details of {more} more."))
+    reasons = dict.fromkeys(case.detail for case in report.cases if case.status == "skipped")
+    return block + [Paragraph(words(f"Skipped: {reason}.", QUIET)) for reason in reasons]
+
+
+def _next_step(report: Report) -> Block:
+    if report.self_test:
+        return [Paragraph("To test the card:"), *commands(["rdna1fix smoke"])]
+    if report.card_lost:
+        return [Paragraph(f"The test stopped, as {report.card_lost}. {REBOOT_HINT}")]
+    if report.failure is None:
+        return []
+    if report.failure.uses_miopen:
+        need = "" if report.need == "training" else f" --need {report.need}"
+        return [Paragraph("Look for settings that pass:"), *commands([f"rdna1fix fallback{need}"])]
+    return [Paragraph("Look for the cause:"), *commands(["rdna1fix diagnose"])]
+
+
+def smoke_view(report: Report) -> Block:
+    """The verdict, every case, what went wrong, and the next step."""
+    headers = ["Case", "Result", "First ms", "Then ms", *([] if report.self_test else ["CPU ms"])]
+    rows = (_row(case, report.self_test) for case in report.cases)
+    block = [*_heading(report), "", table(*headers, rows=rows)]
+    for part in filter(None, (_notes(report), _next_step(report))):
+        block += ["", *part]
+    return block
+
+
+def risks_view(plan: Plan) -> Block:
+    """Why this test may freeze the machine."""
+    return [check(None, f"{finding.summary} [{finding.id}]", 0) for finding in plan.risks]
+
+
+def smoke_json(report: Report) -> dict[str, object]:
+    """What `smoke --json` prints."""
+    capabilities = codec.to_json(report.capabilities)
+    head = {"passed": report.passed, "summary": report.summary, "capabilities": capabilities}
+    return head | dict(codec.to_json(report))

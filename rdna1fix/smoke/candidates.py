@@ -1,0 +1,57 @@
+"""The MIOpen settings worth trying on RDNA1, in the order in which to try them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from rdna1fix.diagnosis.runtime import older_than
+
+_DEPRECATED_SOLVERS = "MIOPEN_DEBUG_ENABLE_DEPRECATED_SOLVERS"
+#: The ROCm release that first reads a variable. The others are in every release from 5.2.
+_SINCE = {_DEPRECATED_SOLVERS: "5.7"}
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A MIOpen profile."""
+
+    name: str
+    about: str
+    variables: Mapping[str, str] = field(default_factory=dict)
+    miopen: bool = True
+
+    def understood_by(self, version: str | None) -> dict[str, str]:
+        """Its variables, less those that this MIOpen does not know. Unknown means the newest."""
+        settings = self.variables.items()
+        return {
+            name: value
+            for name, value in settings
+            if not older_than(version, _SINCE.get(name, "0"))
+        }
+
+
+def _off(*switches: str) -> dict[str, str]:
+    return {f"MIOPEN_DEBUG_{switch}": "0" for switch in switches}
+
+
+CANDIDATES = (
+    Candidate("default", "MIOpen's own choice"),
+    Candidate("no-gemm", "no convolution through rocBLAS", _off("CONV_GEMM")),
+    Candidate("no-assembly", "no assembly kernels", _off("GCN_ASM_KERNELS")),
+    Candidate(
+        "gemm-only",
+        "every convolution through rocBLAS",
+        _off("CONV_WINOGRAD", "CONV_DIRECT", "CONV_FFT", "CONV_IMPLICIT_GEMM"),
+    ),
+    Candidate(
+        "opencl-direct",
+        "the older direct kernels",
+        _off("CONV_GEMM", "CONV_WINOGRAD")
+        | {_DEPRECATED_SOLVERS: "1", "MIOPEN_FIND_MODE": "NORMAL"},
+    ),
+    Candidate(
+        "naive",
+        "the plainest kernels",
+        _off("CONV_GEMM", "CONV_WINOGRAD", "CONV_FFT", "CONV_IMPLICIT_GEMM"),
+    ),
+    Candidate("no-miopen", "PyTorch's own kernels, without MIOpen", miopen=False),
+)

@@ -1,0 +1,111 @@
+"""Keep a mark on disk while the card works, so that a freeze leaves a trace."""
+
+import contextlib
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from rdna1fix import storage
+from rdna1fix.errors import Refused
+from rdna1fix.probes.freezes import MARK, Mark, boot_id, read_marks
+from rdna1fix.probes.tree import Tree
+from rdna1fix.smoke.plan import Plan
+
+REBOOT_HINT = "Reboot before you give the card more work."
+_SECONDS_TO_DIE = 2.0
+
+
+def process_name(pid: int) -> str:
+    """A live process's id and start time; empty once it is gone."""
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].decode().split()
+        state, threads, start = fields[0], fields[17], fields[19]
+    except (OSError, IndexError):
+        return ""
+    return "" if state in "ZX" and threads == "1" else f"{pid}:{start}"
+
+
+def _alive(mark: Mark) -> bool:
+    pid = mark.worker.partition(":")[0]
+    return pid.isdecimal() and process_name(int(pid)) == mark.worker
+
+
+class Marks:
+    """The one mark of a running test."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._boot = boot_id(Tree())
+        self._path = plan.marks / f"{plan.combination}-{self._boot}.json"
+
+    def begin(self, case: str, worker: str = "") -> None:
+        """Say on disk that this case is about to run."""
+        plan, now = self._plan, time.strftime("%Y-%m-%d %H:%M:%S")
+        setup = plan.setup
+        mark = Mark(
+            plan.combination,
+            self._boot,
+            case,
+            now,
+            setup.name,
+            setup.python,
+            plan.variables,
+            worker,
+        )
+        MARK.save(self._path, mark)
+
+    def survived(self, case: str) -> None:
+        """Forget the freezes of this combination in a case that has now ended."""
+        if self._plan.freeze:
+            for path, mark in read_marks(Tree(), self._plan.marks).items():
+                same = (mark.combination, mark.case) == (self._plan.combination, case)
+                if same and mark.boot_id != self._boot:
+                    storage.remove_synced(Path(path))
+
+    def sweep(self) -> Mark | None:
+        """Remove this boot's marks, but keep and return one whose worker will not die."""
+        stuck = None
+        for path, mark in read_marks(Tree(), self._plan.marks).items():
+            if mark.boot_id == self._boot:
+                deadline = time.monotonic() + _SECONDS_TO_DIE
+                while _alive(mark) and time.monotonic() < deadline:
+                    time.sleep(0.05)
+                if _alive(mark):
+                    stuck = mark
+                else:
+                    storage.remove_synced(Path(path))
+        return stuck
+
+
+@contextlib.contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Hold a folder of marks, or refuse: two tests at once would blame each other's faults."""
+    storage.make_dirs(folder)
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Refused("Another smoke test is running.", "Wait for it to end.") from None
+        yield
+    finally:
+        os.close(descriptor)
+
+
+@contextlib.contextmanager
+def marking(plan: Plan) -> Iterator[Marks]:
+    """The marks of one test. However it ends, only a stuck worker's mark is left."""
+    with exclusive(plan.marks):
+        marks = Marks(plan)
+        if (stuck := marks.sweep()) and plan.options.device != "cpu":
+            raise Refused(
+                f"An earlier test (process {stuck.worker.partition(':')[0]}) is still stuck in "
+                f"the driver, in the case {stuck.case}.",
+                REBOOT_HINT,
+            )
+        try:
+            yield marks
+        finally:
+            marks.sweep()

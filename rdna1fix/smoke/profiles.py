@@ -1,0 +1,182 @@
+"""The saved profile: a set-up that passed the test, and what it was proven on."""
+
+import os
+import re
+import shutil
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from rdna1fix import storage, text
+from rdna1fix.errors import BadInput, Refused
+from rdna1fix.probes.environment import OVERRIDE, is_override
+from rdna1fix.probes.facts import PciDevice
+from rdna1fix.probes.pci import probe_pci
+from rdna1fix.probes.stack import probe_stack
+from rdna1fix.probes.tree import Tree
+from rdna1fix.smoke import setups
+from rdna1fix.smoke.plan import Plan
+from rdna1fix.smoke.results import Report
+from rdna1fix.smoke.setups import Setup
+
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_REMEDY = "Mend it, or forget it with `rdna1fix fallback --reset`."
+
+
+@dataclass(frozen=True)
+class Ground:
+    """What a proof rests on, each part in words."""
+
+    card: str = "none"
+    kernel: str = "unknown"
+    torch: str = "not found"
+
+
+@dataclass(frozen=True)
+class Profile:
+    """`route` is the id of the route that it came from; `summary` is the test's."""
+
+    setup: Setup
+    route: str = ""
+    need: str = "training"
+    summary: str = ""
+    proven: str = ""
+    ground: Ground = Ground()
+
+
+@dataclass(frozen=True)
+class Changes:
+    """What a profile does to one environment. `prepend` puts a folder first in a search path."""
+
+    variables: Mapping[str, str]
+    unset: tuple[str, ...]
+    prepend: Mapping[str, str]
+
+    def apply(self, env: Mapping[str, str]) -> dict[str, str]:
+        """The environment after the changes."""
+        result = {name: value for name, value in env.items() if name not in self.unset}
+        result.update(self.variables)
+        for name, folder in self.prepend.items():
+            rest = result.get(name) or (os.defpath if name == "PATH" else "")
+            result[name] = os.pathsep.join(filter(None, (folder, rest)))
+        return result
+
+
+PROFILE = storage.Format("profile", 1, Profile, _REMEDY)
+
+
+def profile_path(env: Mapping[str, str]) -> Path:
+    """Where this user's profile is."""
+    return storage.config_dir(env) / "profile.json"
+
+
+def _card(device: PciDevice) -> str:
+    revision = "" if device.revision is None else f" rev {device.revision:02x}"
+    memory = f" with {text.size(device.vram_total)}" if device.vram_total else ""
+    return f"{device.device_id:#06x}{revision}{memory} at {device.slot}"
+
+
+def _ground(setup: Setup, env: Mapping[str, str]) -> Ground:
+    """Every AMD GPU counts, for a new one can shift the numbers by which the card is chosen."""
+    tree, nothing = Tree(), Ground()
+    kernel = tree.word("/proc/sys/kernel/osrelease") or nothing.kernel
+    driver = tree.word("/sys/module/amdgpu/version")
+    runs = shutil.which(setup.python)
+    torch = probe_stack(tree, setup.environment(env), setup.python, None).torch if runs else None
+    return Ground(
+        card=" and ".join(map(_card, probe_pci(tree))) or nothing.card,
+        kernel=f"{kernel} with amdgpu {driver}" if driver else kernel,
+        torch=torch.version if torch else nothing.torch,
+    )
+
+
+def save_profile(plan: Plan, report: Report, route: str, env: Mapping[str, str]) -> Profile:
+    """Keep a set-up that passed, with the inherited variables that it passed under."""
+    if not report.passed or report.self_test:
+        raise ValueError("only a set-up that passed on a GPU may be saved")
+    variables = {**plan.variables, **plan.setup.variables}
+    unset = tuple(sorted({OVERRIDE, *plan.setup.unset} - set(variables)))
+    setup = replace(plan.setup, variables=variables, unset=unset)
+    today = time.strftime("%Y-%m-%d")
+    profile = Profile(setup, route, report.need, report.summary, today, _ground(setup, plan.env))
+    PROFILE.save(profile_path(env), profile)
+    return profile
+
+
+def _is_passable(value: str) -> bool:
+    try:
+        return b"\0" not in os.fsencode(value)
+    except UnicodeError:
+        return False
+
+
+def _faults(setup: Setup) -> Iterator[str]:
+    """What an edit may have brought in that no shell or process could take."""
+    for name in (*setup.variables, *setup.unset):
+        if not _NAME.fullmatch(name):
+            yield f"{name!r} is not a variable's name"
+    for name, value in {**setup.variables, "python": setup.python}.items():
+        if not _is_passable(value):
+            yield f"{name} holds a character that no program can be given"
+    if not os.path.isabs(setup.python):
+        yield "python should be a full path"
+
+
+def load_profile(env: Mapping[str, str]) -> Profile | None:
+    """The saved profile, if there is one."""
+    path = profile_path(env)
+    if not os.path.lexists(path):
+        return None
+    profile = PROFILE.load(path)
+    if fault := next(_faults(profile.setup), None):
+        raise BadInput(f"Cannot use the profile {path}: {fault}.", _REMEDY)
+    return profile
+
+
+def forget_profile(env: Mapping[str, str]) -> bool:
+    """Remove the profile, and say whether there was one."""
+    existed = os.path.lexists(profile_path(env))
+    storage.remove_synced(profile_path(env))
+    return existed
+
+
+def drift(profile: Profile, env: Mapping[str, str]) -> list[str]:
+    """A sentence for each thing that has changed since the profile was proven."""
+    then, now = profile.ground, _ground(profile.setup, env)
+    parts = (
+        ("The card", then.card, now.card),
+        ("The kernel", then.kernel, now.kernel),
+        ("PyTorch", then.torch, now.torch),
+    )
+    return [
+        f"{part} has changed since the profile was proven: it was {old}, and is now {new}."
+        for part, old, new in parts
+        if old != new
+    ]
+
+
+def changes(profile: Profile, env: Mapping[str, str]) -> Changes:
+    """An override or a MIOpen setting that the profile was not proven with goes too."""
+    setup = profile.setup
+    strays = {name for name in env if is_override(name) or setups.steers_miopen(name)}
+    unset = {*setup.unset, *filter(_NAME.fullmatch, strays)}
+    variables, prepend = dict(setup.variables), {"PATH": os.path.dirname(setup.python)}
+    if not setup.miopen:
+        prepend["PYTHONPATH"] = str(setups.hook_folder(env))
+    elif setups.has_hook(env):  # left by an earlier profile
+        rest = setup.environment(env).get("PYTHONPATH")
+        variables |= {"PYTHONPATH": rest} if rest else {}
+        unset.add("PYTHONPATH")
+    return Changes(variables, tuple(sorted(unset - set(variables))), prepend)
+
+
+def command(profile: Profile, argv: Sequence[str]) -> list[str]:
+    """The command, with the profile's interpreter for a bare `python` or `python3`."""
+    python = profile.setup.python
+    if not shutil.which(python):
+        raise Refused(
+            f"The profile's Python, {python}, is gone.",
+            "Find a new profile with `rdna1fix fix` or `rdna1fix fallback`.",
+        )
+    return [python if argv[0] in ("python", "python3") else argv[0], *argv[1:]]

@@ -1,0 +1,134 @@
+"""What the test found, and what that means."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from rdna1fix.smoke import worker
+
+Status = Literal["pass", "wrong", "error", "crash", "hang", "skipped"]
+
+_CAPABILITIES = {"inference": "fp32 inference", "training": "training", "fp16": "fp16"}
+_FAILURES = {"wrong": "is wrong", "error": "fails", "crash": "crashes", "hang": "hangs"}
+MIOPEN_CASES = frozenset(case.name for case in worker.LADDER if case.uses_miopen)
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The first call, which may compile; then later calls, whose spread is their deviation."""
+
+    first_ms: float
+    mean_ms: float
+    spread_ms: float
+    median_ms: float
+
+
+@dataclass(frozen=True)
+class Device:
+    """What was tested, as PyTorch describes it. The CPU has no `index`."""
+
+    name: str
+    torch: str
+    hip: str | None = None
+    miopen: bool = True
+    index: int | None = None
+    gfx: str | None = None
+    pci_slot: str | None = None
+    free_memory: int | None = None
+
+
+@dataclass(frozen=True)
+class CaseResult:
+    """One rung of the ladder."""
+
+    name: str
+    title: str
+    capability: str
+    status: Status
+    needed: bool = True
+    optional: bool = False
+    """It was skipped for want of a package that nobody has to install."""
+    detail: str = ""
+    timing: Timing | None = None
+    cpu_timing: Timing | None = None
+    tolerance_used: float | None = None
+    """The worst element's error, as a share of that allowed."""
+    last_words: tuple[str, ...] = ()
+    kernel_messages: tuple[str, ...] = ()
+
+    @property
+    def failed(self) -> bool:
+        """Whether it ran and did not pass."""
+        return self.status in _FAILURES
+
+    @property
+    def uses_miopen(self) -> bool:
+        """Whether a MIOpen setting could change the result."""
+        return self.name in MIOPEN_CASES
+
+    @property
+    def outcome(self) -> str:
+        """A failure in a few words, such as `hangs in Conv2d at 44 pixels`."""
+        return f"{_FAILURES[self.status]} in {self.title}"
+
+
+@dataclass(frozen=True)
+class Capability:
+    """Whether one kind of work can be done. `works` is None where it was not fully tested."""
+
+    name: str
+    works: bool | None
+    text: str
+    needed: bool
+
+
+@dataclass(frozen=True)
+class Report:
+    """A whole run. `device` is None if PyTorch never got as far as naming it."""
+
+    need: str
+    cases: tuple[CaseResult, ...]
+    python: str = ""
+    device: Device | None = None
+    self_test: bool = False
+    """It ran on the CPU, and so says nothing of any card."""
+    card_lost: str = ""
+    """Why no more work may be given to the card in this boot, if that is so."""
+
+    @property
+    def passed(self) -> bool:
+        """Whether every case that is needed passed."""
+        return all(one.works for one in self.capabilities if one.needed)
+
+    @property
+    def failure(self) -> CaseResult | None:
+        """The first needed case that failed."""
+        return next((case for case in self.cases if case.needed and case.failed), None)
+
+    @property
+    def capabilities(self) -> tuple[Capability, ...]:
+        """The verdict on each kind of work."""
+        return tuple(map(self._capability, worker.NEEDS))
+
+    @property
+    def summary(self) -> str:
+        """Such as `fp32 inference works; training fails in BatchNorm; fp16 was not tested`."""
+        return "; ".join(one.text for one in self.capabilities)
+
+    @property
+    def miopen_ms(self) -> float:
+        """The summed median time of the needed cases that MIOpen takes part in."""
+        timings = (case.timing for case in self.cases if case.needed and case.uses_miopen)
+        return sum(timing.median_ms for timing in timings if timing)
+
+    def _capability(self, name: str) -> Capability:
+        cases = [case for case in self.cases if case.capability == name and not case.optional]
+        passes = sum(case.status == "pass" for case in cases)
+        works: bool | None = None
+        if failure := next((case for case in cases if case.failed), None):
+            works, verdict = False, failure.outcome
+        elif cases and passes == len(cases):
+            works, verdict = True, "works"
+        else:
+            verdict = "was tested only in part" if passes else "was not tested"
+        text = f"{_CAPABILITIES[name]} {verdict}"
+        return Capability(name, works, text, worker.is_needed(name, self.need))
