@@ -1,0 +1,181 @@
+"""Carry out a plan through the package's own build script, or rehearse it."""
+
+import contextlib
+import os
+import re
+import signal
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from rdna1fix import runner, storage
+from rdna1fix.dkms_templates.builder import STEP, build, kbuild, relink
+from rdna1fix.dkms_templates.builder.hazards import Declined
+from rdna1fix.dkms_templates.builder.recipe import MODULE, OUTCOME, OUTCOME_FILE, Outcome
+from rdna1fix.dkms_templates.builder.series import changed
+from rdna1fix.errors import Failed, Refused
+from rdna1fix.kernel import package
+from rdna1fix.kernel.conditions import Condition
+from rdna1fix.kernel.plan import Plan, Progress
+
+_COUNT = re.compile(r"\[(\d+)/(\d+)\]")
+_SHOWN_WORK = Path("WORK")
+
+
+@dataclass(frozen=True)
+class Built:
+    """A finished module."""
+
+    outcome: Outcome
+    module: Path
+    log: Path
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    """What a build would do. `results` are of compiling the patched files, and of the proof."""
+
+    strategy: str
+    results: tuple[Condition, ...]
+    commands: tuple[tuple[str, ...], ...]
+    exit_code: int
+
+
+def default_output(plan: Plan) -> Path:
+    """Where a build goes if the user names no place."""
+    return storage.cache_dir() / "modules" / plan.kernel.release
+
+
+def _script_command(plan: Plan, folder: Path) -> list[str]:
+    argv = ["sh", str(folder / "build.sh"), "build", plan.kernel.release]
+    if plan.source:
+        argv += ["--source", str(plan.source.origin)]
+    if plan.request.stock:
+        argv += ["--stock", str(plan.request.stock.absolute())]
+    return argv
+
+
+def build_module(plan: Plan, output: Path, progress: Progress) -> Built:
+    """Build in scratch space, and write to `output` only when the module is whole."""
+    if plan.problem:
+        raise plan.problem
+    package.require_free(plan, output)
+    _require_writable(output)
+    cache = plan.request.cache or storage.cache_dir()
+    log = storage.state_dir() / "logs" / f"build-{plan.kernel.release}.log"
+    storage.make_dirs(log.parent)
+    with kbuild.scratch(cache) as staging:
+        package.write_package(plan, staging)
+        outcome = _run_script(_script_command(plan, staging), staging, cache, log, progress)
+        with _uninterrupted():
+            storage.write_synced(output / MODULE, (staging / MODULE).read_bytes())
+            package.write_package(plan, output)
+    return Built(outcome, output / MODULE, log)
+
+
+def _require_writable(output: Path) -> None:
+    existing = next(place for place in (output, *output.absolute().parents) if place.exists())
+    if not (existing.is_dir() and os.access(existing, os.W_OK)):
+        raise Refused(f"Cannot write to {output}.", "Give --output a folder that you may write.")
+
+
+@contextlib.contextmanager
+def _uninterrupted() -> Iterator[None]:
+    before = signal.pthread_sigmask(
+        signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    )
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _run_script(
+    argv: list[str], folder: Path, cache: Path, log: Path, progress: Progress
+) -> Outcome:
+    step = "Building"
+
+    def on_line(line: str) -> None:
+        nonlocal step
+        file.write(line + "\n")
+        if line.startswith(STEP):
+            step = line.removeprefix(STEP)
+            progress(step, 0, None)
+        elif count := _COUNT.match(line):
+            progress(step, int(count[1]), int(count[2]))
+
+    env = {**os.environ, "RDNA1FIX_PYTHON": sys.executable, "RDNA1FIX_CACHE": str(cache)}
+    with log.open("w", encoding="utf-8", buffering=1) as file:
+        code = runner.stream(argv, on_line, accept=None, env=env).code
+    where = f"The whole log is {log}."
+    if not (folder / OUTCOME_FILE).is_file():
+        raise Failed(f"The build script {runner.ending(code)}.", where)
+    outcome = OUTCOME.load(folder / OUTCOME_FILE)
+    if outcome.error:
+        kind = Refused if code == Refused.exit_code else Failed
+        raise kind(outcome.error, f"{outcome.hint}\n{where}".strip())
+    return outcome
+
+
+def rehearse(plan: Plan, progress: Progress) -> Rehearsal:
+    """Compile the patched files in scratch space where that can be done, and try the relink."""
+    strategy = "full" if plan.recipe.strategy == "full" else "relink"
+    results: list[Condition] = []
+    if plan.source and plan.source.kind == "amdgpu-dkms":
+        strategy = "full"
+        results = [Condition("compile", None, "Not compiled: AMD's tree configures itself first.")]
+        if plan.recipe.strategy == "relink":
+            results.append(Condition("relink", False, "AMD's tree cannot be relinked."))
+    elif plan.is_example or not plan.met("headers", "tools", "source", "config", "patch", "disk"):
+        why = "a skeleton is not a driver" if plan.is_example else "a precondition is not met"
+        results = [Condition("compile", None, f"Not compiled, since {why}.")]
+    else:
+        progress("Compiling the patched files", 0, None)
+        with kbuild.scratch() as work:
+            results = list(_try(plan, work))
+        if any(result.id == "relink" and result.ok is None for result in results):
+            strategy = "full"
+    failed = not plan.met("patch") or any(result.ok is False for result in results)
+    code = Refused.exit_code if not plan.has_source else Failed.exit_code if failed else 0
+    return Rehearsal(strategy, tuple(results), _commands(plan, strategy), code)
+
+
+def _try(plan: Plan, work: Path) -> Iterator[Condition]:
+    assert plan.source is not None
+    job = build.Job(plan.recipe, plan.kernel, plan.source, changed(plan.fits), plan.request.stock)
+    names = kbuild.c_files(job.files)
+    try:
+        mirror = kbuild.Mirror(plan.kernel, plan.source, work / "compile", lambda line: None)
+        _, warnings = mirror.compile(job.files, names)
+    except Failed as error:
+        yield Condition("compile", False, error.message)
+        return
+    how = f"with a warning: {warnings[0]}" if warnings else "without a warning."
+    yield Condition("compile", None if warnings else True, f"{', '.join(names)} compiles {how}")
+    if plan.recipe.strategy == "full":
+        return
+    try:
+        _, proven = build.relinked(job, work / "relink", lambda line: None)
+    except Declined as reason:
+        if plan.recipe.strategy == "relink":
+            refusal = build.cannot_relink(reason)
+            yield Condition("relink", False, refusal.message, refusal.hint)
+        else:
+            yield Condition("relink", None, f"It would be a full build, because {reason}.")
+    else:
+        yield Condition("relink", True, f"A relink is safe: {'; '.join(proven)}.")
+
+
+def _commands(plan: Plan, strategy: str) -> tuple[tuple[str, ...], ...]:
+    """The script, and what it runs in turn."""
+    commands = [_script_command(plan, _SHOWN_WORK)]
+    if plan.source and plan.source.kind == "amdgpu-dkms":
+        commands.append(build.amd_command(plan.kernel, _SHOWN_WORK))
+    elif strategy == "full":
+        commands.append(kbuild.make_command(plan.kernel, _SHOWN_WORK, (), plan.recipe.debug_info))
+    else:
+        names = kbuild.c_files(changed(plan.fits)) or [plan.recipe.patches[0].edits[-1].file]
+        commands += [kbuild.make_command(plan.kernel, _SHOWN_WORK, [name]) for name in names]
+        commands.append(relink.link_command(len(names)))
+    return tuple(map(tuple, commands))
