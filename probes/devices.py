@@ -28,8 +28,10 @@ def _access(place: os.PathLike[str], status: os.stat_result) -> Access:
         return "ok"
     if not _mode_allows(status):
         return "denied"
+    if stat.S_ISCHR(status.st_mode):
+        return "blocked"
     # A plain file stands for the node in a copied tree, which may be on a read-only disk.
-    return "blocked" if stat.S_ISCHR(status.st_mode) else "ok"
+    return "ok" if os.statvfs(place).f_flag & os.ST_RDONLY else "denied"
 
 
 def _group(tree: Tree, gid: int) -> tuple[str | None, bool]:

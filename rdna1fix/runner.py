@@ -163,6 +163,22 @@ def stream(
     return _checked(argv, Result(process.returncode, "\n".join(last), ""), accept)
 
 
+def attend(argv: Sequence[Word], env: Mapping[str, str], stdout: Stream = None) -> int:
+    """Run a command on our terminal, so that it can ask the user, and return its exit code.
+
+    It gets Ctrl-C from the terminal as we do, and is left the time to clean up.
+    """
+    try:
+        process = subprocess.Popen(argv, env=env, stdout=stdout)
+    except OSError as error:
+        raise _cannot_start(argv, error) from error
+    try:
+        return process.wait()
+    except BaseException:
+        process.wait()
+        raise
+
+
 def become(argv: Sequence[str], env: Mapping[str, str]) -> NoReturn:
     """Replace this process with a command, which then has our signals and exit code."""
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):

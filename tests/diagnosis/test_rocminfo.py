@@ -68,7 +68,7 @@ def _installed():
 
 def _unpacked(suite, *more):
     """Another suite's runtime, run by that suite's own loader."""
-    libraries = ("libc6", "libstdc++6", "libgcc-s1", "libhsa-runtime64-1", "libhsakmt1")
+    libraries = ("libc6", "libstdc++6", "libgcc-s1", "libhsa-runtime64-1")
     files = debian.unpack(suite, "rocminfo", *libraries, *more)
     version = debian.download(suite, "libhsa-runtime64-1").name.split("_")[1]
     folder = files / "usr/lib/x86_64-linux-gnu"
@@ -87,7 +87,9 @@ def _unpacked(suite, *more):
 def runtime(request):
     need_root()
     need_program("rocminfo")
-    return _installed() if request.param == "installed" else _unpacked(request.param)
+    if request.param == "installed":
+        return _installed()
+    return _unpacked("trixie", "libhsakmt1") if request.param == "trixie" else _unpacked("sid")
 
 
 def _agents(output):

@@ -1,0 +1,1 @@
+"""Walk the routes until the test passes: the steps, their venvs, and edits to profiles."""

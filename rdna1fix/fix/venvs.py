@@ -1,0 +1,165 @@
+"""Install a route's wheels into a venv of their own, and keep pip from replacing them."""
+
+import itertools
+import os
+import re
+import shutil
+import struct
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from rdna1fix import runner, storage
+from rdna1fix.diagnosis.wheels import Wheels
+from rdna1fix.errors import Failed, Rdna1fixError
+
+_UNFINISHED, _FINISHED = ".rdna1fix-unfinished", ".rdna1fix-finished"
+_ASK_VERSION = "import ensurepip, sys, venv; print('%d.%d' % sys.version_info[:2])"
+_OTHER_PYTHONS = (".pyenv/versions/3.*", ".local/share/uv/python/cpython-3.*", "*conda*/envs/*")
+_PINNED = re.compile(r"(torch|torchvision|torchaudio|(amd|rocm)([-_].*)?|.*triton.*)==", re.I)
+
+# pip reads a blank as an empty list, and the environment outranks its files. So the route's index
+# is the only source, while the user's proxy and certificates still count.
+_ONE_INDEX = {
+    "PIP_EXTRA_INDEX_URL": " ",
+    "PIP_FIND_LINKS": " ",
+    "PIP_CONSTRAINT": " ",
+    "PIP_NO_INDEX": "0",
+    "PIP_USER": "0",
+    "PIP_NO_INPUT": "1",
+    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+}
+_ELSEWHERE = ("PYTHONPATH", "PYTHONHOME", "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_PYTHON")
+_PT_GNU_STACK, _PF_X = 0x6474E551, 1
+
+
+@dataclass(frozen=True)
+class Venv:
+    """A venv that is to be made, or that we made before. `make` is None if no Python fits."""
+
+    wheels: Wheels
+    folder: Path
+    make: tuple[str, ...] | None
+
+    @property
+    def python(self) -> str:
+        """Its interpreter."""
+        return str(self.folder / "bin/python")
+
+    @property
+    def finished(self) -> bool:
+        """Whether its wheels are installed and pinned."""
+        return (self.folder / _FINISHED).exists()
+
+    @property
+    def install(self) -> tuple[str, ...]:
+        """The command that fills it."""
+        pip = (self.python, "-m", "pip", "install")
+        return (*pip, "--index-url", self.wheels.index, *self.wheels.packages)
+
+
+def _pythons(preferred: str | None, env: Mapping[str, str]) -> Iterator[str]:
+    names = ["python3", *(f"python3.{minor}" for minor in range(20, 7, -1))]
+    yield from filter(None, (preferred, *(shutil.which(n, path=env.get("PATH")) for n in names)))
+    yield sys.executable
+    for pattern in _OTHER_PYTHONS:
+        yield from map(str, sorted(storage.home(env).glob(f"{pattern}/bin/python3")))
+
+
+def _version(python: str) -> str | None:
+    """Its version, if it can make a venv."""
+    try:
+        said = runner.run([python, "-I", "-S", "-c", _ASK_VERSION], timeout=30).stdout.strip()
+    except Rdna1fixError:
+        return None
+    return said if re.fullmatch(r"3\.\d+", said) else None
+
+
+def _maker(wheels: Wheels, preferred: str | None, env: Mapping[str, str]) -> tuple[str, ...] | None:
+    for python in _pythons(preferred, env):
+        if wheels.fits(_version(python)):
+            return (python, "-m", "venv")
+    uv = shutil.which("uv", path=env.get("PATH"))
+    return (
+        (uv, "venv", "--allow-existing", "--seed", "--python", wheels.python_to_get) if uv else None
+    )
+
+
+def _is_free(folder: Path) -> bool:
+    """Nothing is there but what we made ourselves, and that still runs."""
+    usable = (folder / _FINISHED).exists() and (folder / "bin/python").exists()
+    return not os.path.lexists(folder) or usable or (folder / _UNFINISHED).exists()
+
+
+def plan_venv(wheels: Wheels, preferred: str | None, env: Mapping[str, str]) -> Venv:
+    """Choose a folder that holds nobody's work, and a Python that the wheels are built for."""
+    base = storage.data_dir(env) / "venvs"
+    names = (wheels.folder + (f"-{n}" if n > 1 else "") for n in itertools.count(1))
+    folder = next(base / name for name in names if _is_free(base / name))
+    maker = _maker(wheels, preferred, env)
+    return Venv(wheels, folder, maker and (*maker, str(folder)))
+
+
+def clear_executable_stack(library: Path) -> None:
+    """Withdraw a 64-bit library's request for an executable stack, as `patchelf` would."""
+    with library.open("r+b") as file:
+        header = file.read(64)
+        if len(header) < 64 or not header.startswith(b"\x7fELF\x02\x01"):
+            return
+        start, size, count = struct.unpack_from("<Q14xHH", header, 32)
+        for place in (start + size * number for number in range(count)):
+            file.seek(place)
+            kind, flags = struct.unpack("<II", file.read(8).ljust(8, b"\0"))
+            if kind == _PT_GNU_STACK and flags & _PF_X:
+                file.seek(place + 4)
+                file.write(struct.pack("<I", flags & ~_PF_X))
+
+
+def _pin(venv: Venv, env: Mapping[str, str]) -> None:
+    """pip splits its setting at spaces, so the file is named by its URL."""
+    listed = runner.run([venv.python, "-m", "pip", "list", "--format=freeze"], env=env).stdout
+    ranges = [package for package in venv.wheels.packages if "<" in package]
+    constraints = venv.folder / "constraints.txt"
+    pins = [*filter(_PINNED.match, listed.splitlines()), *ranges]
+    storage.write_synced(constraints, "".join(f"{pin}\n" for pin in pins))
+    storage.write_synced(
+        venv.folder / "pip.conf", f"[install]\nconstraint = {constraints.as_uri()}\n"
+    )
+
+
+def _fill(venv: Venv, env: Mapping[str, str], on_line: Callable[[str], None]) -> None:
+    assert venv.make is not None
+    scratch = venv.folder / "tmp"  # the wheels are gigabytes, and /tmp is often in memory
+    scratch.mkdir()
+    pip_env = {name: value for name, value in env.items() if name not in _ELSEWHERE}
+    pip_env |= _ONE_INDEX | {"TMPDIR": str(scratch)}
+    runner.run(venv.make, env=pip_env)
+    done = runner.stream(venv.install, on_line, env=pip_env, accept=None)
+    if done.code:
+        last_words = done.stdout.strip().rpartition("\n")[2]
+        raise Failed(f"pip could not install from {venv.wheels.index}: {last_words}")
+    _pin(venv, pip_env)
+    if venv.wheels.exec_stack_refused_from_glibc:  # whatever the glibc is now, it will be upgraded
+        for library in venv.folder.glob("lib/python*/site-packages/torch/lib/*.so*"):
+            clear_executable_stack(library)
+    shutil.rmtree(scratch)
+
+
+def make_venv(venv: Venv, env: Mapping[str, str], on_line: Callable[[str], None]) -> None:
+    """Make it whole, or leave nothing of it. It is on disk before a test can freeze the machine."""
+    if venv.finished:
+        return
+    if (venv.folder / _UNFINISHED).exists():
+        shutil.rmtree(venv.folder)
+    storage.make_dirs(venv.folder.parent)
+    venv.folder.mkdir()
+    try:
+        storage.write_synced(venv.folder / _UNFINISHED, "")
+        _fill(venv, env, on_line)
+        os.sync()
+        (venv.folder / _UNFINISHED).rename(venv.folder / _FINISHED)
+        storage.sync_dir(venv.folder)
+    except BaseException:
+        shutil.rmtree(venv.folder, ignore_errors=True)
+        raise
