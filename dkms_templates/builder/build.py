@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from rdna1fix import storage
 from rdna1fix.dkms_templates.builder import STEP, Log, checks, hazards, kbuild, relink, source
 from rdna1fix.dkms_templates.builder.elf import Elf, Malformed
 from rdna1fix.dkms_templates.builder.hazards import Declined
@@ -54,14 +53,6 @@ def require_options(recipe: Recipe, kernel: Kernel, origin: Source) -> None:
             )
 
 
-def _relink_base(job: Job) -> Elf:
-    """The module to relink, if nothing speaks against that before compiling. Else `Declined`."""
-    if job.recipe.debug_info:
-        raise Declined("debug information was asked for, and the stock module has none")
-    hazards.check_setting(job.kernel, job.source, job.files)
-    return relink.find_stock(job.kernel, job.stock)
-
-
 def cannot_relink(reason: Declined) -> Failed:
     """The failure of a relink that was insisted on."""
     return Failed(f"Cannot relink, because {reason}.", "Use --strategy auto or full.")
@@ -79,7 +70,7 @@ def build(job: Job, work: Path, module: Path, log: Log) -> Outcome:
             declined = str(reason)
             log(f"{STEP}Not relinking, because {declined}")
         else:
-            storage.write_synced(module, result.data)
+            _deliver(result, module)
             return Outcome("relink", proven=tuple(proven))
     source.require_room(work, full_bytes(job.recipe, job.source), "The full build")
     log(f"{STEP}Compiling the whole driver")
@@ -88,16 +79,27 @@ def build(job: Job, work: Path, module: Path, log: Log) -> Outcome:
         result, checked = make(job, work / "full", log)
     except (Malformed, FileNotFoundError) as error:
         raise Failed(f"The build left no usable amdgpu.ko: {error}.") from error
-    storage.write_synced(module, result.data)
+    _deliver(result, module)
     return Outcome("full", declined, (checked,))
+
+
+def _deliver(result: Elf, module: Path) -> None:
+    draft = module.with_name(f".{module.name}.new")
+    try:
+        draft.write_bytes(result.data)
+        draft.replace(module)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def relinked(job: Job, work: Path, log: Log) -> tuple[Elf, list[str]]:
     """The checked module and what was proven of it, or `Declined`."""
-    stock = _relink_base(job)
+    if job.recipe.debug_info:
+        raise Declined("debug information was asked for, and the stock module has none")
+    hazards.check_setting(job.kernel, job.source, job.files)
     source.require_room(work, RELINK_BYTES, "The relink")
-    mirror = kbuild.Mirror(job.kernel, job.source, work, log)
-    result, proven = relink.relink(mirror, job.source, job.files, stock, work, log)
+    stock = relink.find_stock(job.kernel, job.stock, work)
+    result, proven = relink.relink(job.kernel, job.source, job.files, stock, work, log)
     try:
         return result, [*proven, checks.check(result, job.kernel, stock)]
     except Failed as error:
@@ -108,7 +110,7 @@ def _full(job: Job, work: Path, log: Log) -> tuple[Elf, str]:
     mirror = kbuild.Mirror(job.kernel, job.source, work, log)
     result = Elf(mirror.build(job.files, job.recipe.debug_info).read_bytes())
     try:
-        stock = relink.find_stock(job.kernel, job.stock)
+        stock = relink.find_stock(job.kernel, job.stock, work)
     except Declined:
         stock = None
     return result, checks.check(result, job.kernel, stock)

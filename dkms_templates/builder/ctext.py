@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 
 _NOT_CODE = re.compile(r"""/\*.*?\*/|//[^\n]*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'""", re.S)
-_NOT_NEWLINE = re.compile(r"[^\n]")
 
 
 def read(path: Path) -> str:
@@ -24,4 +23,6 @@ def lines(text: str) -> list[str]:
 
 def code(text: str) -> str:
     """The text with comments and literals blanked, and everything else in its place."""
-    return _NOT_CODE.sub(lambda match: _NOT_NEWLINE.sub(" ", match[0]), text)
+    return _NOT_CODE.sub(
+        lambda match: "\n".join(" " * len(row) for row in match[0].split("\n")), text
+    )

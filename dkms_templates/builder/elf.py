@@ -1,6 +1,7 @@
 """Read the relocatable x86-64 ELF files that modules are."""
 
 import functools
+import mmap
 import struct
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -68,9 +69,9 @@ class Symbol(NamedTuple):
 
 
 class Elf:
-    """One object, held in memory."""
+    """One object."""
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes | mmap.mmap) -> None:
         self.data = data
         if data[:6] != _IDENT or data[16:20] != struct.pack("<HH", _RELOCATABLE, _X86_64):
             raise Malformed("it is not a relocatable x86-64 ELF file")
@@ -83,16 +84,23 @@ class Elf:
         self._tables = {s.info: s for s in self.sections if s.kind == _RELA}
 
     @classmethod
-    def load(cls, path: Path) -> "Elf":
-        """A module's file, compressed or not."""
-        process = runner.start(archive.decompressor(path))
+    def map(cls, path: Path) -> "Elf":
+        """A file of our own, without copying it. Writing to `data` changes the file."""
+        with path.open("r+b") as file:
+            return cls(mmap.mmap(file.fileno(), 0) if path.stat().st_size else b"")
+
+    @classmethod
+    def unpack(cls, module: Path, copy: Path) -> "Elf":
+        """A module's file, compressed or not, as a mapped `copy`."""
+        with copy.open("wb") as file:
+            process = runner.start(archive.decompressor(module), stdout=file)
         try:
-            data, _ = process.communicate()
+            _, said = process.communicate()
         finally:
             runner.stop(process)
         if process.returncode:
-            raise Malformed("it cannot be decompressed")
-        return cls(data)
+            raise Malformed(said.decode(errors="replace").strip() or "it cannot be decompressed")
+        return cls.map(copy)
 
     def _read_sections(self) -> list[Section]:
         (table,) = struct.unpack_from("<Q", self.data, 0x28)
@@ -109,15 +117,20 @@ class Elf:
         return sections
 
     def _read_symbols(self) -> list[Symbol]:
-        names = self.sections[self._symtab.link].offset
+        names = self.body(self.sections[self._symtab.link]).decode("latin-1")
         return [
-            Symbol(self.string(names + name), info >> 4, info & 15, section, value, size)
-            for name, info, _, section, value, size in _SYMBOL.iter_unpack(self.body(self._symtab))
+            Symbol(names[at : names.index("\0", at)], info >> 4, info & 15, section, value, size)
+            for at, info, _, section, value, size in _SYMBOL.iter_unpack(self.body(self._symtab))
         ]
 
     def string(self, at: int) -> str:
         """The C string at an offset of the file."""
-        return self.data[at : self.data.index(0, at)].decode("latin-1")
+        return self.data[at : self.data.find(b"\0", at)].decode("latin-1")
+
+    def overwrite(self, at: int, content: bytes) -> None:
+        """Change bytes of a mapped file. What was read of it before stays as it was."""
+        assert isinstance(self.data, mmap.mmap)
+        self.data[at : at + len(content)] = content
 
     def body(self, section: Section | None, start: int = 0, size: int | None = None) -> bytes:
         """A section's bytes, or some of them. One that is absent or only reserved has none."""
@@ -133,6 +146,10 @@ class Elf:
     def relocations(self, section: Section) -> Iterator[Relocation]:
         """What the loader fills into a section."""
         return _RELOCATION.iter_unpack(self.body(self._tables.get(section.index)))
+
+    def symbols_used(self, section: Section) -> memoryview:
+        """The symbol number of each of a section's relocations."""
+        return memoryview(self.body(self._tables.get(section.index))).cast("I")[3::6]
 
     @functools.cached_property
     def defined(self) -> Mapping[str, Symbol]:

@@ -58,11 +58,11 @@ def check_setting(kernel: Kernel, source: Source, files: Files) -> None:
 
 def _including(source: Source, files: Files) -> str | None:
     names = "|".join(re.escape(os.path.basename(name)) for name in files)
-    include = re.compile(rf'include\s*["<](?:[^"\n]*/)?(?:{names})[">]'.encode())
+    include = re.compile(rf'include\s*"(?:[^"\n]*/)?(?:{names})"'.encode())
     for name in files_below(source.driver):
         if name.endswith((".c", ".h")) and "asic_reg/" not in name:
             with open(f"{source.driver}/{name}", "rb") as file:
-                if include.search(file.read()):
+                if b'.c"' in (data := file.read()) and include.search(data):
                     return name
     return None
 
@@ -171,5 +171,5 @@ def check_tables(stock: Elf, replaced: frozenset[str]) -> None:
         if symbol.binding != elf.LOCAL and symbol.kind == elf.FUNCTION and symbol.name in replaced
     }
     for section in stock.sections:
-        if section.name in _TABLES and any(r[2] in numbers for r in stock.relocations(section)):
+        if section.name in _TABLES and not numbers.isdisjoint(stock.symbols_used(section)):
             raise Declined(f"the stock module's {section.name} names a replaced function")

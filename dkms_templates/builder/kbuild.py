@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from pathlib import Path
 
 from rdna1fix import runner
@@ -63,6 +63,22 @@ def c_files(files: Files) -> list[str]:
     return sorted(name for name, text in files.items() if name.endswith(".c") and text is not None)
 
 
+def reach(files: Files) -> Set[str] | None:
+    """The top folders that compiling these files alone writes to. None: a header changes, and
+    any folder may include it by a relative path."""
+    if all(name.endswith(".c") for name in files):
+        return {"amdgpu", *(name.partition("/")[0] for name in files)}
+    return None
+
+
+def compile_changed(
+    kernel: Kernel, source: Source, files: Files, work: Path
+) -> tuple[bytes, list[str]]:
+    """One object of all the changed C files, and the warnings."""
+    mirror = Mirror(kernel, source, work, lambda line: None, reach(files))
+    return mirror.compile(files, c_files(files))
+
+
 def run_logged(argv: Sequence[runner.Word], work: Path, log: Log) -> list[str]:
     """Run a build command, free of any make that runs us. Returns the compiler's warnings."""
     errors: list[str] = []
@@ -116,17 +132,29 @@ def make_command(
 class Mirror:
     """The driver's folder made of links, so that nothing large is copied and the source is safe."""
 
-    def __init__(self, kernel: Kernel, source: Source, work: Path, log: Log) -> None:
+    def __init__(
+        self, kernel: Kernel, source: Source, work: Path, log: Log, tops: Set[str] | None = None
+    ) -> None:
+        """Only the folders in `tops` (default: all) can be written to; any other is one link."""
         self._kernel, self._work, self._log = kernel, work, log
         self.driver = work / DRIVER
-        names = list(files_below(source.driver))
-        for folder in {"amdgpu", *map(os.path.dirname, names)}:
-            (self.driver / folder).mkdir(parents=True, exist_ok=True)
-        real = source.driver.resolve()
+        (self.driver / "amdgpu").mkdir(parents=True)
+        for top in source.driver.resolve().iterdir():
+            if not top.is_dir():
+                continue
+            if tops is None or top.name in tops:
+                self._link_files(top)
+            else:
+                (self.driver / top.name).symlink_to(top)
+        write_files(self.driver, {"amdgpu/Kbuild": _KBUILD})
+
+    def _link_files(self, top: Path) -> None:
+        names = list(files_below(top))
+        for folder in set(map(os.path.dirname, names)):
+            (self.driver / top.name / folder).mkdir(parents=True, exist_ok=True)
         for name in names:
             put = os.symlink if name.endswith((".c", ".h")) else shutil.copyfile
-            put(f"{real}/{name}", f"{self.driver}/{name}")
-        write_files(self.driver, {"amdgpu/Kbuild": _KBUILD})
+            put(f"{top}/{name}", f"{self.driver}/{top.name}/{name}")
 
     def compile(self, files: Files, only: Sequence[str]) -> tuple[bytes, list[str]]:
         """With these files in place, an object of `only` some C files, and the warnings.

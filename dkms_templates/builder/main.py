@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -78,6 +79,7 @@ def main(argv: Sequence[str]) -> int:
     """Exit as rdna1fix does. On failure the last lines are the reason and then the remedy."""
     options = _options(argv)
     os.umask(0o022)
+    gc.disable()  # a short run, which makes many small objects and no cycles
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:

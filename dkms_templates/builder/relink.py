@@ -37,12 +37,13 @@ class _Swap:
     proof: proof.Proof
 
 
-def find_stock(kernel: Kernel, given: Path | None) -> Elf:
-    """The distribution's module: never ours, and never another DKMS package's."""
+def find_stock(kernel: Kernel, given: Path | None, work: Path) -> Elf:
+    """A copy in `work` of the distribution's module: never ours, nor another DKMS package's."""
+    work.mkdir(exist_ok=True)
     reason = f"the distribution's amdgpu.ko for {kernel.release} is not installed"
     for path in [given] if given else kernel.stock_modules():
         try:
-            module = Elf.load(path)
+            module = Elf.unpack(path, work / "stock.o")
         except (elf.Malformed, OSError, Refused) as error:
             reason = f"{path} cannot be read: {str(error).rstrip('.')}"
             continue
@@ -57,16 +58,18 @@ def find_stock(kernel: Kernel, given: Path | None) -> Elf:
 
 
 def relink(
-    mirror: kbuild.Mirror, source: Source, files: Files, stock: Elf, work: Path, log: Log
+    kernel: Kernel, source: Source, files: Files, stock: Elf, work: Path, log: Log
 ) -> tuple[Elf, list[str]]:
     """The patched module, and what was proven on the way. Raises `Declined` if in any doubt."""
+    mirror = kbuild.Mirror(kernel, source, work, log, kbuild.reach(files))
     swaps = [_swap(name, mirror, source, files, stock, log) for name in sorted(files)]
     replaced = frozenset(name for swap in swaps for name in swap.old.defined)
     hazards.check_tables(stock, replaced)
     log(f"{STEP}Linking into the stock module")
     superseded = {entry for swap in swaps for entry in swap.old.modinfo}
     parts = [swap.new for swap in swaps]
-    result = _link(_give_way(stock, replaced, superseded), parts, work)
+    _give_way(stock, replaced, superseded)
+    result = _link(parts, work)
     spans = [span for swap in swaps for span in swap.proof.spans]
     hazards.check_result(result, stock, parts, spans)
     proven = [
@@ -101,11 +104,10 @@ def _swap(
         ) from None
 
 
-def _give_way(stock: Elf, replaced: frozenset[str], superseded: Iterable[str]) -> bytes:
-    """The stock module with the replaced symbols weak, and without what is no longer true of it."""
-    data = bytearray(stock.data)
+def _give_way(stock: Elf, replaced: frozenset[str], superseded: Iterable[str]) -> None:
+    """Make the replaced symbols weak, and blank what is no longer true of the module."""
     for at in stock.binding_offsets(replaced):
-        data[at] = elf.WEAK << 4 | data[at] & 15
+        stock.overwrite(at, bytes([elf.WEAK << 4 | stock.data[at] & 15]))
     section = stock.named(".modinfo")
     assert section is not None
     stale = [*superseded, *(entry for entry in stock.modinfo if entry.startswith(_STALE_INFO))]
@@ -113,8 +115,7 @@ def _give_way(stock: Elf, replaced: frozenset[str], superseded: Iterable[str]) -
     for entry in stale:
         if (raw := entry.encode("latin-1")) in entries:
             entries[entries.index(raw)] = bytes(len(raw))
-    data[section.offset : section.offset + section.size] = b"\0".join(entries)
-    return bytes(data)
+    stock.overwrite(section.offset, b"\0".join(entries))
 
 
 def link_command(count: int) -> list[str]:
@@ -123,17 +124,16 @@ def link_command(count: int) -> list[str]:
     return ["ld", "-r", "-T", "relink.lds", "-o", "relinked.o", "stock.o", *parts]
 
 
-def _link(stock: bytes, parts: Sequence[Elf], work: Path) -> Elf:
-    inputs = {f"new-{number}.o": part.data for number, part in enumerate(parts)}
-    for name, data in {**inputs, "stock.o": stock, "relink.lds": _LINKER_SCRIPT.encode()}.items():
-        (work / name).write_bytes(data)
+def _link(parts: Sequence[Elf], work: Path) -> Elf:
+    (work / "relink.lds").write_text(_LINKER_SCRIPT)
+    for number, part in enumerate(parts):
+        (work / f"new-{number}.o").write_bytes(part.data)
     try:
         runner.run(link_command(len(parts)), cwd=work)
     except Failed as error:
         raise Declined(f"the linker refused: {error.hint}") from error
-    result = Elf((work / "relinked.o").read_bytes())
+    result = Elf.map(work / "relinked.o")
     if note := result.named(".note.gnu.build-id"):  # or debuggers would fetch the stock symbols
-        start, end = note.offset + _NOTE_HEADER, note.offset + note.size
-        digest = hashlib.shake_128(result.data).digest(end - start)
-        result.data = result.data[:start] + digest + result.data[end:]
+        digest = hashlib.shake_128(b"".join([result.body(note), *(part.data for part in parts)]))
+        result.overwrite(note.offset + _NOTE_HEADER, digest.digest(note.size - _NOTE_HEADER))
     return result

@@ -146,8 +146,7 @@ def _try(plan: Plan, work: Path) -> Iterator[Condition]:
     job = build.Job(plan.recipe, plan.kernel, plan.source, changed(plan.fits), plan.request.stock)
     names = kbuild.c_files(job.files)
     try:
-        mirror = kbuild.Mirror(plan.kernel, plan.source, work / "compile", lambda line: None)
-        _, warnings = mirror.compile(job.files, names)
+        _, warnings = kbuild.compile_changed(job.kernel, job.source, job.files, work / "compile")
     except Failed as error:
         yield Condition("compile", False, error.message)
         return

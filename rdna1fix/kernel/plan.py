@@ -172,8 +172,7 @@ def _overruled(
     if not all(name.endswith(".c") for one in fits if one.undefined for name in one.after):
         return fits
     try:
-        mirror = kbuild.Mirror(kernel, source, work, lambda line: None)
-        compiled, _ = mirror.compile(files, kbuild.c_files(files))
+        compiled, _ = kbuild.compile_changed(kernel, source, files, work)
     except Failed:
         return fits
     if doubted & Elf(compiled).imported.keys():
