@@ -94,6 +94,12 @@ def rocm_release(tree: Tree, library: str) -> str | None:
     return next((match[1] for match in hip if match), None)
 
 
+def stated_release(tree: Tree, env: Mapping[str, str]) -> str | None:
+    """The release that the system's ROCm says it is, where its runtime is not to be found."""
+    stated = (_info_version(tree, root) for root in rocm_roots(tree, env))
+    return next(filter(None, stated), None)
+
+
 def _info_version(tree: Tree, root: str) -> str | None:
     stated = re.match(_RELEASE, tree.word(join(root, ".info/version")) or "", re.ASCII)
     named = re.fullmatch(f"rocm-({_RELEASE})", basename(root), re.ASCII)

@@ -91,15 +91,16 @@ def probe_stack(tree: Tree, env: Mapping[str, str], python: str | None, pid: int
         if library.problem:
             tree.note(library.path, "unparsable", library.problem)
     runtime, miopen = rocm.get(_RUNTIME), rocm.get(_MIOPEN)
+    stated = _stated_release(system, env, rocm_torch)
     return Stack(
         python=executable,
         python_version=interpreter.version if interpreter else None,
         torch=torch,
         numpy_version=packages.version("numpy"),
         glibc_version=installations.glibc_version(system),
-        runtime_version=_release(runtime, packages, rocm_torch),
+        runtime_version=_release(runtime, packages, rocm_torch) if runtime else stated,
         runtime_path=runtime.path if runtime else None,
-        miopen_version=_release(miopen, packages, rocm_torch),
+        miopen_version=_release(miopen, packages, rocm_torch) if miopen else stated,
         libraries=tuple(libraries),
         executable_stacks=tuple(_executable_stacks(home, rocm_torch)) if rocm_torch else (),
         others=installations.find_others(system, env),
@@ -150,17 +151,22 @@ def _first_of_each(sources: Iterable[_Source]) -> dict[str, _Found]:
     return found
 
 
-def _release(found: _Found | None, packages: Packages, torch: Torch | None) -> str | None:
-    """The ROCm release of a library. A wheel's torch that shows us none has the one it names."""
-    if found and "/_rocm_sdk_" in found.path:
+def _release(found: _Found, packages: Packages, torch: Torch | None) -> str | None:
+    """The ROCm release of a library. One in a wheel has lost its version from its name."""
+    real = found.tree.resolve(found.path)
+    if "/_rocm_sdk_" in real:
         return packages.version("rocm_sdk_core") or (torch.built_with if torch else None)
-    if found and not found.tree.resolve(found.path).startswith(_inside(packages, torch)):
-        return installations.rocm_release(found.tree, found.path)
-    return torch.built_with if torch else None
+    if torch and real.startswith(packages.tree.resolve(torch.folder) + "/"):
+        return torch.built_with
+    return installations.rocm_release(found.tree, real)
 
 
-def _inside(packages: Packages, torch: Torch | None) -> tuple[str, ...]:
-    return (packages.tree.resolve(torch.folder) + "/",) if torch else ()
+def _stated_release(system: Tree, env: Mapping[str, str], torch: Torch | None) -> str | None:
+    """For a library that was not found. A `+rocm` wheel brings its own; a source build does not."""
+    built_with = torch.built_with if torch else None
+    if torch and "+rocm" in torch.version:
+        return built_with
+    return installations.stated_release(system, env) or built_with
 
 
 def _read(tree: Tree, paths: Iterable[str]) -> Iterator[Library]:

@@ -67,6 +67,7 @@ SIGNATURES = (
         ("HIP", "hipError", r"LaunchTimeOut\b"),
         ("kernel", " timeout, ", r"(?:(?:last )?signaled seq|but soft recovered)"),
         ("kernel", "GPU reset", r"(?: begin!| succeeded, trying|\(\d+\) (?:succeeded|failed))"),
+        ("kernel", "VRAM is lost due to GPU reset"),
         ("kernel", "qcm fence wait loop timeout"),
         ("kernel", "might be in an unrecoverable state due"),
         ("kernel", "timeout waiting for kiq fence"),
@@ -78,7 +79,6 @@ SIGNATURES = (
         ("kernel", "device wedged, "),
         ("kernel", "Waiting for fences timed out"),
         ("kernel", " test failed (-110)"),
-        ("kernel", "VRAM is lost due to GPU reset"),
         condition="gpu-driver",
     ),
     *_of(

@@ -30,7 +30,7 @@ _NOT_TEXT = {
     b"PK\3\4": ("a zip archive", "unzip -p"),
     b"LPKSHHRH": ("a binary journal", "journalctl --file"),
 }
-_ESCAPE = re.compile(rb"\x1b(?:\[[0-?]{0,64}[ -/]?[@-~]|\(B)")
+_ESCAPE = re.compile(rb"\x1b(?:\[[0-?]{0,64}[@-~]|\(B)")
 _LONGEST_ESCAPE = 70
 
 

@@ -6,6 +6,7 @@ Real libraries, and bundles that LLVM wrote, are in tests/gpucode/test_real.py.
 import hashlib
 import struct
 import sys
+import zipfile
 import zlib
 from pathlib import Path
 
@@ -100,6 +101,14 @@ def write(folder, files):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return Path(folder)
+
+
+def make_wheel(path, files, method=zipfile.ZIP_DEFLATED):
+    """A wheel of these files."""
+    with zipfile.ZipFile(path, "w", method) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return path
 
 
 def rocblas_files(folder, targets):

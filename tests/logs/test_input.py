@@ -1,0 +1,163 @@
+"""Logs as people bring them."""
+
+import gzip
+import io
+import lzma
+import os
+import re
+import tracemalloc
+import zlib
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rdna1fix.errors import BadInput
+from rdna1fix.probes.logs import read_files, source
+from rdna1fix.probes.logs.scan import MAX_EVENTS_OF_A_KIND, scan
+from tests.logs.test_messages import EVERY, HARMLESS
+
+LOG = (
+    "Démarrage\n"
+    "rocBLAS error: Cannot read /home/zoé/TensileLibrary.dat: Illegal seek for GPU arch : gfx1010\n"
+    "error: not a valid operand.\n"
+    "v_add_f32 v4 v4 v4 row_bcast:15\n"
+    "Error! Bad return status for module build on kernel: 6\n"
+    "Consult /var/lib/dkms/zfs/2/build/make.log\n"
+    "Memory access fault by GPU node-1"
+)
+FORMS = {
+    "crlf": LOG.replace("\n", "\r\n").encode(),
+    "colour": re.sub(r"\w+", lambda word: f"\x1b[1;31m{word[0]}\x1b[0m\x1b[K", LOG).encode(),
+    "progress": LOG.replace("Memory", " 5%|#  |\r 6%|## |\rMemory").encode(),
+    "nul": bytes(5000) + LOG.replace("\nMemory", "\n" + "\0" * 600_000 + "Memory").encode(),
+    "journal": re.sub("(?m)^", "kvě 25 19:29:48 pc python[7]: ", LOG).encode(),
+    "gzip": gzip.compress(LOG.encode()),
+    "gzip members": gzip.compress(LOG[:50].encode()) + gzip.compress(LOG[50:].encode()) + bytes(9),
+    "gzip of utf-16": gzip.compress(LOG.encode("utf-16")),
+    **{
+        name: LOG.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32", "latin-1")
+    },
+}
+
+
+@pytest.fixture
+def events(tmp_path):
+    def read(content):
+        (tmp_path / "my lóg").write_bytes(content)
+        return read_files([str(tmp_path / "my lóg")])
+
+    return read
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_reads_like_the_clean_log(events, form):
+    clean = events(LOG.encode())
+    assert [(e.kind, e.line) for e in clean] == [
+        ("tensile-missing", 2),
+        ("miopen-compile-failed", 3),
+        ("gpu-fault", 7),
+    ]
+    assert events(FORMS[form]) == clean
+
+
+def test_gzip_on_standard_input(monkeypatch):
+    reader, writer = os.pipe()
+    os.write(writer, FORMS["gzip"])
+    os.close(writer)
+    with open(reader) as stdin:
+        monkeypatch.setattr("sys.stdin", stdin)
+        assert {event.source for event in read_files(["-"])} == {"standard input"}
+
+
+@given(
+    st.lists(st.sampled_from([text for _, text in EVERY] + HARMLESS), max_size=8),
+    st.integers(29_000, 35_000),
+    st.integers(1, 700),
+)
+def test_where_the_pieces_are_cut_makes_no_difference(messages, filler, step):
+    log = ("\x1b[32mok\x1b[0m\n" * (filler // 3) + "\n".join(messages) + "\n." * 1500).encode()
+    cuts = [0, *range(4 * filler - 2000, len(log), step), len(log)]
+    pieces = (log[start:end] for start, end in zip(cuts, cuts[1:], strict=False))
+    whole = scan(source.without_decoration([log]), "log")
+    assert scan(source.without_decoration(pieces), "log") == whole
+
+
+@given(st.binary(max_size=300), st.sampled_from(EVERY), st.binary(max_size=300))
+def test_rubbish_around_a_message_never_hides_it_or_fails(events, before, known, after):
+    kinds, message = known
+    found = events(b"start\n" + before + b"\n" * 600 + message.encode() + b"\n" * 5 + after)
+    assert set(kinds.split()) <= {event.kind for event in found}
+
+
+@given(
+    st.sampled_from([b"", b"\x1f\x8b\x08\0", b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff"]),
+    st.binary(),
+)
+def test_any_bytes_are_read_or_refused(events, start, rest):
+    try:
+        assert events(start + rest) == ()
+    except BadInput as error:
+        assert "my lóg" in error.message
+
+
+@pytest.mark.parametrize("unit", [b"x", b"GPU reset begin! ", b"hipError", b"\x1b[", b"/boot/"])
+def test_one_huge_line_takes_little_memory(tmp_path, unit):
+    (tmp_path / "log").write_bytes(unit * ((6 << 20) // len(unit)) + b" Memory access fault by GPU")
+    tracemalloc.start()
+    found = read_files([str(tmp_path / "log")])
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert "gpu-fault" in {event.kind for event in found}
+    assert max(len(event.text) for event in found) < 500
+    assert peak < 4 << 20
+
+
+def test_a_flood_of_one_kind_hides_no_other(events):
+    flood = "".join(f"amdgpu 0000:{n % 256:02x}:00.0: GPU reset begin!\n" for n in range(50_000))
+    found = events((flood + "hipErrorNoBinaryForGpu").encode())
+    assert [event.kind for event in found] == ["gpu-hang"] * MAX_EVENTS_OF_A_KIND + [
+        "kernels-missing"
+    ]
+    assert found[-1].line == 50_001
+
+
+def bomb():
+    packer, out = zlib.compressobj(9, wbits=31), io.BytesIO()
+    out.write(packer.compress(bytes(8 << 20)) + packer.flush())
+    return out.getvalue() * 1000
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (FORMS["gzip"][:-9], "cut short"),
+        (FORMS["gzip"][:20] + bytes(200), "corrupt"),
+        (gzip.compress(FORMS["gzip"]), "compressed twice"),
+        (lzma.compress(b"x"), "xz"),
+        (b"LPKSHHRH", "binary journal"),
+        (b"\x7fELF", "not a log"),
+        (bomb(), "decompression bomb"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_unusable_logs(events, content, words):
+    with pytest.raises(BadInput, match=words):
+        events(content)
+
+
+def test_missing_endless_and_oversized_logs(cli, tmp_path, monkeypatch):
+    huge = tmp_path / "huge"
+    huge.touch()
+    os.truncate(huge, source.MAX_LOG_BYTES + 1)
+    for path, words in (
+        (huge, "limit of 2 GiB"),
+        (tmp_path, "directory"),
+        (tmp_path / "no", "No such"),
+    ):
+        done = cli("diagnose", "--log", path)
+        assert done.returncode == 2
+        assert words in " ".join(done.stderr.split())
+    monkeypatch.setattr(source, "MAX_LOG_BYTES", 1 << 20)
+    with pytest.raises(BadInput, match="over the limit"):
+        read_files(["/dev/zero"])
