@@ -29,7 +29,6 @@ class InstalledKernel:
     """A kernel whose modules are there."""
 
     release: str
-    has_headers: bool = False
     initramfs: Initramfs | None = None
 
 
@@ -57,10 +56,9 @@ def find_initramfs(tree: Tree, release: str) -> Initramfs | None:
 
 def probe_kernels(tree: Tree) -> tuple[InstalledKernel, ...]:
     """From old to new. A folder that only headers or DKMS keep alive is no kernel."""
+    images = {release: find_initramfs(tree, release) for release in tree.names(MODULES)}
     return tuple(
-        InstalledKernel(
-            release, tree.exists(f"{MODULES}/{release}/build"), find_initramfs(tree, release)
-        )
-        for release in sorted(tree.names(MODULES), key=release_order)
-        if tree.exists(f"{MODULES}/{release}/kernel")
+        InstalledKernel(release, images[release])
+        for release in sorted(images, key=release_order)
+        if images[release] or tree.exists(f"{MODULES}/{release}/kernel")
     )

@@ -26,6 +26,8 @@ class ModuleState:
     dkms: tuple[DkmsEntry, ...] = ()
     failed_builds: tuple[FailedBuild, ...] = ()
     kernels: tuple[InstalledKernel, ...] = ()
+    headers: tuple[str, ...] = ()
+    """The releases whose headers are installed."""
     secure_boot: SecureBoot = field(default_factory=SecureBoot)
     install: InstallState = field(default_factory=InstallState)
     our_files: tuple[str, ...] = ()
@@ -53,6 +55,7 @@ def probe_modules(tree: Tree, system: System) -> ModuleState:
         dkms=probe_dkms(tree),
         failed_builds=probe_failed_builds(tree),
         kernels=probe_kernels(tree),
+        headers=tuple(k for k in tree.names(MODULES) if tree.exists(f"{MODULES}/{k}/build")),
         secure_boot=probe_secure_boot(tree, system),
         install=probe_install(tree),
         our_files=our_files(tree),

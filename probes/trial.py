@@ -67,10 +67,10 @@ class CheckRecord:
 
 @dataclass(frozen=True)
 class NotBuilt:
-    """Why a kernel has no patched module, and the arguments of `install` that would mend it."""
+    """Why a kernel has no patched module, and whether fetching its source may mend that."""
 
     reason: str = ""
-    arguments: tuple[str, ...] = ()
+    fetch_source: bool = False
 
 
 JOURNAL_FORMAT = Format("install-journal", 1, Journal, _REMEDY)

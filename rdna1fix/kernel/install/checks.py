@@ -1,0 +1,75 @@
+"""The harmless checks after the reboot. None starts GPU work."""
+
+import re
+
+from rdna1fix.identity import MODULE_PARAMETER
+from rdna1fix.kernel.install import tools
+from rdna1fix.kernel.install.records import Setup
+from rdna1fix.probes.kfd import probe_kfd
+from rdna1fix.probes.modules import RUNNING_VERSION
+from rdna1fix.probes.tree import Tree
+from rdna1fix.probes.trial import Check
+
+_PARAMETER = f"/sys/module/amdgpu/parameters/{MODULE_PARAMETER}"
+_DRIVER = r"(?:amdgpu|kfd|\[drm)"
+_GRAVE = re.compile(
+    r"\bBUG: |kernel BUG at|\bOops\b|general protection fault[,:]|blocked for more than \d+ sec"
+    rf"|{_DRIVER}.*(?:page fault|VM_L2_PROTECTION_FAULT|ring \S+ timeout|GPU reset begin"
+    r"|Fatal error|failed with error|Unknown symbol|disagrees about|preemption (?:failed|time out))"
+)
+#: Many healthy machines log some of these at every boot. Taint notices match neither.
+_MINOR = re.compile(rf"WARNING: .*{_DRIVER}|{_DRIVER}.*\*ERROR\*")
+_DETAILS = re.compile(r" at \S+:\d+|\S*/drivers/\S+|\b(?:0x)?[0-9a-f]*[0-9][0-9a-f]*\b")
+_LONGEST_LINE = 160
+
+
+def _kernel_log() -> list[str]:
+    return tools.ask("dmesg", "--notime").splitlines()
+
+
+def _kind(line: str) -> str:
+    """A line without the numbers and paths that differ between boots and builds."""
+    return _DETAILS.sub("", line).strip()
+
+
+def minor_complaints() -> tuple[str, ...]:
+    """The kinds of warning that the driver has logged in this boot."""
+    return tuple(sorted({_kind(line) for line in _kernel_log() if _MINOR.search(line)}))
+
+
+def judge_log(lines: list[str], excused: tuple[str, ...]) -> Check:
+    """A grave line always counts; a warning only if the stock driver did not give it too."""
+    if not lines:
+        return Check("kernel-log", False, "The kernel's log is empty or cannot be read.")
+    for line in lines:
+        if _GRAVE.search(line) or (_MINOR.search(line) and _kind(line) not in excused):
+            return Check("kernel-log", False, f"The kernel's log says: {line[:_LONGEST_LINE]}")
+    return Check("kernel-log", True, "The kernel's log is clean (taint notices are expected).")
+
+
+def log_check(setup: Setup) -> Check:
+    """Whether this boot's log is clean so far."""
+    return judge_log(_kernel_log(), setup.stock_complaints)
+
+
+def _topology(tree: Tree, setup: Setup) -> Check:
+    nodes = [n.properties for n in probe_kfd(tree) if n.properties.get("simd_count")]
+    hives = [node.get("hive_id", 0) for node in nodes if node.get("device_id") in setup.device_ids]
+    if not hives:
+        return Check("topology", False, "The card is missing from the compute topology.")
+    if not all(hives):
+        return Check("topology", False, "The card's hive id is still 0, so it has no new pool.")
+    return Check("topology", True, f"The card's hive id is now {hives[0]:#x}.")
+
+
+def harmless_checks(setup: Setup) -> tuple[Check, ...]:
+    """The checks of a boot in which the guard loaded our module."""
+    tree = Tree()
+    on = tree.word(_PARAMETER) in ("Y", "1")
+    return (
+        Check("rebooted", True, "The machine has rebooted since the install."),
+        Check("module", True, f"The running amdgpu is ours ({tree.word(RUNNING_VERSION)})."),
+        Check("parameter", on, f"{MODULE_PARAMETER} is {'on' if on else 'off'}."),
+        _topology(tree, setup),
+        log_check(setup),
+    )

@@ -1,0 +1,169 @@
+"""Rebuild one kernel's initramfs so that, whenever power fails, a whole image is in its place.
+
+The distributions' wrappers rename a new image before they sync it, or write over the old one. So
+the generator writes to scratch, and the image is checked, copied, synced and only then renamed.
+"""
+
+import contextlib
+import hashlib
+import os
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from rdna1fix import storage
+from rdna1fix.errors import Failed
+from rdna1fix.kernel.install import layout, tools
+from rdna1fix.probes.kernels import MODULES, find_initramfs, probe_kernels
+from rdna1fix.probes.tree import Tree
+
+_BOOT_LOADER_HOOKS = Path("/etc/initramfs/post-update.d")
+#: A new image that lacks one of these, where the old one had it, may not find the root.
+_VITAL = frozenset({"init", "cryptsetup", "systemd-cryptsetup", "lvm", "mdadm", "zpool"})
+
+
+@dataclass(frozen=True)
+class Generator:
+    """A program that makes images, the one that lists them, and a file that only its own have."""
+
+    name: str
+    program: str
+    lister: str
+    mark: str
+
+    def command(self, kernel: str, output: Path) -> list[str]:
+        """The command that writes one kernel's image, and no other's."""
+        if self.program == "mkinitramfs":
+            return [self.program, "-o", str(output), kernel]
+        if self.program == "dracut":
+            return [self.program, "--force", "--tmpdir", str(layout.WORK), str(output), kernel]
+        return [self.program, *_preset_config(kernel), "-k", kernel, "-g", str(output)]
+
+    def files(self, image: Path) -> frozenset[str]:
+        """The last part of each name in an image; nothing if it cannot be read."""
+        lines = tools.ask(self.lister, image).splitlines()
+        return frozenset(re.split("[/ ]", line.partition(" -> ")[0])[-1] for line in lines)
+
+
+GENERATORS = (
+    Generator("initramfs-tools", "mkinitramfs", "lsinitramfs", "initramfs.conf"),
+    Generator("dracut", "dracut", "lsinitrd", "dracut-lib.sh"),
+    Generator("mkinitcpio", "mkinitcpio", "lsinitcpio", "buildconfig"),
+)
+
+
+def _preset_config(kernel: str) -> list[str]:
+    tree = Tree()
+    preset = tree.text(f"/etc/mkinitcpio.d/{tree.word(f'{MODULES}/{kernel}/pkgbase')}.preset")
+    named = dict(re.findall(r"^(ALL|default)_config=[\"']?([^\"'\s]+)", preset or "", re.M))
+    config = named.get("default") or named.get("ALL")
+    # Naming the usual file would switch off the drop-ins beside it.
+    return ["-c", config] if config and config != "/etc/mkinitcpio.conf" else []
+
+
+def generator_for(image: Path) -> Generator | None:
+    """The installed generator; of several, the one that made this image."""
+    installed = [each for each in GENERATORS if tools.find(each.program)]
+    if len(installed) > 1:
+        installed = [each for each in installed if each.mark in each.files(image)] or installed
+    return installed[0] if installed else None
+
+
+def image_of(kernel: str) -> Path | None:
+    """The file that a kernel boots with."""
+    found = find_initramfs(Tree(), kernel)
+    return Path(found.path).resolve() if found else None
+
+
+def _digest(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def _put(source: Path, image: Path, kernel: str) -> None:
+    """A boot loader replays no journal, so each state is flushed whole before the next."""
+    draft = tools.draft_of(image)
+    try:
+        tools.remove(draft)
+        draft.touch(0o600)
+        shutil.copyfile(source, draft)
+        with contextlib.suppress(PermissionError):  # FAT has no modes
+            shutil.copystat(source, draft)
+        tools.flush(draft)
+        with image.open("rb"):  # keeps the old image's blocks from being used again meanwhile
+            draft.replace(image)
+            tools.flush(image)
+    finally:
+        tools.remove(draft)
+    if _BOOT_LOADER_HOOKS.is_dir():
+        tools.run("run-parts", f"--arg={kernel}", f"--arg={image}", _BOOT_LOADER_HOOKS)
+
+
+def _regenerate(kernel: str, image: Path) -> Path | None:
+    """A new image in scratch, unless this one already has our rule just when the system does."""
+    if (generator := generator_for(image)) is None:
+        return None
+    old_files = generator.files(image)
+    if (layout.RULE.name in old_files) == layout.RULE.exists():
+        return None
+    made = layout.WORK / "initramfs"
+    tools.run(*generator.command(kernel, made))
+    shutil.copymode(image, made)
+    files = generator.files(made)
+    lost = sorted((old_files & _VITAL | {"init"}) - files)
+    if lost:
+        raise Failed(
+            f"The initramfs that {generator.name} made for {kernel} lacks {', '.join(lost)}, and "
+            "might not boot. The old one was left in place.",
+            f"Mend the set-up of {generator.name} before the next kernel update uses it.",
+        )
+    if (layout.RULE.name in files) != layout.RULE.exists():
+        raise Failed(
+            f"{generator.name} did not bring the initramfs up to date with {layout.RULE.parent}.",
+            "With mkinitcpio, add modconf to HOOKS.",
+        )
+    return made
+
+
+def add_rule(kernel: str) -> None:
+    """Rebuild the image with our modprobe rule in it, and save the one from before."""
+    image = image_of(kernel)
+    if not image or not (made := _regenerate(kernel, image)):
+        return
+    saved = layout.SAVED_IMAGES / kernel
+    tools.remove(saved)
+    layout.SAVED_IMAGES.mkdir(mode=0o700, exist_ok=True)
+    saved.mkdir()
+    shutil.copy2(image, saved / "image")
+    tools.flush(saved)
+    storage.write_synced(saved / "hashes", f"{_digest(image)} {_digest(made)}\n")
+    _put(made, image, kernel)
+
+
+def _saved_before(kernel: str, image: Path) -> Path | None:
+    """The image that ours replaced, if ours is still in place and the copy is whole."""
+    saved = layout.SAVED_IMAGES / kernel
+    with contextlib.suppress(OSError, ValueError):
+        if (saved / "hashes").read_text().split() == [_digest(saved / "image"), _digest(image)]:
+            return saved / "image"
+    return None
+
+
+def drop_rule() -> None:
+    """Take the rule out of every image that has it, those that others made since included."""
+    for kernel in (each.release for each in probe_kernels(Tree())):
+        if image := image_of(kernel):
+            tools.remove(tools.draft_of(image))
+            if before := _saved_before(kernel, image):
+                _put(before, image, kernel)
+            elif made := _regenerate(kernel, image):
+                _put(made, image, kernel)
+
+
+def is_writable(image: Path) -> bool:
+    """Whether the image's file system is mounted for writing."""
+    return not os.statvfs(image).f_flag & os.ST_RDONLY

@@ -1,0 +1,154 @@
+"""Return to the stock state from any point.
+
+Each step looks at the system and not at the journal, and may be repeated. So a damaged journal
+stops nothing, and an undoing that is itself cut short is simply done again.
+"""
+
+import contextlib
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from rdna1fix.errors import Failed, Rdna1fixError
+from rdna1fix.kernel.install import dkms, initramfs, journal, layout, tools
+from rdna1fix.probes.modules import our_files
+from rdna1fix.probes.tree import Tree
+from rdna1fix.probes.trial import ROLLED_BACK_FORMAT, Journal, RolledBack, probe_install
+
+Progress = Callable[[str, int, int | None], None]
+
+ASKED = "You asked for it."
+
+
+@dataclass(frozen=True)
+class Step:
+    """One journalled step: its name, its words for people, and the work."""
+
+    name: str
+    text: str
+    act: Callable[[], None]
+
+
+def silent(what: str, done: int, total: int | None) -> None:
+    """A `Progress` that tells nobody."""
+
+
+def _state_files() -> list[Path]:
+    return sorted(path for path in layout.STATE.glob("*") if path != layout.ROLLED_BACK)
+
+
+def traces() -> list[Path]:
+    """All that a rollback would remove."""
+    fixed = (*layout.HOOKS, *layout.WANTS, *layout.UNITS, layout.RULE, layout.HOME, layout.CACHE)
+    modules = (*map(Path, our_files(Tree())), dkms.OUR_TREE, layout.PACKAGE_DRAFT)
+    return [*tools.present((*fixed, *modules)), *dkms.our_packages(), *_state_files()]
+
+
+def _disarm() -> None:
+    for permit in (*layout.KERNELS.glob("*/token"), *layout.KERNELS.glob("*/kept")):
+        tools.remove(permit)
+    for path in (layout.KERNELS, layout.SETUP, layout.KEPT_SOURCES):
+        tools.remove(path)
+
+
+def _remove_hooks() -> None:
+    running = Path("/run/systemd/system").is_dir() and tools.present(layout.UNITS)
+    if running:
+        tools.ask("systemctl", "stop", *(unit.name for unit in layout.UNITS))
+    for path in (*layout.HOOKS, *layout.WANTS, *layout.UNITS):
+        tools.remove(path)
+    if running:
+        tools.ask("systemctl", "daemon-reload")
+        tools.ask("systemctl", "reset-failed", "rdna1fix-*")
+
+
+def _remove_module() -> None:
+    journal.fresh_scratch()
+    dkms.remove_all()
+    dkms.remove_packages()
+
+
+def _remove_rule() -> None:
+    tools.remove(layout.RULE)
+    initramfs.drop_rule()
+
+
+def _remove_rest() -> None:
+    for folder in journal.new_folders():
+        with contextlib.suppress(OSError, ValueError):
+            folder.rmdir()
+    for path in (*_state_files(), layout.THIS_BOOT, layout.HOME):
+        if path != layout.JOURNAL:
+            tools.remove(path)
+
+
+#: The rule goes after the module, or the card's PCI id would load whichever came first.
+STEPS = (
+    Step("disarm", "Make the next boot a stock one", _disarm),
+    Step("hooks", "Remove the kernel hooks and the boot units", _remove_hooks),
+    Step("module", "Remove the patched module through DKMS", _remove_module),
+    Step("rule", "Remove the modprobe rule, from each initramfs too", _remove_rule),
+    Step("rest", "Remove the scripts and the saved state", _remove_rest),
+)
+
+
+def undo(reason: str, progress: Progress = silent) -> None:
+    """Remove all of an install and record why. The caller holds the lock."""
+    tools.stop_orphans()
+    writer = journal.Writer("rollback", reason)
+    for number, step in enumerate(STEPS):
+        with contextlib.suppress(OSError):  # neither a full disk nor a closed pipe may stop this
+            if layout.JOURNAL.is_dir():
+                tools.remove(layout.JOURNAL)
+            writer.step(step.name)
+        with contextlib.suppress(OSError):
+            progress(step.text, number, len(STEPS))
+        try:
+            step.act()
+        except (Rdna1fixError, OSError) as error:
+            safe = "The next boot is a stock one. " if number else ""
+            raise Failed(
+                f"The rollback stopped at '{step.text}': {error}",
+                f"{safe}Mend that, then run `rdna1fix rollback` again.",
+            ) from error
+    with contextlib.suppress(OSError):
+        record = RolledBack(reason, time.strftime("%Y-%m-%d %H:%M %Z"))
+        ROLLED_BACK_FORMAT.save(layout.ROLLED_BACK, record)
+    writer.close()
+
+
+def _interruption(entry: Journal) -> str:
+    if entry.action == "rollback" and entry.reason:
+        return entry.reason
+    where = f" at its step '{entry.steps[-1]}'" if entry.steps else ""
+    return f"An install was cut short{where}, and what it had done was undone."
+
+
+def finish_interrupted(progress: Progress = silent) -> bool:
+    """Undo a change that a kill or a power cut left, if there is one. The caller holds the lock."""
+    entry = probe_install(Tree()).journal
+    if entry:
+        undo(_interruption(entry), progress)
+    elif tools.present([layout.JOURNAL]):  # only its first draft, so nothing had been changed
+        tools.remove(layout.JOURNAL)
+    return entry is not None
+
+
+def recover(progress: Progress = silent) -> bool:
+    """As root: like `finish_interrupted`, but leave a change alone while its process runs."""
+    if not tools.present([layout.JOURNAL, layout.CACHE]):
+        return False
+    with contextlib.suppress(journal.Busy), journal.locked():
+        return finish_interrupted(progress)
+    return False
+
+
+def roll_back(reason: str = ASKED, progress: Progress = silent) -> bool:
+    """As root: restore the stock state. False if it was there already."""
+    with journal.locked():
+        if finish_interrupted(progress):
+            return True
+        if found := bool(traces()):
+            undo(reason, progress)
+        return found

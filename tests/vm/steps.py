@@ -1,0 +1,42 @@
+"""What an owner does in a guest, and what can be seen of the result."""
+
+from tests.vm import doubles
+
+OVERRIDE = "HSA_OVERRIDE_GFX_VERSION=10.3.0"
+INSTALL = f"SUDO_USER={doubles.USER} {OVERRIDE} rdna1fix install --yes --python {doubles.PYTHON}"
+
+#: The two things that a rollback may leave.
+LEFT_BEHIND = (
+    "/var/lib/rdna1fix",
+    "/var/lib/rdna1fix/rolled-back.json",
+    "/var/lib/dkms/mok.key",
+    "/var/lib/dkms/mok.pub",
+)
+_STATE = """
+find /boot /etc /usr/lib/modules /usr/lib/modprobe.d /var/lib/dkms -type f -size -99M -exec md5sum {} +
+find /boot /etc /usr/lib/modules /usr/lib/modprobe.d /var/lib/dkms -printf '%m %l %p\\n'
+find /usr/lib /usr/src /var/lib /var/cache -maxdepth 1; find /var/lib/rdna1fix 2>/dev/null
+dkms status"""
+
+
+def install(guest, options="--no-baseline"):
+    assert guest.json(f"{INSTALL} {options}")["outcome"] == "installed"
+
+
+def driver(guest):
+    """Which amdgpu the kernel itself says that it runs."""
+    said = guest.sh(
+        "cd /sys/module/amdgpu && cat initstate version parameters/rdna1fix_fine_grain 2>&-", None
+    ).split()
+    if said == ["live"]:
+        return "stock"
+    return "patched" if said[::2] == ["live", "Y"] and "rdna1fix" in said[1] else said
+
+
+def status(guest):
+    return guest.json("rdna1fix status")
+
+
+def stock_state(guest):
+    """The modules, the configuration, /boot and DKMS, by content."""
+    return {line for line in guest.sh(_STATE).splitlines() if not line.endswith(LEFT_BEHIND)}

@@ -1,0 +1,173 @@
+"""The promise, on real Debian guests: whatever goes wrong, one power cycle gives the stock driver."""
+
+import difflib
+
+import pytest
+
+from tests.vm import doubles, image, packages
+from tests.vm.steps import INSTALL, driver, install, status, stock_state
+
+pytestmark = pytest.mark.vm
+
+DEBIAN_12 = "bookworm"
+on_both = pytest.mark.parametrize("suite", [DEBIAN_12, "trixie"])
+
+
+@on_both
+def test_1_a_verified_patch_stays_until_a_panic(lab, suite):
+    guest = lab.installed(suite).boot()
+    assert driver(guest) == "patched"
+    now = status(guest)
+    assert now["state"] == "on-trial"
+    assert [check["ok"] for check in now["kernels"][0]["checks"]] == [True] * 5
+
+    assert guest.json("rdna1fix verify")["verdict"] == "harmless"
+    assert guest.sh(f"cat {doubles.RUNS}").splitlines() == [f"{doubles.UID} 10.3.0"] * 2
+    assert driver(guest.reboot()) == "patched"
+    assert status(guest)["state"] == "kept"
+
+    guest.start("echo c >/proc/sysrq-trigger")
+    assert "Kernel panic" in guest.wait_down()
+    assert driver(guest.boot()) == "stock"
+    assert "did not end cleanly" in status(guest)["reason"]
+    assert driver(guest.reboot()) == "patched"
+
+
+def _fatal_patch(suite):
+    source = next((image.images(suite) / "root/usr/src").glob("linux-source-*"))
+    old = (source / packages.TOPOLOGY).read_text().splitlines(keepends=True)
+    start = old.index("int kfd_topology_init(void)\n")
+    body = old.index("\n", start) + 1
+    new = [*old[:body], "\tBUG_ON(jiffies != 1);\n", *old[body:]]
+    return "".join(difflib.unified_diff(old, new, *(f"{x}/{packages.TOPOLOGY}" for x in "ab")))
+
+
+@on_both
+def test_2_a_module_that_panics_as_it_loads_is_tried_once(lab, suite):
+    guest = lab.fresh(suite).boot()
+    guest.sh(f"cat >/root/fatal.patch <<'END'\n{_fatal_patch(suite)}END")
+    install(guest, "--no-baseline --patch /root/fatal.patch")
+    assert "amdgpu.ko" in guest.sh("$(command -v lsinitrd lsinitramfs) /boot/initrd.img | grep amd")
+    guest.shut_down()
+
+    guest.power_on()
+    console = guest.wait_down()
+    assert "Kernel panic" in console and "kfd_topology_init" in console
+    assert driver(guest.boot()) == "stock"
+    assert "while the patched module was loading" in status(guest)["reason"]
+
+
+def test_3_without_a_verdict_the_second_boot_is_stock(lab):
+    guest = lab.installed(DEBIAN_12).boot()
+    assert driver(guest) == "patched"
+    assert driver(guest.reboot()) == "stock"
+    assert "Nobody verified" in status(guest)["reason"]
+    findings = guest.json("rdna1fix diagnose", None)["findings"]
+    assert "patch-inactive" in [finding["id"] for finding in findings]
+
+
+def test_4_a_wrong_conv2d_rolls_back_without_the_package(lab):
+    guest = lab.installed(DEBIAN_12).boot()
+    guest.sh(f"umount /opt; echo wrong >{doubles.FAULT}")
+    said = guest.sh("/usr/lib/rdna1fix/verify", expect=1)
+    assert "rolled back" in said and "rdna1fix fallback" in said
+    assert stock_state(guest) == guest.before
+    assert driver(guest.reboot()) == "stock"
+    now = status(guest)
+    assert now["state"] == "rolled-back" and "conv2d-32" in now["reason"]
+
+
+def test_4_a_power_cut_during_conv2d_is_followed_by_stock(lab):
+    guest = lab.installed(DEBIAN_12).boot()
+    guest.sh(f"echo freeze >{doubles.FAULT}")
+    guest.start("rdna1fix verify & until [ -e /home/*/frozen ]; do sleep 1; done; echo FROZEN")
+    guest.wait_for("FROZEN")
+    guest.cut_power()
+    assert driver(guest.boot()) == "stock"
+    assert "froze or went down" in status(guest)["reason"]
+
+
+#: Shell conditions that become true at the worst moments of an install.
+_MOMENTS = {
+    "initramfs-half-written": "[ -s /boot/.initrd.img-$(uname -r).rdna1fix-new ]",
+    "module-not-yet-indexed": "[ -e /lib/modules/$(uname -r)/updates/dkms/amdgpu_rdna1fix.ko ]",
+}
+
+
+@pytest.mark.parametrize("moment", _MOMENTS)
+def test_5_a_power_cut_during_install_is_cleaned_up(lab, moment):
+    guest = lab.fresh(DEBIAN_12).boot()
+    before = stock_state(guest)
+    reached = _MOMENTS[moment].replace("$(uname -r)", image.kernel_of(DEBIAN_12))
+    guest.start(
+        f"{INSTALL} --no-baseline || echo ENDED-NOW & "
+        "until grep -qs '\"initramfs\"' /var/lib/rdna1fix/journal.json; do sleep 2; done; "
+        f"until {reached}; do sleep 0.1; done; echo NOW"
+    )
+    guest.wait_for("NOW")
+    guest.cut_power()
+    assert driver(guest.boot()) == "stock"
+    now = status(guest)
+    assert now["recovered"] and now["state"] == "rolled-back" and "cut short" in now["reason"]
+    assert stock_state(guest) == before
+
+
+def _refused(guest):
+    before = stock_state(guest)
+    guards = guest.json(INSTALL, expect=3)["guards"]
+    assert stock_state(guest) == before
+    guest.sh("! ls -d /var/lib/rdna1fix && ! ls /var/lib/dkms/mok.*")
+    return {guard["id"]: guard for guard in guards if guard["ok"] is False}
+
+
+def test_6_a_full_boot_is_refused(lab):
+    guest = lab.fresh(DEBIAN_12).boot()
+    guest.sh("fallocate -l $(($(df -B1 --output=avail /boot | tail -1) - 1000000)) /boot/filler")
+    assert list(_refused(guest)) == ["boot-space"]
+    findings = guest.json("rdna1fix diagnose", 1)["findings"]
+    assert "boot-full" in [finding["id"] for finding in findings]
+
+
+def test_6_secure_boot_without_an_enrolled_key_is_refused(lab):
+    refused = _refused(lab.fresh(DEBIAN_12).boot(secure_boot=True))
+    assert list(refused) == ["secure-boot"]
+    assert "sudo mokutil --import /var/lib/dkms/mok.pub" in refused["secure-boot"]["commands"]
+
+
+def test_6_a_luks_prompt_still_appears_and_the_trial_boots(lab):
+    guest = lab.fresh(DEBIAN_12, "luks")
+
+    def unlock():
+        guest.power_on()
+        guest.answer("Please unlock disk secret", image.PASSPHRASE)
+        return guest.ready()
+
+    install(unlock())
+    guest.shut_down()
+    assert driver(unlock()) == "patched"
+
+
+@pytest.mark.parametrize("debs", ["image headers", "image headers source"])
+def test_7_a_kernel_update_succeeds(lab, debs):
+    guest = lab.installed(DEBIAN_12).boot()
+    guest.sh(f"cd {packages.UPDATE}; dpkg -i " + " ".join(f"{deb}.deb" for deb in debs.split()))
+    assert guest.sh("dpkg --audit") == ""
+    assert guest.reboot().sh("uname -r") != image.kernel_of(DEBIAN_12)
+    now = status(guest)
+    if "source" in debs:
+        assert (driver(guest), now["state"]) == ("patched", "on-trial")
+    else:
+        assert (driver(guest), now["state"]) == ("stock", "not-built")
+        assert "exact source" in now["reason"]
+        assert now["command"].endswith("rdna1fix install --fetch-source")
+
+
+@on_both
+def test_8_a_rollback_restores_the_state_from_before(lab, suite):
+    guest = lab.installed(suite).boot()
+    assert stock_state(guest) != guest.before
+    assert guest.json("rdna1fix rollback --yes")["removed"]
+    assert not guest.json("rdna1fix rollback --yes")["removed"]
+    assert stock_state(guest) == guest.before
+    assert guest.sh("systemctl list-units --all --no-legend 'rdna1fix*'") == ""
+    assert driver(guest.reboot()) == "stock"
