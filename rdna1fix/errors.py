@@ -26,3 +26,7 @@ class Refused(Rdna1fixError):
     """A guard said no, or this cannot run here. Nothing was changed."""
 
     exit_code = 3
+
+
+class Unanswered(Refused):
+    """Consent was needed, and there was nobody to ask."""

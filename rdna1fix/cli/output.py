@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rdna1fix.errors import Refused
+from rdna1fix.errors import Unanswered
 from rdna1fix.identity import JSON_SCHEMA
 from rdna1fix.text import printable
 
@@ -55,6 +55,14 @@ def warn(message: str) -> None:
     note(message, "Warning: ", "yellow")
 
 
+def _read_line() -> str:
+    """One line and no more, for a command that we start may want the next."""
+    if sys.stdin is None:
+        return ""
+    stream = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
+    return bytes(stream.readline()).decode(errors="replace")
+
+
 def ask(question: str, yes: bool, word: str | None = None) -> bool:
     """Ask for consent: y or n, or a `word` to type out. With nobody to ask, refuse."""
     if yes:
@@ -62,11 +70,13 @@ def ask(question: str, yes: bool, word: str | None = None) -> bool:
     how = f"Type '{word}' to go on" if word else "[y/N]"
     note(question)
     click.echo(f"{how}: ", nl=False, err=True)
-    answer = sys.stdin.readline() if sys.stdin else ""
+    answer = _read_line()
     if not answer.endswith("\n") or not sys.stdin.isatty():
         click.echo(err=True)
     if not answer:
-        raise Refused("This step needs your consent, and got no answer.", "Add --yes to give it.")
+        raise Unanswered(
+            "This step needs your consent, and got no answer.", "Add --yes to give it."
+        )
     return answer.strip().lower() in ((word,) if word else ("y", "yes"))
 
 

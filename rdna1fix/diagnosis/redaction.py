@@ -27,7 +27,9 @@ def _any_of(names: Iterable[str]) -> str:
     return "|".join(map(re.escape, sorted(names, key=len, reverse=True))) or "(?!)"
 
 
-def _scrubber(personal: Personal) -> Callable[[str], str]:
+def scrubber(personal: Personal) -> Callable[[str], str]:
+    """A function that takes home paths and names out of a text."""
+
     def whole(names: frozenset[str]) -> re.Pattern[str]:
         rare = (name for name in names if name.lower() not in _COMMON_NAMES.split() and name[1:])
         return re.compile(rf"(?<![^\W_])(?:{_any_of(rare)})(?![^\W_])", re.IGNORECASE)
@@ -81,5 +83,5 @@ def _without_serials(machine: Machine) -> Machine:
 
 def redact(machine: Machine, personal: Personal) -> Machine:
     """The facts without user or host names, home paths or serial numbers."""
-    document = _scrubbed(codec.to_json(_without_serials(machine)), _scrubber(personal))
+    document = _scrubbed(codec.to_json(_without_serials(machine)), scrubber(personal))
     return codec.from_json(Machine, document)

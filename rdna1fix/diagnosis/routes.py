@@ -42,7 +42,8 @@ class Route:
     variants: tuple[Variant, ...] = ()
 
 
-def _route(route_id: str, gfx: str, *commands: str) -> Route:
+def general_route(route_id: str, gfx: str, *commands: str) -> Route:
+    """A route as the data file has it, after any commands given."""
     entry = knowledge()["routes"][route_id]
     return Route(
         route_id,
@@ -80,7 +81,7 @@ def _variants(system: System, gfx: str) -> tuple[Variant, ...]:
 
 def _native(situation: Situation, gfx: str, unset: tuple[str, ...]) -> Route:
     stack, variants = situation.machine.stack, _variants(situation.machine.system, gfx)
-    route = _route(NATIVE, gfx)
+    route = general_route(NATIVE, gfx)
     if has_code(stack, gfx):
         return replace(
             route,
@@ -104,7 +105,7 @@ def _native(situation: Situation, gfx: str, unset: tuple[str, ...]) -> Route:
 
 def _vulkan(system: System, gfx: str, unset: tuple[str, ...]) -> Route:
     drivers = [line for name, line in knowledge()["vulkan_driver"].items() if system.is_like(name)]
-    return _route(VULKAN, gfx, *drivers[:1], *unset)
+    return general_route(VULKAN, gfx, *drivers[:1], *unset)
 
 
 def rank_routes(situation: Situation) -> tuple[Route, ...]:
@@ -118,13 +119,13 @@ def rank_routes(situation: Situation) -> tuple[Route, ...]:
 
     routes = [_native(situation, gfx, unset)]
     if stack.torch is None or (stack.built_with and has_code(stack, gfx) is not False):
-        routes.append(_route(MIOPEN, gfx))
+        routes.append(general_route(MIOPEN, gfx))
     if wheels := wheels_for(ROCM_52, gfx):
         installed = older_than(stack.built_with, "5.3")
         commands = install_commands(wheels, stack)[-1 if installed else 0 :]
-        routes.append(_route(ROCM_52, gfx, *commands, "rdna1fix smoke"))
+        routes.append(general_route(ROCM_52, gfx, *commands, "rdna1fix smoke"))
     if not (system.container or system.wsl or system.immutable):
-        routes.append(_route(KERNEL_PATCH, gfx))
+        routes.append(general_route(KERNEL_PATCH, gfx))
     only_llms = stack.built_with is None and (stack.has("ollama") or stack.has("llama.cpp"))
     routes.insert(0 if only_llms else len(routes), _vulkan(system, gfx, unset))
     return tuple(routes)

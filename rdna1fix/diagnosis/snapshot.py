@@ -1,10 +1,11 @@
 """A machine's facts as a file: one that a user saved, or a bundled example."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from rdna1fix import resources
-from rdna1fix.diagnosis.redaction import redact
+from rdna1fix.diagnosis.redaction import redact, scrubber
 from rdna1fix.errors import BadInput
 from rdna1fix.probes.machine import Machine
 from rdna1fix.probes.people import probe_personal
@@ -22,6 +23,11 @@ _EXAMPLES = resources.PACKAGE / "examples"
 def shareable(machine: Machine, root: Path | None = None) -> Machine:
     """The facts without anything personal of the machine that they were read from."""
     return redact(machine, probe_personal(Tree(root), os.environ))
+
+
+def shareable_lines(lines: Iterable[str]) -> list[str]:
+    """Text about this machine, without its names and home paths."""
+    return list(map(scrubber(probe_personal(Tree(), os.environ)), lines))
 
 
 def load_snapshot(path: Path | str) -> Machine:

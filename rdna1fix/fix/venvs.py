@@ -6,17 +6,19 @@ import re
 import shutil
 import struct
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from rdna1fix import runner, storage
 from rdna1fix.diagnosis.wheels import Wheels
 from rdna1fix.errors import Failed, Rdna1fixError
+from rdna1fix.smoke.supervisor import Progress
 
 _UNFINISHED, _FINISHED = ".rdna1fix-unfinished", ".rdna1fix-finished"
 _ASK_VERSION = "import ensurepip, sys, venv; print('%d.%d' % sys.version_info[:2])"
 _OTHER_PYTHONS = (".pyenv/versions/3.*", ".local/share/uv/python/cpython-3.*", "*conda*/envs/*")
+_PIP_DOING = re.compile(r"Collecting [\w.-]+|Installing collected packages")
 _PINNED = re.compile(r"(torch|torchvision|torchaudio|(amd|rocm)([-_].*)?|.*triton.*)==", re.I)
 
 # pip reads a blank as an empty list, and the environment outranks its files. So the route's index
@@ -128,13 +130,19 @@ def _pin(venv: Venv, env: Mapping[str, str]) -> None:
     )
 
 
-def _fill(venv: Venv, env: Mapping[str, str], on_line: Callable[[str], None]) -> None:
+def _fill(venv: Venv, env: Mapping[str, str], progress: Progress) -> None:
     assert venv.make is not None
     scratch = venv.folder / "tmp"  # the wheels are gigabytes, and /tmp is often in memory
     scratch.mkdir()
     pip_env = {name: value for name, value in env.items() if name not in _ELSEWHERE}
     pip_env |= _ONE_INDEX | {"TMPDIR": str(scratch)}
+    progress("Making the venv", 0, None)
     runner.run(venv.make, env=pip_env)
+
+    def on_line(line: str) -> None:
+        if doing := _PIP_DOING.match(line):
+            progress(doing[0], 0, None)
+
     done = runner.stream(venv.install, on_line, env=pip_env, accept=None)
     if done.code:
         last_words = done.stdout.strip().rpartition("\n")[2]
@@ -146,7 +154,7 @@ def _fill(venv: Venv, env: Mapping[str, str], on_line: Callable[[str], None]) ->
     shutil.rmtree(scratch)
 
 
-def make_venv(venv: Venv, env: Mapping[str, str], on_line: Callable[[str], None]) -> None:
+def make_venv(venv: Venv, env: Mapping[str, str], progress: Progress) -> None:
     """Make it whole, or leave nothing of it. It is on disk before a test can freeze the machine."""
     if venv.finished:
         return
@@ -156,7 +164,7 @@ def make_venv(venv: Venv, env: Mapping[str, str], on_line: Callable[[str], None]
     venv.folder.mkdir()
     try:
         storage.write_synced(venv.folder / _UNFINISHED, "")
-        _fill(venv, env, on_line)
+        _fill(venv, env, progress)
         os.sync()
         (venv.folder / _UNFINISHED).rename(venv.folder / _FINISHED)
         storage.sync_dir(venv.folder)

@@ -12,6 +12,7 @@ from rdna1fix.report.routes import routes_view
 
 _STYLES = {"error": BAD, "warning": WARN, "info": QUIET}
 _GAP_WORDS = {"absent": "absent", "not-permitted": "not permitted", "unparsable": "unparsable"}
+_FIX = "rdna1fix fix"
 _BRIEF = 3  # pieces of evidence, and gaps, in the short view
 
 
@@ -40,7 +41,7 @@ def next_step(diagnosis: Diagnosis) -> tuple[str, str]:
     mendable = situation.rdna1 and diagnosis.routes[0].id != VULKAN
     if first and not diagnosis.ok:
         if mendable and first.id not in BLOCKERS:
-            return "rdna1fix fix", "tries the ways out below, and asks before each"
+            return _FIX, "tries the ways out below, and asks before each"
         return "", f"Mend {first.id} as shown below, then diagnose again."
     if situation.rdna1:
         return "rdna1fix smoke", "checks Conv2d on the card against the CPU"
@@ -129,10 +130,10 @@ def diagnosis_view(diagnosis: Diagnosis, verbose: bool = False) -> Block:
     for finding in diagnosis.findings:
         block += ["", *finding_view(finding, verbose, finding.summary != verdict(diagnosis))]
     if diagnosis.routes:
-        block += ["", *routes_view(diagnosis.routes, verbose)]
+        block += ["", *routes_view(diagnosis.routes, verbose, needed=command == _FIX)]
     if not verbose:
-        more = "--verbose has each route's commands, cost and evidence; " * bool(diagnosis.routes)
-        block.append(Paragraph(words(f"{more}`rdna1fix explain ID` has more.", QUIET)))
+        more = "--verbose spells out every route. " * bool(diagnosis.routes)
+        block += ["", Paragraph(words(f"{more}`rdna1fix explain ID` explains a finding.", QUIET))]
     return block
 
 

@@ -20,8 +20,8 @@ def memory_model_mismatch(situation: Situation) -> Iterator[Finding]:
         yield Finding(
             "memory-model-mismatch",
             "warning",
-            f"The card is taken for {card.effective_gfx} and has no fine-grained VRAM pool "
-            "(rocminfo's EXTENDED FINE GRAINED, on every card from ROCm 5.7, is another).",
+            f"The card is taken for {card.effective_gfx} and has no FINE GRAINED VRAM pool. The "
+            "EXTENDED one, which every card shows from ROCm 5.7, is another pool.",
             tuple(seen),
             "unproven",
             "A real gfx1030 has none either. This gives one, with no kernel patch:",

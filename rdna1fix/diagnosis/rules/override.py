@@ -7,6 +7,7 @@ from rdna1fix.diagnosis.cards import Card
 from rdna1fix.diagnosis.finding import Finding
 from rdna1fix.diagnosis.runtime import older_than, parse_override
 from rdna1fix.diagnosis.situation import Situation
+from rdna1fix.diagnosis.stale import harms
 from rdna1fix.probes.environment import OVERRIDE, is_override
 
 
@@ -144,19 +145,11 @@ def override_ineffective(situation: Situation) -> Iterator[Finding]:
     )
 
 
-def _harms(card: Card, name: str, value: str) -> bool:
-    version = parse_override(value)
-    if card.gfx is None or name not in (OVERRIDE, f"{OVERRIDE}_{card.node_id}"):
-        return False
-    return version is not None and not hardware.runs_safely(card.gfx, hardware.target_name(version))
-
-
 def override_elsewhere(situation: Situation) -> Iterator[Finding]:
     lines = [
         origin.line
         for origin in situation.machine.environment.origins
-        if origin.variable not in situation.variables
-        and any(_harms(card, origin.variable, origin.value) for card in situation.rdna1)
+        if origin.variable not in situation.variables and harms(situation, origin)
     ]
     if lines:
         yield Finding(

@@ -1,0 +1,114 @@
+"""`rdna1fix fix`."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from rdna1fix.cli import output
+from rdna1fix.cli.machine import example_option, read_machine
+from rdna1fix.cli.options import dry_run_option, json_option, python_option, yes_option
+from rdna1fix.cli.smoke import need_option, timeout_option
+from rdna1fix.errors import Refused
+
+if TYPE_CHECKING:
+    from rdna1fix.fix.walk import Walk
+    from rdna1fix.probes.machine import Machine
+
+_EXIT_CODES = {"fixed": 0, "reboot": 0, "card-lost": 1, "nothing-works": 1, "declined": 3}
+
+
+def _write_bug_report(machine: "Machine", walk: "Walk") -> Path:
+    from rdna1fix import storage
+    from rdna1fix.diagnosis.engine import diagnose
+    from rdna1fix.diagnosis.snapshot import shareable, shareable_lines
+    from rdna1fix.report.fix import attempt_line, bug_report
+
+    path = storage.state_dir() / "bug-report.md"
+    tried = shareable_lines(map(attempt_line, walk.attempts))
+    storage.write_synced(path, bug_report(diagnose(shareable(machine)), tried))
+    return path
+
+
+@click.command()
+@python_option
+@need_option
+@timeout_option
+@click.option(
+    "--route",
+    "routes",
+    multiple=True,
+    type=click.Choice(["native-build", "miopen-only", "rocm-5.2", "kernel-patch"]),
+    metavar="ID",
+    help="Try only this route: native-build, miopen-only, rocm-5.2 or kernel-patch. Repeatable.",
+)
+@click.option(
+    "--index-url", metavar="URL", help="A mirror to install from, in place of the vendor's."
+)
+@click.option("--restart", is_flag=True, help="Forget what an unfinished run has tried.")
+@example_option
+@dry_run_option
+@yes_option
+@json_option
+def fix(
+    python: str | None,
+    need: str,
+    timeout: float,
+    routes: tuple[str, ...],
+    index_url: str | None,
+    restart: bool,
+    example: str | None,
+    dry_run: bool,
+    yes: bool,
+    as_json: bool,
+) -> int:
+    """Try the ways out, best first, until Conv2d is right.
+
+    It asks before each step, never touches a venv of yours, and saves what passed for `rdna1fix
+    run`. After a reboot or a freeze, run it again: it goes on from there. Run it as yourself; only
+    the kernel patch, which comes last, calls sudo.
+
+    \b
+    Examples:
+      rdna1fix fix --dry-run                     show the whole plan
+      rdna1fix fix --dry-run --example rx5600xt  the same for a made-up machine
+      rdna1fix fix --need inference              if you do not train
+    """
+    from rdna1fix.cli.guide import TerminalGuide
+    from rdna1fix.diagnosis.engine import diagnose
+    from rdna1fix.fix.plan import make_plan
+    from rdna1fix.fix.walk import remembered, walk
+    from rdna1fix.report import fix as views
+    from rdna1fix.report.diagnosis import verdict_view
+    from rdna1fix.smoke.plan import Options
+
+    if example and not dry_run:
+        raise click.UsageError("--example needs --dry-run: a made-up machine cannot be fixed.")
+    env, machine = dict(os.environ), read_machine(None, example=example, python=python)
+    diagnosis = diagnose(machine)
+    plan = make_plan(diagnosis, env, routes, index_url)
+    opening = [*verdict_view(diagnosis), "", *views.locked_view(plan.locked)]
+    if dry_run and plan.steps:
+        if as_json:
+            refusal = plan.obstacle and plan.obstacle.message
+            output.show_json({"dry_run": True, "refused": refusal, **views.plan_json(plan)})
+            return Refused.exit_code if refusal else 0
+        output.show([*opening, *views.plan_view(plan)])
+    if plan.obstacle:
+        raise plan.obstacle
+    if dry_run:
+        return 0
+
+    guide = TerminalGuide(plan.steps, yes)
+    earlier = () if restart else remembered(env, need)
+    output.show([*opening, *views.outline_view(plan.steps)], stderr=True)
+    edited = [edit for edit in plan.edits if guide.offer_edit(edit, env)]
+    result = walk(plan.steps, earlier, env, Options(need, timeout=timeout), guide)
+    report = _write_bug_report(machine, result) if result.ending == "nothing-works" else None
+    if as_json:
+        paths = [str(edit.path) for edit in edited]
+        output.show_json({"dry_run": False, "edited": paths, **views.walk_json(result, report)})
+    else:
+        output.show(["", *views.ending_view(result, diagnosis, report)])
+    return 1 if edited and result.ending == "declined" else _EXIT_CODES[result.ending]

@@ -1,0 +1,56 @@
+"""The user's side of `rdna1fix fix`: what is shown, and what is asked."""
+
+import os
+import shlex
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from rdna1fix import runner
+from rdna1fix.cli import output
+from rdna1fix.cli.smoke import consents
+from rdna1fix.cli.sudo import as_root
+from rdna1fix.errors import Refused
+from rdna1fix.fix.edits import Edit, apply_edit
+from rdna1fix.fix.steps import Step
+from rdna1fix.fix.walk import Attempt
+from rdna1fix.report import fix as views
+from rdna1fix.smoke.plan import Plan
+
+
+@dataclass(frozen=True)
+class TerminalGuide:
+    """Everything goes to standard error, which leaves standard output for the ending."""
+
+    steps: Sequence[Step]
+    yes: bool
+    progress = staticmethod(output.progress)
+
+    def offer_edit(self, edit: Edit, env: Mapping[str, str]) -> bool:
+        """Show the diff, and make the edit with consent."""
+        output.show(["", *views.edit_view(edit)], stderr=True)
+        if not output.ask("Disable it? `rdna1fix rollback` restores it.", self.yes):
+            return False
+        output.note(f"Disabled for new shells. The backup is {apply_edit(edit, env)}.")
+        return True
+
+    def consents(self, step: Step) -> bool:
+        number = [one.id for one in self.steps].index(step.id) + 1
+        output.show(["", *views.step_view(step, number)], stderr=True)
+        return output.ask("Try it? Save your work first: a test can freeze the machine.", self.yes)
+
+    def takes_risk(self, plan: Plan) -> bool:
+        return consents(plan, self.yes)
+
+    def tell(self, attempt: Attempt) -> None:
+        output.show([views.attempt_view(attempt)], stderr=True)
+
+    def run_as_root(self, arguments: Sequence[str], env: Mapping[str, str]) -> int:
+        command = as_root(*arguments, *(["--yes"] if self.yes else []))
+        argv = shlex.split(command)[os.geteuid() == 0 :]
+        try:
+            return runner.attend(argv, env, sys.stderr.fileno())
+        except Refused as error:  # there is no sudo
+            output.note(f"{error.message} Run this as root, then `rdna1fix fix` again:")
+            output.note(command.removeprefix("sudo "))
+            return error.exit_code

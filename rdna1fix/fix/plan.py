@@ -1,0 +1,70 @@
+"""All that `fix` would do on this machine, settled before it does any of it."""
+
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+
+from rdna1fix.diagnosis.engine import BLOCKERS, Diagnosis
+from rdna1fix.diagnosis.situation import assess
+from rdna1fix.diagnosis.stale import stale_origins
+from rdna1fix.errors import Refused
+from rdna1fix.fix.edits import Edit, may_edit, plan_edits
+from rdna1fix.fix.steps import Step, plan_steps
+from rdna1fix.probes.facts import Environment, Origin
+from rdna1fix.probes.stack import Stack
+from rdna1fix.smoke.profiles import load_profile
+
+
+@dataclass(frozen=True)
+class FixPlan:
+    """`locked` are the stale overrides in files that the caller cannot edit."""
+
+    steps: tuple[Step, ...]
+    edits: tuple[Edit, ...]
+    locked: tuple[Origin, ...]
+    obstacle: Refused | None
+
+
+def _obstacle(diagnosis: Diagnosis, env: Mapping[str, str]) -> Refused | None:
+    """Why no route can work yet."""
+    machine = diagnosis.situation.machine
+    if not diagnosis.situation.rdna1:
+        return Refused(
+            "There is no RDNA1 card here to fix.",
+            "To see the plan for a made-up machine:\n    rdna1fix fix --dry-run --example rx5600xt",
+        )
+    if os.geteuid() == 0 and env.get("SUDO_USER", "root") != "root" and not machine.made_up:
+        return Refused(
+            "Under sudo, the venvs and the profile would be root's and not yours.",
+            "Run it as yourself; it calls sudo for the one step that needs root.",
+        )
+    bare = replace(machine, environment=Environment(), stack=Stack())
+    if any(card.effective_gfx for card in assess(bare).rdna1):
+        return None
+    cause = next((one for one in diagnosis.findings if one.id in BLOCKERS), None)
+    if cause is None:
+        return Refused(
+            "ROCm cannot reach the card.", "To see why:\n    rdna1fix diagnose --verbose"
+        )
+    commands = (f"    {command}" for command in cause.commands)
+    return Refused(f"No route can work yet. {cause.summary}", "\n".join([cause.advice, *commands]))
+
+
+def make_plan(
+    diagnosis: Diagnosis, env: Mapping[str, str], only: Collection[str], index: str | None
+) -> FixPlan:
+    """Plan the routes named in `only`, or all. This starts no GPU work and writes nothing."""
+    real = not diagnosis.situation.machine.made_up
+    saved = load_profile(env) if real and not only else None
+    steps = plan_steps(diagnosis, env, saved, index)
+    steps = tuple(step for step in steps if not only or step.route.id in only)
+    stale = stale_origins(diagnosis.situation)
+    editable = [origin for origin in stale if real and may_edit(origin)]
+    locked = tuple(origin for origin in stale if origin not in editable)
+    obstacle = _obstacle(diagnosis, env)
+    if not steps and obstacle is None:
+        obstacle = Refused(
+            "`fix` has no step to take for this card and PyTorch.",
+            "To see the routes that can be taken by hand:\n    rdna1fix diagnose --verbose",
+        )
+    return FixPlan(steps, plan_edits(editable), locked, obstacle)

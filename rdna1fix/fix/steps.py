@@ -1,0 +1,130 @@
+"""Turn the ranked routes into the steps that `fix` can take on this machine."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from rdna1fix.diagnosis.audit import has_code
+from rdna1fix.diagnosis.engine import Diagnosis
+from rdna1fix.diagnosis.routes import (
+    KERNEL_PATCH,
+    MIOPEN,
+    NATIVE,
+    ROCM_52,
+    ROUTE_IDS,
+    Route,
+    general_route,
+)
+from rdna1fix.diagnosis.runtime import older_than
+from rdna1fix.diagnosis.wheels import wheels_for
+from rdna1fix.fix.venvs import Venv, plan_venv
+from rdna1fix.probes.environment import OVERRIDE
+from rdna1fix.probes.stack import Stack
+from rdna1fix.smoke.profiles import Profile, changes
+from rdna1fix.smoke.setups import Setup, without_overrides
+
+_SPOOF = "10.3.0"
+
+
+@dataclass(frozen=True)
+class Step:
+    """One thing to try. `test` runs the smoke test, after making `venv` if there is one.
+
+    `search` tries the MIOpen profiles, and `patch` installs the kernel patch. A step whose Python
+    an earlier step was to make is passed over if that did not happen.
+    """
+
+    id: str
+    route: Route
+    title: str
+    method: Literal["test", "search", "patch"]
+    setup: Setup
+    venv: Venv | None = None
+
+
+def _spoofed(setup: Setup, value: str | None) -> Setup:
+    if value is None:
+        return setup
+    unset = tuple(name for name in setup.unset if name != OVERRIDE)
+    return replace(setup, variables={**setup.variables, OVERRIDE: value}, unset=unset)
+
+
+@dataclass(frozen=True)
+class _Planner:
+    stack: Stack
+    gfx: str
+    env: Mapping[str, str]
+    index: str | None
+
+    @property
+    def own(self) -> Setup | None:
+        """The user's PyTorch without overrides, if it is a ROCm build."""
+        python = self.stack.python
+        return without_overrides(python, self.env) if python and self.stack.built_with else None
+
+    @property
+    def own_may_be_native(self) -> bool:
+        return self.own is not None and has_code(self.stack, self.gfx) is not False
+
+    def new_venv(self, route: Route) -> Step | None:
+        wheels = wheels_for(route.id, self.gfx)
+        if wheels is None:
+            return None
+        venv = plan_venv(
+            replace(wheels, index=self.index or wheels.index), self.stack.python, self.env
+        )
+        setup = _spoofed(without_overrides(venv.python, self.env), wheels.override)
+        return Step(f"{route.id}-venv", route, f"{route.title}, in a new venv", "test", setup, venv)
+
+    def native(self, route: Route) -> Iterator[Step]:
+        if self.own and self.own_may_be_native:
+            yield Step("own-torch", route, "Your own PyTorch, with no override", "test", self.own)
+        yield from filter(None, [self.new_venv(route)])
+
+    def rocm_52(self, route: Route) -> Iterator[Step]:
+        if self.own and older_than(self.stack.built_with, "5.3"):
+            title = "Your own ROCm 5.2 PyTorch, with the override"
+            yield Step("own-rocm-5.2", route, title, "test", _spoofed(self.own, _SPOOF))
+        else:
+            yield from filter(None, [self.new_venv(route)])
+
+    def patch(self, route: Route, earlier: list[Step]) -> Iterator[Step]:
+        """The theory is about the override, so that stays on unless PyTorch has the card's code."""
+        setup = earlier[-1].setup if earlier else None
+        if self.own:
+            native = has_code(self.stack, self.gfx) and OVERRIDE not in self.env
+            setup = _spoofed(self.own, None if native else _SPOOF)
+        if setup:
+            yield Step(route.id, route, route.title, "patch", setup)
+
+
+def _searches(route: Route, natives: list[Step]) -> Iterator[Step]:
+    for step in natives:
+        whose = "the new venv's" if step.venv else "your own"
+        title = f"Other MIOpen settings for {whose} PyTorch"
+        yield Step(f"miopen-{step.id}", route, title, "search", step.setup)
+
+
+def _saved(profile: Profile, route: Route, env: Mapping[str, str]) -> Step:
+    setup = replace(profile.setup, unset=changes(profile, env).unset)
+    return Step("saved-profile", route, "The profile that is already saved", "test", setup)
+
+
+def plan_steps(
+    diagnosis: Diagnosis, env: Mapping[str, str], saved: Profile | None, index: str | None = None
+) -> tuple[Step, ...]:
+    """From the best record and least risk onward; the kernel patch, which needs a reboot, last."""
+    gfx = next((card.gfx for card in diagnosis.situation.rdna1), None)
+    if gfx is None:
+        return ()
+    planner = _Planner(diagnosis.situation.machine.stack, gfx, env, index)
+    offered = {route.id for route in diagnosis.routes}
+    natives = list(planner.native(general_route(NATIVE, gfx)))
+    steps = [*natives, *_searches(general_route(MIOPEN, gfx), natives)]
+    steps += planner.rocm_52(general_route(ROCM_52, gfx)) if ROCM_52 in offered else ()
+    if KERNEL_PATCH in offered:
+        steps += list(planner.patch(general_route(KERNEL_PATCH, gfx), steps))
+    if saved and saved.route in ROUTE_IDS and os.path.exists(saved.setup.python):
+        steps.insert(0, _saved(saved, general_route(saved.route, gfx), env))
+    return tuple(steps)

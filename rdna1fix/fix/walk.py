@@ -1,0 +1,234 @@
+"""Take the steps until one passes, and remember enough to go on after a reboot or a freeze."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal, Protocol
+
+from rdna1fix import storage
+from rdna1fix.errors import Rdna1fixError, Unanswered
+from rdna1fix.fix.steps import Step
+from rdna1fix.fix.venvs import make_venv
+from rdna1fix.kernel.install.verify import status
+from rdna1fix.smoke.marks import exclusive
+from rdna1fix.smoke.plan import Options, Plan, prepare
+from rdna1fix.smoke.profiles import Profile, save_profile
+from rdna1fix.smoke.results import Report
+from rdna1fix.smoke.search import plan_search, run_search
+from rdna1fix.smoke.setups import Setup, pinned
+from rdna1fix.smoke.supervisor import Progress, run_smoke
+
+Outcome = Literal["passed", "failed", "froze", "declined", "unavailable", "waiting"]
+Ending = Literal["fixed", "reboot", "card-lost", "declined", "nothing-works"]
+
+_TESTED = ("failed", "froze")
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """How a step went. `waiting` is the kernel patch, until its trial boot has a verdict."""
+
+    step: str
+    route: str
+    title: str
+    outcome: Outcome
+    detail: str = ""
+    setup: Setup | None = None
+    card_lost: bool = False
+
+
+@dataclass(frozen=True)
+class Walk:
+    """How it all ended. Only `fixed` has a profile."""
+
+    ending: Ending
+    attempts: tuple[Attempt, ...]
+    profile: Profile | None = None
+
+
+class Guide(Protocol):
+    """The user's side of the walk."""
+
+    def consents(self, step: Step) -> bool:
+        """Show a step, and ask whether to take it."""
+
+    def takes_risk(self, plan: Plan) -> bool:
+        """Ask before a test that may freeze the machine; True at once for any other."""
+
+    def progress(self) -> AbstractContextManager[Progress]:
+        """Show work as it goes."""
+
+    def tell(self, attempt: Attempt) -> None:
+        """Say how a step went, now or in an earlier run."""
+
+    def run_as_root(self, arguments: Sequence[str], env: Mapping[str, str]) -> int:
+        """Run an rdna1fix command as root, where the user can answer it."""
+
+
+@dataclass(frozen=True)
+class _Notes:
+    """A walk that has not ended."""
+
+    need: str = "training"
+    attempts: tuple[Attempt, ...] = ()
+
+
+_NOTES = storage.Format("fix-progress", 1, _Notes, "`rdna1fix fix --restart` starts afresh.")
+
+
+def _notes_path(env: Mapping[str, str]) -> Path:
+    return storage.state_dir(env) / "fix/progress.json"
+
+
+def remembered(env: Mapping[str, str], need: str) -> tuple[Attempt, ...]:
+    """What an unfinished walk found. A refusal is asked again, unless the patch is on its way."""
+    notes = _NOTES.load(_notes_path(env)) if _notes_path(env).exists() else _Notes()
+    if any(attempt.outcome == "waiting" for attempt in notes.attempts):
+        return notes.attempts
+    return tuple(one for one in notes.attempts if one.outcome in _TESTED and notes.need == need)
+
+
+def _sentence(text: str) -> str:
+    return f"{text}." if text.startswith("fp") else f"{text[:1].upper()}{text[1:]}."
+
+
+@dataclass
+class _Walker:
+    env: Mapping[str, str]
+    options: Options
+    guide: Guide
+    profile: Profile | None = field(default=None, init=False)
+
+    def take(self, step: Step, on_trial: bool) -> Attempt:
+        """A step that cannot be taken here does not end the walk; a question unanswered does."""
+        attempt = Attempt(step.id, step.route.id, step.title, "declined", setup=step.setup)
+        patch = self._follow_trial if on_trial else self._patch
+        method = {"test": self._test, "search": self._search, "patch": patch}[step.method]
+        try:
+            return method(step, attempt)
+        except Unanswered:
+            raise
+        except Rdna1fixError as error:
+            return replace(attempt, outcome="unavailable", detail=error.message)
+
+    def _plan(self, step: Step) -> Plan:
+        return prepare(pinned(step.setup, self.env), self.env, self.options)
+
+    def _judged(self, attempt: Attempt, plan: Plan, report: Report) -> Attempt:
+        if report.passed:
+            self.profile = save_profile(plan, report, attempt.route, self.env)
+        detail = " ".join(map(_sentence, filter(None, (report.summary, report.card_lost))))
+        outcome: Outcome = "passed" if report.passed else "failed"
+        return replace(attempt, outcome=outcome, detail=detail, card_lost=bool(report.card_lost))
+
+    def _run(self, attempt: Attempt, plan: Plan) -> Attempt:
+        if plan.freeze:
+            detail = f"The machine went down in {plan.freeze.mark.case}."
+            return replace(attempt, outcome="froze", detail=detail)
+        with self.guide.progress() as update:
+            return self._judged(attempt, plan, run_smoke(plan, update))
+
+    def _test(self, step: Step, attempt: Attempt) -> Attempt:
+        venv = step.venv if step.venv and not step.venv.finished else None
+        if venv and venv.make is None:
+            detail = f"It needs Python {venv.wheels.python} with venv, or uv (`pipx install uv`)."
+            return replace(attempt, outcome="unavailable", detail=detail)
+        if not venv and (plan := self._plan(step)).freeze:
+            return self._run(attempt, plan)
+        if not self.guide.consents(step):
+            return attempt
+        if venv:
+            with self.guide.progress() as update:
+                make_venv(venv, self.env, update)
+        plan = self._plan(step)
+        return self._run(attempt, plan) if self.guide.takes_risk(plan) else attempt
+
+    def _search(self, step: Step, attempt: Attempt) -> Attempt:
+        search = plan_search(step.setup.python, self.env, self.options)
+        if not search.obstacle:
+            if not (self.guide.consents(step) and self.guide.takes_risk(search.trials[0].plan)):
+                return attempt
+            with self.guide.progress() as update:
+                search = run_search(search, update)
+        if (best := search.best) and best.report:
+            passed = self._judged(attempt, best.plan, best.report)
+            return replace(
+                passed, detail=f"With the profile {best.candidate.name}. {passed.detail}"
+            )
+        if search.obstacle and search.obstacle.id == "card-lost":  # the search itself resumes
+            return replace(
+                attempt, outcome="unavailable", detail=search.obstacle.message, card_lost=True
+            )
+        detail = search.obstacle.message if search.obstacle else "No MIOpen profile was right."
+        return replace(attempt, outcome="failed", detail=detail)
+
+    def _patch(self, step: Step, attempt: Attempt) -> Attempt:
+        if status().standing.phase not in ("awaiting-reboot", "on-trial", "kept"):
+            if not self.guide.consents(step):
+                return attempt
+            setup, options = pinned(step.setup, self.env), self.options
+            arguments = ["install", f"--python={setup.python}", f"--need={options.need}"]
+            arguments += [f"--timeout={options.timeout}"]
+            arguments += [f"--env={name}={value}" for name, value in setup.variables.items()]
+            if self.guide.run_as_root(arguments, setup.environment(self.env)) != 0:
+                detail = "It was not installed, for the reason that `install` gave."
+                return replace(attempt, outcome="unavailable", detail=detail)
+        return self._follow_trial(step, attempt)
+
+    def _follow_trial(self, step: Step, attempt: Attempt) -> Attempt:
+        """Go on from wherever the installed patch stands."""
+        if status().standing.phase == "on-trial":
+            self.guide.run_as_root(["verify"], self.env)
+        now = status().standing
+        if now.phase == "kept":
+            return self._run(attempt, self._plan(step))
+        waits = now.phase in ("awaiting-reboot", "on-trial", "resting", "busy")
+        detail = f"{now.headline} {now.reason}".strip()
+        return replace(attempt, outcome="waiting" if waits else "failed", detail=detail)
+
+
+def _ending(attempts: Sequence[Attempt]) -> Ending:
+    outcomes = [attempt.outcome for attempt in attempts]
+    return (
+        "declined" if "declined" in outcomes and not {*outcomes} & {*_TESTED} else "nothing-works"
+    )
+
+
+def _steps_to_take(steps: Sequence[Step], earlier: Sequence[Attempt]) -> list[Step]:
+    """After the reboot only the patch is left, with the set-up that it was installed for."""
+    waiting = next((one.setup for one in earlier if one.outcome == "waiting"), None)
+    if waiting:
+        return [replace(step, setup=waiting) for step in steps if step.method == "patch"]
+    done = {(attempt.step, attempt.setup and attempt.setup.python) for attempt in earlier}
+    return [step for step in steps if (step.id, step.setup.python) not in done]
+
+
+def walk(
+    steps: Sequence[Step],
+    earlier: Sequence[Attempt],
+    env: Mapping[str, str],
+    options: Options,
+    guide: Guide,
+) -> Walk:
+    """Stop at the first step that passes, and save it as the profile."""
+    walker, notes = _Walker(env, options, guide), _notes_path(env)
+    attempts = [attempt for attempt in earlier if attempt.outcome != "waiting"]
+    on_trial = len(attempts) < len(earlier)
+    for attempt in attempts:
+        guide.tell(attempt)
+    with exclusive(notes.parent):
+        for step in _steps_to_take(steps, earlier):
+            if step.venv is None and not os.path.exists(step.setup.python):
+                continue
+            attempt = walker.take(step, on_trial)
+            attempts.append(attempt)
+            guide.tell(attempt)
+            if walker.profile:
+                break
+            _NOTES.save(notes, _Notes(options.need, tuple(attempts)))
+            if attempt.outcome == "waiting" or attempt.card_lost:
+                return Walk("card-lost" if attempt.card_lost else "reboot", tuple(attempts))
+        storage.remove_synced(notes)
+    return Walk("fixed" if walker.profile else _ending(attempts), tuple(attempts), walker.profile)

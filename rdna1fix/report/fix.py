@@ -1,0 +1,165 @@
+"""Views of `fix`: its plan, each step, and how it ended."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from rdna1fix import codec, runner
+from rdna1fix.diagnosis import evidence
+from rdna1fix.diagnosis.engine import Diagnosis
+from rdna1fix.diagnosis.routes import VULKAN
+from rdna1fix.fix.edits import Edit
+from rdna1fix.fix.plan import FixPlan
+from rdna1fix.fix.steps import Step
+from rdna1fix.fix.walk import Attempt, Walk
+from rdna1fix.probes.facts import Origin
+from rdna1fix.report import markdown
+from rdna1fix.report.layout import (
+    BAD,
+    GOOD,
+    QUIET,
+    STRONG,
+    WARN,
+    Block,
+    Paragraph,
+    Verbatim,
+    commands,
+    words,
+)
+from rdna1fix.report.profile import profile_json, usage_view
+from rdna1fix.report.routes import record_view
+
+_STYLES = {"passed": GOOD, "failed": BAD, "froze": BAD, "waiting": WARN}
+
+
+def _actions(step: Step) -> list[str]:
+    """What the step does, as the commands that would do it."""
+    setup, venv = step.setup, step.venv
+    command = {"test": "smoke", "search": "fallback", "patch": "install"}[step.method]
+    settings = [f"{name}={value}" for name, value in setup.variables.items()]
+    making = [venv.make, venv.install] if venv and venv.make and not venv.finished else []
+    last = [*(["sudo"] * (step.method == "patch")), *settings, "rdna1fix", command]
+    return [*map(runner.pasteable, making), shlex.join([*last, "--python", setup.python])]
+
+
+def _heading(step: Step, number: int) -> Paragraph:
+    return Paragraph(
+        words(step.title, STRONG) + words(f" ({step.route.id})"), label=words(f"{number}. ")
+    )
+
+
+def step_view(step: Step, number: int) -> Block:
+    """A step, with all that the user should know before consenting."""
+    block: Block = [_heading(step, number)]
+    installs = step.venv is not None and not step.venv.finished
+    if installs or step.method != "test":
+        block += record_view(step.route)
+    if step.venv and installs and step.venv.make is None:
+        needs = f"No Python {step.venv.wheels.python} is here; with uv installed, one is fetched."
+        block.append(Paragraph(words(needs, WARN), 3))
+    return block + commands(_actions(step), 5)
+
+
+def outline_view(steps: Sequence[Step]) -> Block:
+    """The steps in a line each."""
+    lead = Paragraph("These are tried in turn, each with your consent, until the test passes:")
+    return [lead, *(_heading(step, number) for number, step in enumerate(steps, 1))]
+
+
+def edit_view(edit: Edit) -> Block:
+    """The diff that would disable an override."""
+    styles = {"+": GOOD, "-": BAD}
+    lines = (Verbatim(line, styles.get(line[:1], QUIET), 2) for line in edit.diff)
+    return [Paragraph(f"{edit.path} sets an override that harms the card:"), *lines]
+
+
+def locked_view(origins: Sequence[Origin]) -> Block:
+    """Settings in files that the caller cannot write."""
+    block: Block = []
+    for line in (origin.line for origin in origins):
+        said = f"Line {line.number} of {line.path} sets an override that harms the card. Remove it:"
+        block += [Paragraph(said), *commands([evidence.edit_command(line)]), ""]
+    return block
+
+
+def plan_view(plan: FixPlan) -> Block:
+    """The whole plan."""
+    block = [line for edit in plan.edits for line in (*edit_view(edit), "")]
+    block += outline_view(plan.steps)[:1]
+    for number, step in enumerate(plan.steps, 1):
+        block += ["", *step_view(step, number)]
+    return [*block, "", Paragraph("This was a dry run: nothing was changed or tested.")]
+
+
+def attempt_view(attempt: Attempt) -> Paragraph:
+    """How a step went."""
+    label = words(attempt.outcome.ljust(12), _STYLES.get(attempt.outcome, QUIET))
+    return Paragraph(f"{attempt.title}. {attempt.detail}", 3, label)
+
+
+def _dead_end(walk: Walk, diagnosis: Diagnosis, report: Path | None) -> Block:
+    untried = any(attempt.outcome in ("declined", "unavailable") for attempt in walk.attempts)
+    verdict = "Nothing that was tried passed the test." if untried else "No route passed the test."
+    block: Block = [Paragraph(words(verdict, f"{STRONG} {BAD}"))]
+    block += [attempt_view(attempt) for attempt in walk.attempts]
+    for route in (route for route in diagnosis.routes if route.id == VULKAN):
+        block += ["", Paragraph(f"{route.title}:"), *commands(route.commands)]
+    said = "A bug report without personal details is ready to paste:"
+    return [*block, "", Paragraph(said), Verbatim(str(report), indent=4)]
+
+
+def ending_view(walk: Walk, diagnosis: Diagnosis, report: Path | None) -> Block:
+    """The verdict, and exactly what to do now."""
+    again = commands(["rdna1fix fix"])
+    if walk.profile:
+        verdict = f"Conv2d is right on your card: {walk.profile.summary}."
+        return [Paragraph(words(verdict, f"{STRONG} {GOOD}")), *usage_view(walk.profile)]
+    if walk.ending == "reboot":
+        said = (
+            "The patch has no verdict yet. Reboot if you have not, then run this again as "
+            "yourself. If the machine hangs, switch it off and on: that boot is stock."
+        )
+        return [Paragraph(said), *again]
+    if walk.ending == "card-lost":
+        return [
+            Paragraph("The card no longer answers. Reboot; then this goes on from here:"),
+            *again,
+        ]
+    if walk.ending == "declined":
+        said = "No route was tried. To take one by hand:"
+        return [Paragraph(said), *commands(["rdna1fix diagnose --verbose"])]
+    return _dead_end(walk, diagnosis, report)
+
+
+def bug_report(diagnosis: Diagnosis, attempts: Sequence[str]) -> str:
+    """The diagnosis, and a line for each thing that was tried."""
+    tried = "\n".join(f"- {markdown.prose(line)}" for line in attempts)
+    return f"{markdown.diagnosis_markdown(diagnosis)}\n## What `rdna1fix fix` tried\n\n{tried}\n"
+
+
+def attempt_line(attempt: Attempt) -> str:
+    """A step and its outcome, for the bug report."""
+    return f"{attempt.title} ({attempt.route}): {attempt.outcome}. {attempt.detail}".strip()
+
+
+def plan_json(plan: FixPlan) -> dict[str, object]:
+    """The plan for scripts."""
+    return {
+        "steps": [
+            {"id": step.id, "route": step.route.id, "title": step.title, "commands": _actions(step)}
+            for step in plan.steps
+        ],
+        "edits": [{"path": str(edit.path), "diff": edit.diff} for edit in plan.edits],
+    }
+
+
+def walk_json(walk: Walk, report: Path | None) -> dict[str, object]:
+    """The ending for scripts."""
+    return {
+        "passed": walk.profile is not None,
+        "ending": walk.ending,
+        "route": walk.profile.route if walk.profile else None,
+        "attempts": codec.to_json(walk.attempts),
+        "profile": profile_json(walk.profile) if walk.profile else None,
+        "bug_report": str(report) if report else None,
+    }

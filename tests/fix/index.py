@@ -1,0 +1,78 @@
+"""A package index on loopback, and made-up wheels to put in it."""
+
+import contextlib
+import functools
+import http.server
+import json
+import threading
+import zipfile
+from pathlib import Path
+
+from tests.lab import posing, stacks
+
+
+def add_wheel(index, name, version, files=None, requires=(), extras=()):
+    stem = f"{name.replace('-', '_')}-{version}"
+    metadata = [f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}"]
+    metadata += [f"Provides-Extra: {extra}" for extra in extras]
+    metadata += [f"Requires-Dist: {requirement}" for requirement in requires]
+    files = dict(files or {}) | {
+        f"{stem}.dist-info/METADATA": "\n".join(metadata) + "\n",
+        f"{stem}.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    }
+    files[f"{stem}.dist-info/RECORD"] = "".join(f"{path},,\n" for path in files)
+    (index / name).mkdir(parents=True, exist_ok=True)
+    with zipfile.ZipFile(index / name / f"{stem}-py3-none-any.whl", "w") as wheel:
+        for path, content in files.items():
+            wheel.writestr(path, content)
+
+
+def _posing_files(scratch, version, faults):
+    """What makes a venv import the real CPU PyTorch, posing as this ROCm build."""
+    release, _, rocm = version.partition("+rocm")
+    python = posing.posing_python(scratch / version)
+    posing.set_version(python, rocm, release)
+    site = stacks.site_packages(python)
+    settings = json.dumps(dict(faults=list(faults), gpus=[posing.RX5600XT]))
+    return {
+        "pose.pth": f"{site}\n{(site / 'pose.pth').read_text()}",
+        f"torch-{version}.data/data/pose.json": settings,
+    }
+
+
+def add_native(index, faults=()):
+    version, extra = "2.15.0+rocm10.2.0", ["device-gfx1010"]
+    device = ['amd-torch-device-gfx1010; extra == "device-gfx1010"']
+    add_wheel(index, "torch", version, _posing_files(index.parent, version, faults), device, extra)
+    add_wheel(index, "amd-torch-device-gfx1010", version)
+    add_wheel(index, "torchvision", "0.30.0+rocm10.2.0", requires=["torch"], extras=extra)
+    add_wheel(index, "torchaudio", "2.11.0+rocm10.2.0")
+
+
+def add_rocm_52(index, faults=()):
+    version = "1.13.1+rocm5.2"
+    files = _posing_files(index.parent, version, faults)
+    files["torch/lib/libamdhip64.so"] = stacks.library(exec_stack=True)
+    add_wheel(index, "torch", version, files)
+    add_wheel(index, "torchvision", "0.14.1+rocm5.2")
+    add_wheel(index, "torchaudio", "0.13.1+rocm5.2")
+    add_wheel(index, "numpy", "1.26.4")
+    add_wheel(index, "numpy", "2.3.0")
+
+
+class _Quiet(http.server.SimpleHTTPRequestHandler):
+    def log_message(self, *arguments):
+        pass
+
+
+@contextlib.contextmanager
+def serving(folder: Path):
+    """Yield the folder's address."""
+    folder.mkdir(exist_ok=True)
+    handler = functools.partial(_Quiet, directory=folder)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/"
+        finally:
+            server.shutdown()
