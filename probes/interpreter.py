@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from os.path import basename, dirname, join
+from pathlib import Path
 
 from rdna1fix.errors import BadInput, Rdna1fixError
 from rdna1fix.probes.tree import Tree
@@ -53,8 +54,9 @@ def find_python(
 
 
 def read_interpreter(tree: Tree, executable: str, env: Mapping[str, str]) -> Interpreter:
-    """Work out `sys.path` from files. Only a wrapper, such as pyenv's, has to be run."""
+    """Work out `sys.path` from files. Only a wrapper script has to be run."""
     extra = env.get("PYTHONPATH", "")
+    executable = _pyenvs_choice(tree, executable, env) or executable
     if tree.live and _is_wrapper(tree, executable):
         executable, extra = _unwrap(tree, executable, env) or (executable, extra)
     prefix = dirname(dirname(executable))
@@ -69,6 +71,18 @@ def read_interpreter(tree: Tree, executable: str, env: Mapping[str, str]) -> Int
     for site in sites:
         path += [site, *_added_by(tree, site)]
     return Interpreter(executable, version, tuple(dict.fromkeys(filter(tree.exists, path))))
+
+
+def _pyenvs_choice(tree: Tree, shim: str, env: Mapping[str, str]) -> str | None:
+    """What one of pyenv's shims would start, if a file plainly says. Asking it is slow."""
+    root = dirname(dirname(shim))
+    if basename(dirname(shim)) != "shims":
+        return None
+    here = Path(os.path.abspath(env.get("PYENV_DIR", ".")))
+    files = (*(f"{folder}/.python-version" for folder in (here, *here.parents)), f"{root}/version")
+    stated = env.get("PYENV_VERSION") or next(filter(None, map(tree.word, files)), "")
+    chosen = join(root, "versions", re.split(r"[:\s\0]", stated)[0], "bin", basename(shim))
+    return chosen if tree.exists(chosen) else None
 
 
 def _is_wrapper(tree: Tree, executable: str) -> bool:

@@ -4,7 +4,7 @@ import contextlib
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from os.path import basename, join
+from os.path import abspath, basename, join
 from typing import NamedTuple
 
 from rdna1fix.errors import BadInput
@@ -158,7 +158,8 @@ def _release(found: _Found, packages: Packages, torch: Torch | None) -> str | No
         return packages.version("rocm_sdk_core") or (torch.built_with if torch else None)
     if torch and real.startswith(packages.tree.resolve(torch.folder) + "/"):
         return torch.built_with
-    return installations.rocm_release(found.tree, real)
+    linked = torch.built_with if torch and found.path.startswith(torch.folder + "/") else None
+    return installations.rocm_release(found.tree, real) or linked
 
 
 def _stated_release(system: Tree, env: Mapping[str, str], torch: Torch | None) -> str | None:
@@ -197,7 +198,7 @@ def _tensile_data(
     if not folder and rocblas:
         folder = tensile.find_folder(disk, rocblas.path)
     if folder:
-        yield tensile.read_folder(disk, folder)
+        yield tensile.read_folder(disk, abspath(folder))
 
 
 def _executable_stacks(tree: Tree, torch: Torch) -> Iterator[str]:

@@ -81,7 +81,8 @@ class Stream:
 
     def take(self, size: int) -> bytes:
         """Exactly `size` bytes."""
-        return b"".join(self.pieces(size))
+        data = self.read(size) if size else b""
+        return data if len(data) == size else data + b"".join(self.pieces(size - len(data)))
 
 
 def check_size(unpacked: int, packed: int, limit: int = MAX_UNPACKED_BYTES) -> None:

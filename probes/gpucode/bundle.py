@@ -3,7 +3,7 @@
 import struct
 from collections import deque
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from rdna1fix.probes.gpucode.binary import Damaged, Inflater, Span, Stream, check_size, unzstd
@@ -71,11 +71,15 @@ def _entries(stream: Stream, available: int) -> tuple[list[_Entry], int]:
         offset, size, id_length = struct.unpack("<QQQ", stream.take(24))
         if id_length > _MAX_ID or offset + size > available:
             raise Damaged("cut short or corrupt: an entry reaches past the end of its bundle")
-        name = stream.take(id_length).decode("latin-1")
-        match = None if name.startswith("host") else TARGET.search(name)
-        entries.append(_Entry(match[0] if match else None, offset, size))
+        entries.append(_Entry(_target_in(stream.take(id_length)), offset, size))
         length += 24 + id_length
     return entries, max([length, *(entry.offset + entry.size for entry in entries)])
+
+
+@lru_cache(maxsize=256)
+def _target_in(entry_id: bytes) -> str | None:
+    match = None if entry_id.startswith(b"host") else TARGET.search(entry_id.decode("latin-1"))
+    return match[0] if match else None
 
 
 def _plain(span: Span) -> tuple[Bundle, int]:

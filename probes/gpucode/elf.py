@@ -84,8 +84,10 @@ class Elf:
         """Where the functions of a linked file begin."""
         for section in self._sections() if self._type == _SHARED_OBJECT else ():
             if section.type in _SYMBOL_TABLES:
-                table = self._table(section.offset, section.size - section.size % _SYMBOL.size)
-                yield from (at for info, at in _SYMBOL.iter_unpack(table) if info & 15 == _FUNCTION)
+                table = self._span.part(section.offset, section.size - section.size % _SYMBOL.size)
+                for chunk in table.chunks(_SYMBOL.size << 12):
+                    symbols = _SYMBOL.iter_unpack(chunk)
+                    yield from (address for info, address in symbols if info & 15 == _FUNCTION)
 
     def _sections(self) -> list[_Section]:
         if not self._sections_at:

@@ -105,7 +105,7 @@ def count_hazards(found: Sequence[Found], objdump: str, progress: Progress) -> l
 def _in_parallel(
     objdump: str, pieces: Iterator[_Piece]
 ) -> Generator[tuple[_Piece, _Tally], None, None]:
-    cores = len(os.sched_getaffinity(0))
+    cores = _cores()
     command = (objdump, "--disassemble", "--demangle", "--mcpu=gfx1030")
     running: dict[Future[_Tally], tuple[_Piece, runner.Process]] = {}
     with ThreadPoolExecutor(cores) as readers:
@@ -122,6 +122,10 @@ def _in_parallel(
         finally:
             for _, process in running.values():
                 runner.stop(process)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0))
 
 
 def _is_spoofed(target: str | None) -> bool:
@@ -170,9 +174,10 @@ def _split(code: CodeObject, copy: Path, tally: _Tally) -> Iterator[_Piece]:
         if not _is_spoofed(elf.gpu_target()):
             raise Damaged("an entry for gfx1030 holds no code object for it")
         functions = frozenset(elf.function_addresses())
-    cuts = [0]
+    # Each process sorts all the symbols again, so the pieces are few.
+    cuts, step = [0], max(_PIECE_BYTES, span.size // (4 * _cores()))
     for address in sorted(functions)[1:]:
-        if address - cuts[-1] >= _PIECE_BYTES:
+        if address - cuts[-1] >= step:
             cuts.append(address)
     ranges = [
         (f"--start-address={start}", *(f"--stop-address={stop}" for stop in cuts[n : n + 1]))

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from os.path import basename, dirname, isdir, join
+from os.path import basename, dirname, isdir
 from typing import NamedTuple
 
 from rdna1fix.errors import BadInput
@@ -15,10 +15,6 @@ from rdna1fix.probes.gpucode.facts import Library
 from rdna1fix.probes.gpucode.files import Disk, Files
 from rdna1fix.probes.gpucode.library import read_library
 from rdna1fix.probes.gpucode.wheel import Wheels
-from rdna1fix.probes.installations import find_others
-from rdna1fix.probes.interpreter import find_python, read_interpreter
-from rdna1fix.probes.packages import Packages
-from rdna1fix.probes.stack import probe_stack
 from rdna1fix.probes.tree import Tree
 
 MAX_FILES = 2_000_000
@@ -78,9 +74,7 @@ class _Survey:
         self._open_wheels(filter(_is_wheel, paths), named=True)
         for path in sorted(paths, key=isdir):
             if isdir(path):
-                if os.path.exists(join(path, "pyvenv.cfg")) and os.path.isfile(
-                    f"{path}/bin/python"
-                ):
+                if _is_venv(path):
                     self.add_python(path)
                 self._add_place(path)
             elif _is_wheel(path):
@@ -92,6 +86,10 @@ class _Survey:
 
     def add_python(self, python: str | None) -> None:
         """A Python's GPU packages, and the system's libraries if its PyTorch loads those."""
+        from rdna1fix.probes.interpreter import find_python, read_interpreter
+        from rdna1fix.probes.packages import Packages
+        from rdna1fix.probes.stack import probe_stack
+
         executable = find_python(python, self._env)
         if executable is None:
             return
@@ -106,6 +104,8 @@ class _Survey:
 
     def add_installed(self) -> None:
         """ROCm, the distribution's packages, ollama and llama.cpp."""
+        from rdna1fix.probes.installations import find_others
+
         for installation in find_others(self._tree, self._env):
             for path in installation.paths:
                 self._add_place(path)
@@ -220,6 +220,10 @@ class _Survey:
         for done, path in enumerate(paths):
             self._progress(what, done, len(paths))
             yield path
+
+
+def _is_venv(folder: str) -> bool:
+    return os.path.exists(f"{folder}/pyvenv.cfg") and os.access(f"{folder}/bin/python", os.X_OK)
 
 
 def _is_wheel(path: str) -> bool:

@@ -31,12 +31,11 @@ def holds(condition: Condition, before: bytes, line: bytes, after: bytes) -> boo
     if condition == "miopen":
         return b"miopen" in (before[-1000:] + line + after[:300]).lower()
     following = b"\n".join(after.split(b"\n", 3)[:3])
-    if condition == "our-key":
-        names = _REFUSED.findall(line)
-        if not names and b"Key was" not in line and b"key not" not in line:
-            names = _REFUSED.findall(following) or _REFUSED.findall(before[-300:])[-1:]
-            return not names or _is_ours(names[0])
-        return bool(names) and _is_ours(names[0])
+    if condition == "our-insert":
+        return any(map(_is_ours, _REFUSED.findall(line)))
+    if condition == "no-other-insert":
+        names = _REFUSED.findall(following) or _REFUSED.findall(before[-300:])[-1:]
+        return not names or _is_ours(names[0])
     return _is_ours(_module(before, line, following) or _OURS[0])
 
 

@@ -8,7 +8,6 @@ from rdna1fix.errors import Rdna1fixError
 
 _JOURNAL = ("journalctl", "-k", "--quiet", "--no-pager", "--lines=5000", "-o", "short-monotonic")
 _TIMEOUT = 5
-_MAX_MESSAGES = 40
 _STAMPED = re.compile(r"^\[ *(\d+\.\d+)\] (?:\S+ kernel: )?(.*)$", re.MULTILINE)
 _ABOUT_GPU = re.compile(r"amdgpu|\bkfd\b|\[drm")
 
@@ -38,6 +37,6 @@ def kernel_clock() -> float:
 
 
 def gpu_messages_since(moment: float) -> tuple[str, ...]:
-    """The GPU driver's first messages after a moment that `kernel_clock` gave."""
+    """The GPU driver's messages after a moment that `kernel_clock` gave."""
     later = (text for stamp, text in _STAMPED.findall(this_boot()) if float(stamp) > moment)
-    return tuple(filter(_ABOUT_GPU.search, later))[:_MAX_MESSAGES]
+    return tuple(filter(_ABOUT_GPU.search, later))

@@ -29,6 +29,11 @@ def _pattern(signature: Signature) -> re.Pattern[bytes]:
     return re.compile((re.escape(signature.words) + signature.rest).encode())
 
 
+def _shape(text: bytes) -> bytes:
+    """Text without its numbers. A long log has few shapes of line, so those are searched first."""
+    return text.translate(None, b"0123456789abcdef")
+
+
 def _windows(chunks: Iterable[bytes]) -> Iterator[tuple[bytes, int, int, int]]:
     """Text; the stretch of it that is new, and has its context; and that stretch's first line."""
     text, start, line = b"", 0, 1
@@ -44,11 +49,12 @@ def _windows(chunks: Iterable[bytes]) -> Iterator[tuple[bytes, int, int, int]]:
 
 def scan(chunks: Iterable[bytes], source: str, boot: Boot | None = None) -> list[LogEvent]:
     """The events in a log, in its own order."""
-    wanted = {signature: signature.words.encode() for signature in SIGNATURES}
+    wanted = {signature: _shape(signature.words.encode()) for signature in SIGNATURES}
     seen: Counter[tuple[Signature, bool]] = Counter()
     events: dict[tuple[object, ...], LogEvent] = {}
     for text, start, end, line in _windows(chunks):
-        present = {words for words in set(wanted.values()) if words in text}
+        shapes = b"\n".join(set(_shape(text).split(b"\n")))
+        present = {words for words in set(wanted.values()) if words in shapes}
         for signature in [signature for signature, words in wanted.items() if words in present]:
             for match in _pattern(signature).finditer(text, start):
                 if match.start() >= end:

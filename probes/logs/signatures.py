@@ -1,8 +1,8 @@
-"""The messages that we know, as their sources print them. docs/logs.md lists those sources."""
+"""The messages that we know, as their sources print them."""
 
 from typing import Literal, NamedTuple
 
-Condition = Literal["gpu-driver", "miopen", "our-module", "our-key"]
+Condition = Literal["gpu-driver", "miopen", "our-build", "our-insert", "no-other-insert"]
 """What must be so of the lines around a message, where its own words are not enough."""
 
 
@@ -32,7 +32,6 @@ _GFX = r"(?P<gfx>gfx[0-9a-f]{3,4})"
 _LINE = r"[^\r\n]{0,400}?"
 _DEVICE = r"[0-9a-f]{4}\b"
 _OVERRIDE = r"(?P<override>\d{1,2}\.\d{1,2}\.\d{1,2})\b"
-_AMDGPU = r"amdgpu\w*"
 
 SIGNATURES = (
     *_of(
@@ -66,7 +65,7 @@ SIGNATURES = (
         ("HIP", "launch timed out and was terminated"),
         ("HIP", "hipError", r"LaunchTimeOut\b"),
         ("kernel", " timeout, ", r"(?:(?:last )?signaled seq|but soft recovered)"),
-        ("kernel", "GPU reset", r"(?: begin!| succeeded, trying|\(\d+\) (?:succeeded|failed))"),
+        ("kernel", "GPU reset", r"(?: begin| succeeded, trying|\(\d+\) (?:succeeded|failed))"),
         ("kernel", "VRAM is lost due to GPU reset"),
         ("kernel", "qcm fence wait loop timeout"),
         ("kernel", "might be in an unrecoverable state due"),
@@ -76,6 +75,7 @@ SIGNATURES = (
     ),
     *_of(
         "gpu-hang",
+        ("kernel", "ring ", r"\w[\w.]{0,30} timeout\b"),
         ("kernel", "device wedged, "),
         ("kernel", "Waiting for fences timed out"),
         ("kernel", " test failed (-110)"),
@@ -83,7 +83,7 @@ SIGNATURES = (
     ),
     *_of(
         "kernels-missing",
-        ("HIP", "hipError", r"(?:NoBinaryForGpu|InvalidDeviceFunction)\b"),
+        ("HIP", "hipError", r"(?:NoBinaryForGpu|InvalidDeviceFunction|InvalidImage)\b"),
         ("HIP", "Unable to find code object for all current"),
         ("HIP", "invalid device function"),
         ("HIP", "no kernel image is available for execution"),
@@ -98,6 +98,7 @@ SIGNATURES = (
             "rocBLAS error: ",
             rf"(?:Cannot read|Could not load) {_LINE}Tensile(?:{_LINE}arch ?: {_GFX})?",
         ),
+        ("rocBLAS", "Could not initialize Tensile ", r"(?:library|host(?!: No devices))"),
         ("rocBLAS", "rocBLAS warning: No paths matched", rf"(?:{_LINE}\*{_GFX})?"),
         (
             "ollama",
@@ -183,16 +184,20 @@ SIGNATURES = (
         "module-key-rejected",
         ("modprobe", "Key was rejected by service"),
         ("modprobe", "Required key not available"),
+        condition="our-insert",
+    ),
+    *_of(
+        "module-key-rejected",
         ("kernel", "Loading of ", r"(?:unsigned module|module with \w+ \w+) is rejected"),
         ("kernel", "unsigned module loading is restricted"),
-        condition="our-key",
+        condition="no-other-insert",
     ),
     *_of(
         "dkms-wrong-kernel",
         (
             "modprobe",
             "could not insert ",
-            rf"(?:'{_AMDGPU}'|module \S{{0,200}}amdgpu\S{{0,30}}): ",
+            r"(?:'amdgpu\w*'|module \S{0,200}amdgpu\S{0,30}): ",
             "(?:Exec format error|Invalid module format|Unknown symbol)",
         ),
         ("kernel", "amdgpu: version magic "),
@@ -207,7 +212,12 @@ SIGNATURES = (
             "Error! ",
             r" ?(?:Build of \S{1,80} failed for|Application of patch \S{1,200} failed)",
         ),
-        condition="our-module",
+        condition="our-build",
+    ),
+    *_of(
+        "dkms-build-failed",
+        ("DKMS", " failed for ", r"(?:module\(s\) )?(?:\S{1,60}\(\d+\) ){0,9}amdgpu\((?:6|7|10)\)"),
+        ("make", "*** [", rf"{_LINE}(?:/dkms/amdgpu/|/tmp/amd\.)[^\r\n\]]{{0,300}}\] Error"),
     ),
     *_of(
         "dkms-headers-missing",
@@ -219,7 +229,7 @@ SIGNATURES = (
         ),
         ("DKMS", "kernel source for this kernel does not seem"),
         ("DKMS", "No kernel headers were found, skipping"),
-        condition="our-module",
+        condition="our-build",
     ),
     *_of(
         "dkms-stale",
@@ -228,7 +238,7 @@ SIGNATURES = (
         ("DKMS", "source directory or the symbolic link pointing"),
         ("DKMS", "DKMS tree already contains"),
         ("DKMS", "between built and installed module"),
-        condition="our-module",
+        condition="our-build",
     ),
     *_of(
         "boot-full",

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from os.path import basename
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from rdna1fix.diagnosis.runtime import older_than
 from rdna1fix.errors import BadInput
@@ -17,7 +17,9 @@ from rdna1fix.probes.gpucode.targets import (
     in_file_name,
     processor,
 )
-from rdna1fix.probes.stack import Stack
+
+if TYPE_CHECKING:
+    from rdna1fix.probes.stack import Stack
 
 State = Literal["present", "partial", "missing", "unreadable"]
 
@@ -115,12 +117,12 @@ def _reason(library: Library, target: str, portable: bool) -> str | None:
     return f"its code is for {near[0]} only" if near else None
 
 
-def loads_portable_code(stack: Stack) -> bool:
+def loads_portable_code(stack: "Stack") -> bool:
     """ROCr 6.2.4 knows no generic target. An unknown version is taken for the newest."""
     return not older_than(stack.runtime_version, "6.3")
 
 
-def has_code(stack: Stack, gfx: str) -> bool | None:
+def has_code(stack: "Stack", gfx: str) -> bool | None:
     """Whether PyTorch itself has any code for a target. None if that could not be read."""
     for library in stack.libraries:
         if library.role == "torch" and not library.problem:

@@ -14,9 +14,7 @@ from tests.gpucode.helpers import read
 from tests.lab import debian, stacks
 from tests.lab.parts import need_program
 
-SET_A = sorted(
-    f"gfx{n}" for n in ["803", "900", "906", "908", "90a", "1010", "1030", "1100", "1101", "1102"]
-)
+DEBIANS = {f"gfx{n}" for n in (803, 900, 906, 908, "90a", 1010, 1030, 1100, 1101, 1102)}
 SOURCE = """
 #define KERNEL __attribute__((global)) void
 typedef _Float16 half2 __attribute__((ext_vector_type(2)));
@@ -84,7 +82,7 @@ def test_large_libraries(cli, suite, package, name):
         cli, next(debian.unpack(suite, package).rglob(name))
     )
     assert code == 0
-    assert set(SET_A) <= set(targets)
+    assert set(targets) >= DEBIANS
 
 
 @pytest.mark.once
@@ -207,10 +205,10 @@ def test_other_versions_of_compressed_bundle(suite, llvm, xml, version, gfx1030_
     search = f"{libraries}:{root}/usr/lib/llvm-{llvm}/lib"
     loader = [libraries / "ld-linux-x86-64.so.2", "--library-path", search]
     ids = ["host-x86_64-unknown-linux-gnu", *(f"hipv4-amdgcn-amd-amdhsa--gfx10{n}0" for n in "13")]
-    options = ["-type=o", "-compress", f"-targets={','.join(ids)}", f"-output={tmp_path}/b"]
+    options = ["-type=bc", "-compress", f"-targets={','.join(ids)}", f"-output={tmp_path}/b"]
     inputs = ["-input=/dev/null", *[f"-input={gfx1030_code}"] * 2]
     bundler = root / f"usr/lib/llvm-{llvm}/bin/clang-offload-bundler"
-    env = {"COMPRESSED_BUNDLE_FORMAT_VERSION": str(version)}
+    env = os.environ | {"COMPRESSED_BUNDLE_FORMAT_VERSION": str(version)}
     subprocess.run([*loader, bundler, *options, *inputs], env=env, check=True)
     written = (tmp_path / "b").read_bytes()
     assert written[:6] == b"CCOB" + bytes([version, 0])

@@ -1,12 +1,11 @@
 """Logs as people bring them."""
 
 import gzip
-import io
 import lzma
 import os
 import re
 import tracemalloc
-import zlib
+from itertools import pairwise
 
 import pytest
 from hypothesis import given
@@ -78,7 +77,7 @@ def test_gzip_on_standard_input(monkeypatch):
 def test_where_the_pieces_are_cut_makes_no_difference(messages, filler, step):
     log = ("\x1b[32mok\x1b[0m\n" * (filler // 3) + "\n".join(messages) + "\n." * 1500).encode()
     cuts = [0, *range(4 * filler - 2000, len(log), step), len(log)]
-    pieces = (log[start:end] for start, end in zip(cuts, cuts[1:], strict=False))
+    pieces = (log[start:end] for start, end in pairwise(cuts))
     whole = scan(source.without_decoration([log]), "log")
     assert scan(source.without_decoration(pieces), "log") == whole
 
@@ -123,9 +122,7 @@ def test_a_flood_of_one_kind_hides_no_other(events):
 
 
 def bomb():
-    packer, out = zlib.compressobj(9, wbits=31), io.BytesIO()
-    out.write(packer.compress(bytes(8 << 20)) + packer.flush())
-    return out.getvalue() * 1000
+    return gzip.compress(bytes(8 << 20)) * 1000
 
 
 @pytest.mark.parametrize(

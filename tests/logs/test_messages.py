@@ -1,5 +1,6 @@
 """Which findings a message gives. The lines are made up, after the formats in their sources."""
 
+# ruff: noqa: E501
 import json
 
 import pytest
@@ -38,6 +39,7 @@ MESSAGES = {
         "Returned hipErrorLaunchTimeOut",
         "[drm:amdgpu_job_timedout [amdgpu]] *ERROR* ring gfx_0.0.0 timeout, but soft recovered",
         GPU + "ring comp_1.1.0 timeout, signaled seq=5, emitted seq=7",
+        GPU + "ring sdma0 timeout",
         GPU + "GPU reset begin!",
         GPU + "GPU reset(2) failed",
         "amdgpu: qcm fence wait loop timeout expired",
@@ -62,6 +64,7 @@ MESSAGES = {
     "tensile-missing": [
         "rocBLAS error: Cannot read /a b/rocblas/library/TensileLibrary.dat: Illegal seek",
         "rocBLAS error: Could not load /opt/rocm/lib/rocblas/library/TensileLibrary_lazy_gfx1010.dat",
+        "rocBLAS error: Could not initialize Tensile host:\nfilesystem error: cannot open directory",
         "rocBLAS warning: No paths matched /opt/rocm/lib/rocblas/library/*gfx1010*co. Make sure",
         'level=WARN msg="amdgpu is not supported" gpu=0 gpu_type=gfx1010 library=/usr/lib',
         'msg="amdgpu is not supported (supported types:[gfx1030 gfx1100])" gpu_type=gfx1012 gpu=0',
@@ -141,6 +144,8 @@ MESSAGES = {
     "dkms-build-failed": [
         "Loading new nvidia-550.1 DKMS files...\nError! Bad return status for module build on kernel: 6\n"
         "Consult /var/lib/dkms/amdgpu/6.8.5/build/make.log for more information.",
+        "Autoinstall on 6.14.0 failed for module(s) zfs(10) amdgpu(10).",
+        "make[2]: *** [scripts/Makefile.build:243: /var/lib/dkms/amdgpu/6/build/a.o] Error 1",
         "Error! Build of amdgpu.ko failed for: 6.8.0 (x86_64)",
     ],
     "dkms-headers-missing": [
@@ -177,6 +182,8 @@ HARMLESS = [
     "BUG: unable to handle page fault for address: 0000000000001000",
     "Illegal instruction (core dumped)",
     "ROCk module is loaded",
+    "rocBLAS error: Could not initialize Tensile host: No devices found",
+    "dkms autoinstall on 6.8.0/x86_64 succeeded for amdgpu\ndkms autoinstall failed for zfs(10)",
     "rocblaslt error: Cannot read /opt/rocm/lib/hipblaslt/library/TensileLibrary_lazy_gfx1010.dat",
     "Attempting to use hipBLASLt on an unsupported architecture! Overriding blas backend to hipblas",
     "Compile with `TORCH_USE_HIP_DSA` to enable device-side assertions.",
@@ -243,6 +250,7 @@ def test_rdna1_is_blamed_only_when_the_card_is_one(shown):
     assert blamed("GPU reset begin!", "rx5600xt", "raphael")
     assert not blamed("GPU reset begin!", "rx6800xt")
     assert not blamed("GPU reset begin!")
+    assert not blamed("GPU reset begin!", "bc250")
     assert not blamed("GPU reset begin!", "rx6800xt", "rx5600xt")
     assert blamed(GPU + "GPU reset begin!", "rx5600xt", "rx6800xt")
     assert not blamed(GPU + "GPU reset begin!", "rx6800xt", "rx5600xt")

@@ -70,3 +70,16 @@ def test_an_editable_installs_mapping_is_followed(tmp_path):
 def test_constants_are_read_and_nothing_is_run():
     assert constants("a: str = 'x'\nb = c = None\nd = exit()\n") == {"a": "x", "b": None, "c": None}
     assert constants("(" * 9999) == constants("\0") == {}
+
+
+def test_pyenvs_shim_is_followed_by_its_files(tmp_path, monkeypatch):
+    old, new = (str(stacks.make_venv(tmp_path / "versions" / n, None)) for n in ("old", "new"))
+    stacks.write(tmp_path, {"shims/python": "", "version": "old\n", "p/.python-version": "new\n"})
+
+    def chosen(**env):
+        return read_interpreter(Tree(), f"{tmp_path}/shims/python", env).executable
+
+    monkeypatch.chdir(tmp_path)
+    assert chosen() == old
+    monkeypatch.chdir(tmp_path / "p")
+    assert (chosen(), chosen(PYENV_VERSION="old:new")) == (new, old)

@@ -19,7 +19,7 @@ DEBIAN = "usr/lib/x86_64-linux-gnu"
 
 def dpkg(**versions):
     records = (
-        f"Package: {name.replace('_', '-')}\nStatus: install ok installed\nSize: 1\nVersion: {v}\n\n"
+        f"Package: {name.replace('_', '-')}\nStatus: hold ok installed\nSize: 1\nVersion: {v}\n\n"
         for name, v in versions.items()
     )
     return {"var/lib/dpkg/status": "".join(records)}
@@ -63,12 +63,24 @@ def look(make_machine):
         (dict(exec_stack=True), dict(env=SPOOF, files=dpkg(libc6="2.36-9")), set()),
         (
             dict(exec_stack=True),
+            dict(env=SPOOF, files={"etc/os-release": "ID=arch"}),
+            {"exec-stack"},
+        ),
+        (
+            dict(exec_stack=True),
+            dict(env=SPOOF, files={"etc/os-release": "ID=debian\nVERSION_ID=12"}),
+            set(),
+        ),
+        (
+            dict(exec_stack=True),
             dict(env=SPOOF, files={"lib64/libc.so.6": "release version 2.40."}),
             set(),
         ),
         (
             dict(exec_stack=True),
-            dict(env=SPOOF | {"GLIBC_TUNABLES": "glibc.rtld.execstack=2"}),
+            dict(
+                env=SPOOF | {"GLIBC_TUNABLES": "glibc.rtld.execstack=2"}, files=dpkg(libc6="2.42")
+            ),
             set(),
         ),
     ],

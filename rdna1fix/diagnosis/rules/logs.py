@@ -151,7 +151,8 @@ def _suspects(situation: Situation, event: LogEvent) -> list[Card]:
 
 def _on_rdna1(situation: Situation, event: LogEvent) -> bool:
     suspects = _suspects(situation, event)
-    return bool(suspects) and all(card.is_rdna1 for card in suspects)
+    own_hangs = event.kind == "gpu-hang" and any(card.gfx == "gfx1013" for card in suspects)
+    return bool(suspects) and all(card.is_rdna1 for card in suspects) and not own_hangs
 
 
 def _works(situation: Situation) -> bool:

@@ -14,6 +14,8 @@ from rdna1fix.probes.gpucode.facts import Library
 from rdna1fix.probes.stack import Stack
 
 _STRICT_GLIBC = "2.41"
+#: The first releases to have that glibc, for a machine whose own cannot be read.
+_STRICT_RELEASES = {"debian": "13", "ubuntu": "25.04", "fedora": "42"}
 _FIRST_FOR_NUMPY_2 = "2.3"
 
 
@@ -105,11 +107,20 @@ def tensile_missing(situation: Situation) -> Iterator[Finding]:
         )
 
 
+def _lenient(situation: Situation) -> bool:
+    """Whether the loader is known to grant an executable stack."""
+    system, glibc = situation.machine.system, situation.machine.stack.glibc_version
+    if "glibc.rtld.execstack=2" in situation.variables.get("GLIBC_TUNABLES", "").split(":"):
+        return True
+    if glibc:
+        return older_than(glibc, _STRICT_GLIBC)
+    return older_than(system.distro_version, _STRICT_RELEASES.get(system.distro or "", "0"))
+
+
 def exec_stack(situation: Situation) -> Iterator[Finding]:
     stack = situation.machine.stack
     glibc, paths = stack.glibc_version, stack.executable_stacks
-    allowed = "glibc.rtld.execstack=2" in situation.variables.get("GLIBC_TUNABLES", "").split(":")
-    if not situation.cards or not paths or allowed or older_than(glibc, _STRICT_GLIBC):
+    if not situation.cards or not paths or _lenient(situation):
         return
     refuser = f"glibc {glibc} refuses" if glibc else f"glibc refuses from {_STRICT_GLIBC} on"
     yield Finding(
