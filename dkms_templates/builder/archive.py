@@ -60,7 +60,7 @@ def _opened(tarball: Path) -> Iterator[tarfile.TarFile]:
         stream = cast(IO[bytes], _Forward(process.stdout))
         with tarfile.TarFile(fileobj=stream) as archive:
             yield archive
-        if not process.stdout.read(_CHUNK) and process.wait():
+        if len(process.stdout.read(_CHUNK)) < _CHUNK and process.wait():
             raise tarfile.ReadError("it is damaged or cut short")
     except tarfile.TarError as error:
         raise BadInput(

@@ -123,7 +123,7 @@ def _hunk(header: re.Match[str], rows: Sequence[str], at: int) -> tuple[Hunk, in
         for side in sides[rows[at][:1]]:
             side.append(rows[at][1:] + ("" if unended else "\n"))
         at += 1 + unended
-    overrun = at < len(rows) and re.match(r"\+(?!\+\+ )", rows[at])
+    overrun = at < len(rows) and re.match(r"\+(?!\+\+ )|-(?!-)", rows[at])
     if (len(old), len(new)) != (old_count, new_count) or overrun:
         raise Unusable(f"the hunk {header[0]} has other lines than its header counts")
     starts = (max(old_start - bool(old), 0), max(new_start - bool(new), 0))

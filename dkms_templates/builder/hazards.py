@@ -115,15 +115,13 @@ def _sealed(stock: Elf) -> set[str]:
     return {name for name, s in stock.defined.items() if (s.section, s.value) in places}
 
 
-def check_result(result: Elf, stock: Elf, parts: Sequence[Elf], old: Sequence[Span]) -> None:
-    """After linking: the stock bytes stayed put, and nothing live leads into the old code."""
-    _check_layout(result, stock, parts)
+def check_dead(result: Elf, replaced: frozenset[str], old: Sequence[Span]) -> None:
+    """After linking: nothing live leads into the old code. Unwind and patch-site tables may."""
     index = {section.name: section.index for section in result.sections}
     dead: dict[int, list[range]] = {}
     for span in old:
         place = range(span.start, span.start + span.size)
         dead.setdefault(index[span.section.name], []).append(place)
-    replaced = {name for part in parts for name in part.defined}
     for name in replaced:
         symbol = result.defined[name]
         if any(symbol.value in place for place in dead.get(symbol.section, ())):
@@ -136,7 +134,8 @@ def check_result(result: Elf, stock: Elf, parts: Sequence[Elf], old: Sequence[Sp
             _check_references(result, section, dead.get(section.index, []), dead_code)
 
 
-def _check_layout(result: Elf, stock: Elf, parts: Sequence[Elf]) -> None:
+def check_layout(result: Elf, stock: Elf, parts: Sequence[Elf]) -> None:
+    """After linking: the stock code stayed put, and each table has gained whole entries only."""
     for section in filter(proof.is_content, stock.sections):
         after = result.named(section.name)
         if after is None or (

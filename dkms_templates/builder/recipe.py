@@ -45,6 +45,8 @@ class Patch:
     diff: str = ""
     needs: tuple[str, ...] = ()
     """Options that the kernel must be configured with."""
+    uses: tuple[str, ...] = ()
+    """The driver's names that the edits rely on. Those of a diff are read from it."""
 
 
 @dataclass(frozen=True)

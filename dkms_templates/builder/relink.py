@@ -71,7 +71,8 @@ def relink(
     _give_way(stock, replaced, superseded)
     result = _link(parts, work)
     spans = [span for swap in swaps for span in swap.proof.spans]
-    hazards.check_result(result, stock, parts, spans)
+    hazards.check_layout(result, stock, parts)
+    hazards.check_dead(result, replaced, spans)
     proven = [
         f"unpatched, {name} equals the stock module's in "
         f"{sum(span.size for span in swap.proof.spans):,} bytes "

@@ -60,7 +60,7 @@ def declared(text: str) -> set[str]:
 
 
 def _is_type(token: str) -> bool:
-    return token.isidentifier() and token not in _STATEMENTS
+    return token.isidentifier() and token not in (*_STATEMENTS, "static")
 
 
 def _declared_in(tokens: Sequence[str]) -> Iterator[str]:

@@ -22,17 +22,17 @@ def _c_text(files: Files) -> str:
 
 def judge(fits: Sequence[Fit], source: Source, cache: Path) -> tuple[Fit, ...]:
     """The fits, with `undefined` for each patch that uses a name which nothing defines."""
-    declared: set[str] = set()
-    wanted = []
-    for fit in fits:
-        before, after = _c_text(fit.before), _c_text(fit.after)
-        declared |= declarations.declared(after)
-        fresh = declarations.used(after) - declarations.used(before)
-        wanted.append({n for n in fresh if not {n, _AFFIXES.sub("", n)} & declared})
-    missing = set().union(*wanted)
-    if missing:
-        partial = declarations.pasted("".join(_c_text(fit.after) for fit in fits))
-        missing = _not_found(missing, partial, _files(source, cache))
+    wanted = [set(fit.patch.uses) if fit.diff else set() for fit in fits]
+    partial: set[str] = set()
+    if any(fit.patch.diff for fit in fits):
+        series = "\n".join(_c_text(fit.after) for fit in fits)
+        declared, partial = declarations.declared(series), declarations.pasted(series)
+        for fit, names in zip(fits, wanted, strict=True):
+            if fit.patch.diff:
+                fresh = declarations.used(_c_text(fit.after))
+                fresh -= declarations.used(_c_text(fit.before))
+                names.update(n for n in fresh if not {n, _AFFIXES.sub("", n)} & declared)
+    missing = _not_found(set().union(*wanted), partial, _files(source, cache))
     return tuple(
         _judged(fit, sorted(names & missing)) for fit, names in zip(fits, wanted, strict=True)
     )
@@ -63,7 +63,7 @@ def _not_found(names: set[str], partial: set[str], files: Iterable[Path]) -> set
 def _files(source: Source, cache: Path) -> Iterator[Path]:
     """The driver's code and then the kernel's headers, the cheapest to search first."""
     names = [name for name in files_below(source.driver) if name.endswith((".c", ".h"))]
-    names.sort(key=lambda name: not name.startswith("amdkfd/"))
+    names.sort(key=lambda name: ("kfd_topology" not in name, "amdkfd/" not in name))
     yield from (source.driver / name for name in names if "asic_reg/" not in name)
     for top in _header_trees(source, cache):
         for folder in (top / name for name in _HEADER_FOLDERS):

@@ -33,6 +33,7 @@ class Entry:
     purpose: str
     files: tuple[str, ...]
     needs: tuple[str, ...]
+    uses: tuple[str, ...]
     benefit: Literal["shown", "reported", "unproven"]
     evidence: str
     template: str
@@ -75,7 +76,9 @@ def _ours(entry: Entry, device_ids: Sequence[int]) -> Patch:
     }
     blocks = templates.render_blocks(f"kpatches/{entry.template}", values)
     edits = (replace(edit, text=blocks[edit.name.replace(" ", "_")]) for edit in entry.edits)
-    return Patch(entry.name, entry.title, tuple(edits), entry.marker, needs=entry.needs)
+    return Patch(
+        entry.name, entry.title, tuple(edits), entry.marker, needs=entry.needs, uses=entry.uses
+    )
 
 
 def _users(path: Path) -> Patch:

@@ -4,6 +4,11 @@
  * for, so that `rdna1fix build-module --dry-run --example` works on any machine.
  */
 
+struct kfd_node_properties {
+	unsigned long long hive_id;
+	unsigned int device_id, domain, location_id, num_sdma_xgmi_engines;
+};
+
 /* Skeleton: the real file describes CPUs and GPUs to user space here. */
 
 int kfd_topology_add_device(struct skeleton_gpu *card)

@@ -1,0 +1,191 @@
+"""Finding, unpacking, judging and fetching a kernel's source."""
+
+import io
+import os
+import shutil
+import subprocess
+import tarfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rdna1fix import runner
+from rdna1fix.dkms_templates.builder import locate, packages, source
+from rdna1fix.dkms_templates.builder.source import DRIVER, mismatch, open_source
+from rdna1fix.dkms_templates.builder.target import Kernel, makefile_version
+from rdna1fix.errors import BadInput, Failed, Refused
+from rdna1fix.kernel import distros, fetch
+from rdna1fix.probes.facts import System
+from tests.lab.kernels import TOPOLOGY
+from tests.lab.parts import need_program, need_root
+
+
+def with_package(kernel, name, version):
+    vars(kernel)["package"] = packages.Package(name, version)
+    return kernel
+
+
+@pytest.fixture
+def target(tmp_path, skeleton):
+    """A made-up machine's kernel, whose headers are of the skeleton's version."""
+    headers = tmp_path / "root/lib/modules/9.1.0-5-amd64/build"
+    headers.mkdir(parents=True)
+    shutil.copy(skeleton / "Makefile", headers)
+    (headers / ".config").write_text("CONFIG_DRM_AMDGPU=m\n")
+    (tmp_path / "root/usr/src").mkdir(parents=True)
+    return Kernel("9.1.0-5-amd64", tmp_path / "root")
+
+
+def pack(tree, path, top="linux"):
+    argv = ["tar", "-caf", path, "-C", tree, f"--transform=s,^\\.,{top},", "."]
+    subprocess.run(argv, check=True)
+    return path
+
+
+@pytest.mark.parametrize("top", ["linux-9.1", "."])
+@pytest.mark.parametrize("suffix", ["", ".xz", ".gz", ".bz2", ".zst"])
+def test_a_tarball_gives_only_what_is_needed_once(skeleton, tmp_path, suffix, top):
+    need_program({".bz2": "bzip2", ".zst": "zstd"}.get(suffix, "xz"))
+    (skeleton / "drivers/other.c").write_text("")
+    tarball = pack(skeleton, tmp_path / f"s.tar{suffix}", top)
+    found = open_source(tarball, tmp_path / "cache")
+    assert found.version == "9.1.2"
+    assert found.read(TOPOLOGY) == (skeleton / DRIVER / TOPOLOGY).read_text()
+    assert not (found.tree / "drivers/other.c").exists()
+    (found.tree / "witness").touch()
+    assert (open_source(tarball, tmp_path / "cache").tree / "witness").exists()
+
+
+def test_a_replaced_tarball_is_unpacked_anew(skeleton, tmp_path):
+    open_source(pack(skeleton, tmp_path / "s.tar"), tmp_path / "cache")
+    (skeleton / "Makefile").write_text("VERSION = 9\nPATCHLEVEL = 2\nEXTRAVERSION = -rc3\n")
+    found = open_source(pack(skeleton, tmp_path / "s.tar"), tmp_path / "cache")
+    assert found.version == "9.2.0-rc3"
+    assert len(list((tmp_path / "cache/unpacked").iterdir())) == 1
+
+
+def test_a_tarball_cannot_write_outside_the_cache(skeleton, tmp_path):
+    tarball = pack(skeleton, tmp_path / "s.tar")
+    with tarfile.open(tarball, "a") as archive:
+        link = tarfile.TarInfo(f"linux/{DRIVER}/link")
+        link.type, link.linkname = tarfile.SYMTYPE, str(tmp_path)
+        archive.addfile(link)
+        for name in (f"linux/{DRIVER}/link/escaped", f"linux/{DRIVER}/{'../' * 8}escaped"):
+            archive.addfile(tarfile.TarInfo(name), io.BytesIO())
+    open_source(tarball, tmp_path / "cache")
+    assert not (tmp_path / "escaped").exists()
+
+
+@pytest.mark.parametrize("keep", [0, 5, 200, -8])
+def test_a_cut_tarball_is_an_error_and_leaves_nothing(skeleton, tmp_path, keep):
+    tarball = pack(skeleton, tmp_path / "s.tar.xz")
+    tarball.write_bytes(tarball.read_bytes()[:keep])
+    with pytest.raises(BadInput, match="Cannot unpack"):
+        open_source(tarball, tmp_path / "cache")
+    assert not list((tmp_path / "cache/unpacked").iterdir())
+
+
+@given(st.binary(max_size=60))
+def test_any_makefile_has_a_version_or_none(tmp_path, data):
+    (tmp_path / "Makefile").write_bytes(b"VERSION = 6\nPATCHLEVEL = " + data)
+    assert (makefile_version(tmp_path / "Makefile") or "6.").startswith("6.")
+
+
+def test_package_metadata_outranks_an_equal_makefile(skeleton, target, tmp_path):
+    with_package(target, "linux-hwe-9.1", "9.1.0-5.5~24.04.1")
+    assert mismatch(open_source(skeleton, tmp_path), target) is None
+    (skeleton / "debian").mkdir()
+    (skeleton / "debian/changelog").write_text("linux (9.1.0-4.4) noble; urgency=medium\n")
+    for path in (skeleton, pack(skeleton, tmp_path / "s.tar")):
+        assert "9.1.0-4.4, not 9.1.0-5.5~24.04.1" in mismatch(open_source(path, tmp_path), target)
+
+
+def test_a_private_copy_remembers_its_build_and_drops_products(skeleton, tmp_path):
+    (skeleton / DRIVER / "amdkfd/old.o").touch()
+    (skeleton / DRIVER / TOPOLOGY).chmod(0o666)
+    source.copy(source.Source(skeleton, skeleton, "kernel", "9.1.2-1"), tmp_path / "copy")
+    copy = open_source(tmp_path / "copy", tmp_path)
+    assert (copy.package_version, copy.version) == ("9.1.2-1", "9.1.2")
+    assert list(source.files_below(copy.driver)) == [TOPOLOGY]
+    assert locate.exposed(skeleton) == skeleton / DRIVER / TOPOLOGY
+    assert locate.exposed(copy.tree) is None
+
+
+def test_old_source_is_never_taken_for_a_new_kernel(skeleton, target, tmp_path):
+    tarball = pack(skeleton, target.root / "usr/src/linux-source-9.1.tar.xz")
+    assert locate.find(target, tmp_path).origin == tarball
+    (target.headers / "Makefile").write_text("VERSION = 9\nPATCHLEVEL = 1\nSUBLEVEL = 3\n")
+    with pytest.raises(Refused, match=r"is Linux 9\.1\.2, not 9\.1\.3"):
+        locate.find(target, tmp_path, [skeleton])
+
+
+def test_root_builds_nothing_that_a_user_owns(skeleton, target, tmp_path):
+    need_root()
+    assert locate.find(target, tmp_path, [skeleton], guarded=True).origin == skeleton
+    os.chown(skeleton / "drivers/gpu", 1000, 1000)
+    with pytest.raises(Refused, match="a user can write"):
+        locate.find(target, tmp_path, [skeleton], guarded=True)
+
+
+def test_amds_tree_is_the_source_where_it_is_the_driver(skeleton, target, tmp_path):
+    tarball = pack(skeleton, target.root / "usr/src/linux-source-9.1.tar.xz")
+    for version in ("6.8.5-1", "6.10.5-1"):
+        shutil.copytree(skeleton / DRIVER, target.root / f"usr/src/amdgpu-{version}/amd")
+    assert locate.find(target, tmp_path).origin == tarball
+
+    state = target.root / "var/lib/dkms/amdgpu"
+    (state / f"6.8.5-1/{target.release}/x86_64").mkdir(parents=True)
+    (state / f"kernel-{target.release}-x86_64").symlink_to(f"6.8.5-1/{target.release}/x86_64")
+    found = locate.find(target, tmp_path)
+    assert (found.origin.name, found.kind, found.prefix) == ("amdgpu-6.8.5-1", "amdgpu-dkms", "amd")
+
+
+@pytest.mark.parametrize(
+    ("distro", "like", "release", "package", "words"),
+    [
+        ("debian", (), "6.1.0-59-amd64", ("linux", "6.1.195-1"), "linux-source-6.1=6.1.195-1"),
+        (
+            "linuxmint",
+            ("ubuntu", "debian"),
+            "6.8.0-45-generic",
+            ("linux-hwe-6.8", "6.8.0-45.45~22.04.1"),
+            "source --only-source 'linux-hwe-6.8=6.8.0-45.45~22.04.1'",
+        ),
+        ("fedora", (), "6.11.4-301.fc41.x86_64", None, "kernel-6.11.4-301.fc41\n"),
+        ("arch", (), "6.12.1-arch1-1", None, "--branch=6.12.1.arch1-1"),
+        ("arch", (), "6.6.63-1-lts", None, "--branch=6.6.63-1 "),
+        ("opensuse-tumbleweed", (), "6.11.8-1-default", None, "kernel-source=6.11.8-1.1"),
+    ],
+)
+def test_each_distributions_commands_name_the_build(
+    tmp_path, distro, like, release, package, words
+):
+    kernel = Kernel(release, tmp_path)
+    if package:
+        with_package(kernel, *package)
+    advice = distros.advice(System(distro=distro, distro_like=like), kernel)
+    script = "".join(runner.pasteable(command) + "\n" for command in advice.fetch)
+    assert words in script
+    assert "sudo" not in script
+
+
+def test_fetching_keeps_the_driver_alone_and_a_failure_keeps_nothing(skeleton, target, tmp_path):
+    cache = tmp_path / "cache"
+    with pytest.raises(Failed, match="Fetching the source failed"):
+        fetch.fetch(target, [("touch", "half"), ("false",)], cache, print)
+    assert not list((cache / "fetched").iterdir())
+
+    with_package(target, "linux", "9.1.2-1")
+    fetch.fetch(target, [("cp", "-r", str(skeleton), "tree"), ("touch", "junk")], cache, print)
+    assert list((cache / "fetched").iterdir()) == [fetch.fetched(target, cache)]
+    assert open_source(fetch.fetched(target, cache), cache).package_version == "9.1.2-1"
+
+
+@pytest.mark.real
+def test_debians_packages_are_told_apart_by_dpkg(kernel):
+    target = Kernel(kernel.release)
+    assert packages.owner(kernel.tarball).version == target.package.version
+    assert target.package.version.startswith(f"{target.version}-")
+    assert packages.owner(Path(__file__)) is None
