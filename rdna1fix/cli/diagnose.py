@@ -1,6 +1,7 @@
 """`rdna1fix diagnose`."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -13,6 +14,24 @@ from rdna1fix.cli.machine import (
     snapshot_option,
 )
 from rdna1fix.cli.options import json_option, python_option, root_option
+
+if TYPE_CHECKING:
+    from rdna1fix.diagnosis.engine import Diagnosis
+
+
+def _show(diagnosis: "Diagnosis", verbose: bool, markdown: bool, as_json: bool) -> None:
+    if markdown:
+        from rdna1fix.report.markdown import diagnosis_markdown
+
+        click.echo(diagnosis_markdown(diagnosis), nl=False)
+    elif as_json:
+        from rdna1fix.report.summary import diagnosis_json
+
+        output.show_json(diagnosis_json(diagnosis))
+    else:
+        from rdna1fix.report.diagnosis import diagnosis_view
+
+        output.show(diagnosis_view(diagnosis, verbose))
 
 
 @click.command()
@@ -49,19 +68,14 @@ def diagnose(
       rdna1fix diagnose --markdown > report.md
     """
     from rdna1fix.diagnosis import engine
-    from rdna1fix.report.diagnosis import diagnosis_json, diagnosis_view
 
     if markdown and as_json:
         raise click.UsageError("Give only one of --markdown and --json.")
     machine = read_machine(root, snapshot, example, python, pid, logs)
     if markdown:
         from rdna1fix.diagnosis.snapshot import shareable
-        from rdna1fix.report.markdown import diagnosis_markdown
 
-        diagnosis = engine.diagnose(shareable(machine, root))
-        click.echo(diagnosis_markdown(diagnosis), nl=False)
-    elif as_json:
-        output.show_json(diagnosis_json(diagnosis := engine.diagnose(machine)))
-    else:
-        output.show(diagnosis_view(diagnosis := engine.diagnose(machine), verbose))
+        machine = shareable(machine, root)
+    diagnosis = engine.diagnose(machine)
+    _show(diagnosis, verbose, markdown, as_json)
     return 0 if diagnosis.ok else 1

@@ -23,7 +23,8 @@ def gpus(root: Path | None, snapshot: Path | None, example: str | None, as_json:
       rdna1fix gpus --example rx5600xt --json
     """
     from rdna1fix.diagnosis.situation import assess
-    from rdna1fix.report.gpus import card_json, gpus_view
+    from rdna1fix.report.cards import card_json
+    from rdna1fix.report.gpus import gpus_view
 
     situation = assess(read_machine(root, snapshot, example))
     if as_json:

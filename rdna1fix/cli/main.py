@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import gc
 import importlib
 import io
 import os
@@ -34,6 +35,7 @@ _COMMANDS = {
     "verify": "verify",
     "rollback": "rollback",
 }
+_CLOSED_PIPE = 128 + signal.SIGPIPE
 _DISK_HINTS = {
     errno.ENOSPC: "Free some space there and run the command again.",
     errno.EDQUOT: "Free some of your quota and run the command again.",
@@ -55,6 +57,18 @@ class _LazyGroup(click.Group):
         command: click.Command = getattr(module, cmd_name.replace("-", "_"))
         return command
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Wrap a long summary, where click would cut it."""
+        commands = ((name, self.get_command(ctx, name)) for name in _COMMANDS)
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, c.get_short_help_str(200)) for name, c in commands if c])
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # click would make this exit code 1, which means a finding
+            return _CLOSED_PIPE
+
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(VERSION, prog_name="rdna1fix", message="%(prog)s %(version)s")
@@ -65,7 +79,7 @@ def cli() -> None:
     Examples:
       rdna1fix diagnose                      what is wrong, and what to do
       rdna1fix diagnose --example rx5600xt   the same for a made-up machine
-      rdna1fix fix                           try the ways out until Conv2d is right
+      rdna1fix fix                           try the ways out until one works
     """
 
 
@@ -106,7 +120,7 @@ def _dispatch() -> int:
     except Rdna1fixError as error:
         return _fail(error)
     except BrokenPipeError:
-        return 128 + signal.SIGPIPE
+        return _CLOSED_PIPE
     except OSError as error:
         return _fail(_from_system(error))
     return code if isinstance(code, int) else 0
@@ -119,7 +133,9 @@ def main() -> NoReturn:
             signal.signal(number, _terminated)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    gc.set_threshold(100_000)  # start-up makes many objects and little garbage
     code = _dispatch()
+    gc.freeze()  # nor is it worth a last collection on the way out
     try:
         sys.stdout.flush()
     except OSError:  # or Python would try again as it exits, and print a traceback

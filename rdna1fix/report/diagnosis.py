@@ -1,89 +1,23 @@
-"""The terminal and JSON views of a diagnosis."""
+"""The terminal view of a diagnosis."""
 
-from rdna1fix import codec
-from rdna1fix.diagnosis.engine import BLOCKERS, Diagnosis
-from rdna1fix.diagnosis.finding import BASIS_WORDS, Evidence, Finding
-from rdna1fix.diagnosis.routes import VULKAN
-from rdna1fix.identity import VERSION
-from rdna1fix.probes.machine import Machine
-from rdna1fix.report.gpus import card_json, card_line
+from rdna1fix.diagnosis.engine import Diagnosis
+from rdna1fix.diagnosis.finding import BASIS_WORDS, Finding
+from rdna1fix.report.cards import card_line
 from rdna1fix.report.layout import BAD, GOOD, QUIET, STRONG, WARN, Block, Paragraph, commands, words
 from rdna1fix.report.routes import routes_view
+from rdna1fix.report.summary import (
+    FIX_COMMAND,
+    counted,
+    evidence_text,
+    gap_lines,
+    next_step,
+    stack_line,
+    system_line,
+    verdict,
+)
 
 _STYLES = {"error": BAD, "warning": WARN, "info": QUIET}
-_GAP_WORDS = {"absent": "absent", "not-permitted": "not permitted", "unparsable": "unparsable"}
-_FIX = "rdna1fix fix"
 _BRIEF = 3  # pieces of evidence, and gaps, in the short view
-
-
-def _count(diagnosis: Diagnosis, severity: str) -> str:
-    number = sum(finding.severity == severity for finding in diagnosis.findings)
-    return f"{number} {severity}{'s' * (number > 1)}" if number else ""
-
-
-def verdict(diagnosis: Diagnosis) -> str:
-    """The whole diagnosis in a sentence or two."""
-    situation = diagnosis.situation
-    if not diagnosis.ok:
-        return diagnosis.findings[0].summary
-    warnings = _count(diagnosis, "warning")
-    found = f"No errors, {warnings}." if warnings else "No fault found."
-    if situation.rdna1:
-        return f"{found} Only a test on the card can show that it computes right."
-    if situation.cards:
-        return f"No RDNA1 card here. {found}"
-    return "No AMD GPU here, so there is nothing to fix."
-
-
-def next_step(diagnosis: Diagnosis) -> tuple[str, str]:
-    """The one command to run next, and what it does. The command is empty if there is none."""
-    first, situation = next(iter(diagnosis.findings), None), diagnosis.situation
-    mendable = situation.rdna1 and diagnosis.routes[0].id != VULKAN
-    if first and not diagnosis.ok:
-        if mendable and first.id not in BLOCKERS:
-            return _FIX, "tries the ways out below, and asks before each"
-        return "", f"Mend {first.id} as shown below, then diagnose again."
-    if situation.rdna1:
-        return "rdna1fix smoke", "checks Conv2d on the card against the CPU"
-    return "rdna1fix diagnose --example rx5600xt", "shows a made-up RX 5600 XT"
-
-
-def stack_line(machine: Machine) -> str:
-    """The software in one line."""
-    stack = machine.stack
-    torch = f"torch {stack.torch.version}" if stack.torch else "no PyTorch found"
-    runtime = f"ROCm runtime {stack.runtime_version or 'unknown, judged as the newest'}"
-    python = [f"Python {stack.python_version}"] if stack.python_version else []
-    return ", ".join([torch, *python, runtime])
-
-
-def system_line(machine: Machine) -> str:
-    """The system in one line."""
-    system, driver = machine.system, machine.driver
-    parts = (
-        system.distro_name and f"{system.distro_name}",
-        system.kernel and f"Linux {system.kernel}",
-        f"{driver.flavour} driver" if driver.loaded else "amdgpu not loaded",
-        system.container and f"in {system.container}",
-        system.wsl and "under WSL",
-    )
-    return ", ".join(part for part in parts if part)
-
-
-def evidence_text(evidence: Evidence) -> str:
-    """A variable as `NAME=value`, quoted where its ends would not show; a file as `path: value`."""
-    if not evidence.source.isidentifier() or not evidence.source.isupper():
-        return f"{evidence.source}: {evidence.value}"
-    clear = evidence.value and evidence.value == evidence.value.strip()
-    return f"{evidence.source}={evidence.value if clear else repr(evidence.value)}"
-
-
-def gap_lines(machine: Machine) -> list[str]:
-    """What could not be read."""
-    return [
-        f"{gap.path}: {_GAP_WORDS[gap.kind]}" + (f" ({gap.detail})" if gap.detail else "")
-        for gap in machine.gaps
-    ]
 
 
 def _some(lines: list[str], verbose: bool) -> list[str]:
@@ -104,7 +38,7 @@ def finding_view(finding: Finding, verbose: bool = False, summary: bool = True) 
 
 def verdict_view(diagnosis: Diagnosis) -> Block:
     """The verdict alone."""
-    style = BAD if not diagnosis.ok else WARN if _count(diagnosis, "warning") else GOOD
+    style = BAD if not diagnosis.ok else WARN if counted(diagnosis, "warning") else GOOD
     return [Paragraph(words(verdict(diagnosis), f"{STRONG} {style}"))]
 
 
@@ -130,33 +64,8 @@ def diagnosis_view(diagnosis: Diagnosis, verbose: bool = False) -> Block:
     for finding in diagnosis.findings:
         block += ["", *finding_view(finding, verbose, finding.summary != verdict(diagnosis))]
     if diagnosis.routes:
-        block += ["", *routes_view(diagnosis.routes, verbose, needed=command == _FIX)]
+        block += ["", *routes_view(diagnosis.routes, verbose, needed=command == FIX_COMMAND)]
     if not verbose:
         more = "--verbose spells out every route. " * bool(diagnosis.routes)
         block += ["", Paragraph(words(f"{more}`rdna1fix explain ID` explains a finding.", QUIET))]
     return block
-
-
-def diagnosis_json(diagnosis: Diagnosis) -> dict[str, object]:
-    """The report for scripts."""
-    machine = diagnosis.situation.machine
-    return {
-        "version": VERSION,
-        "ok": diagnosis.ok,
-        "verdict": verdict(diagnosis),
-        "made_up": machine.made_up,
-        "gpus": [card_json(card) for card in diagnosis.situation.cards],
-        "findings": codec.to_json(diagnosis.findings),
-        "routes": codec.to_json(diagnosis.routes),
-        "system": codec.to_json(machine.system),
-        "driver": codec.to_json(machine.driver),
-        "stack": {
-            "python": machine.stack.python,
-            "python_version": machine.stack.python_version,
-            "torch": machine.stack.torch.version if machine.stack.torch else None,
-            "built_with_rocm": machine.stack.built_with,
-            "runtime_version": machine.stack.runtime_version,
-            "runtime_path": machine.stack.runtime_path,
-        },
-        "gaps": codec.to_json(machine.gaps),
-    }

@@ -1,82 +1,24 @@
-"""Views of the GPUs."""
+"""The terminal view of the GPUs."""
 
 from rdna1fix import text
 from rdna1fix.diagnosis import hardware
 from rdna1fix.diagnosis.cards import Card
 from rdna1fix.diagnosis.situation import Situation
+from rdna1fix.report.cards import UNKNOWN, bar_size, device_id_text, seen_as, vram
 from rdna1fix.report.layout import QUIET, STRONG, Block, Paragraph, commands, words
-
-_UNKNOWN = "unknown"
-_PRESSURES = ((0.5, "low"), (0.85, "moderate"))
-
-
-def _vram(card: Card) -> tuple[int | None, int | None, int | None, str | None]:
-    """Total, used, free and pressure."""
-    total, used = card.vram_total, card.pci.vram_used if card.pci else None
-    if not total or used is None:
-        return total, used, None, None
-    pressure = next((name for below, name in _PRESSURES if used / total < below), "high")
-    return total, used, max(total - used, 0), pressure
-
-
-def _bar_size(card: Card) -> int | None:
-    """The BAR's own size, else that of the VRAM that the CPU can see through it."""
-    return (card.pci.bar_size or card.pci.vram_visible) if card.pci else None
-
-
-def _device_id(card: Card) -> str | None:
-    return None if card.device_id is None else f"{card.device_id:#06x}"
-
-
-def card_json(card: Card) -> dict[str, object]:
-    """A GPU in the JSON of `gpus` and `diagnose`."""
-    return {
-        "pci_slot": card.pci_slot,
-        "device_id": _device_id(card),
-        "name": card.name,
-        "family": card.family,
-        "integrated": card.integrated,
-        "gfx": card.gfx,
-        "effective_gfx": card.effective_gfx,
-        "fine_grained_vram": card.fine_grained_vram,
-        "node_id": card.node_id,
-        "hip_index": card.hip_index,
-        "compute_units": card.compute_units,
-        "wavefront_size": card.kfd("wave_front_size"),
-        "vram": dict(zip(("total", "used", "free", "pressure"), _vram(card), strict=True)),
-        "bar_size": _bar_size(card),
-        "firmware": {
-            "mec": card.kfd("fw_version"),
-            "sdma": card.kfd("sdma_fw_version"),
-            "vbios": card.pci.vbios if card.pci else None,
-        },
-        "atomics": card.atomics,
-        "lacks": list(hardware.lacks(card.gfx)),
-    }
-
-
-def _seen_as(card: Card) -> str:
-    if card.effective_gfx is None:
-        return "not seen by ROCm"
-    return "seen as itself" if card.effective_gfx == card.gfx else f"taken for {card.effective_gfx}"
-
-
-def card_line(card: Card) -> str:
-    """A GPU in one line."""
-    return f"{card.name}, {_device_id(card) or 'no id'}, {card.gfx or _UNKNOWN}, {_seen_as(card)}"
 
 
 def _memory(card: Card) -> str:
-    total, used, free, pressure = _vram(card)
+    total, used, free, pressure = vram(card)
     if total is None or used is None or free is None:
-        return text.size(total) if total else _UNKNOWN
+        return text.size(total) if total else UNKNOWN
     return (
         f"{text.size(total)}: {text.size(used)} used, {text.size(free)} free, {pressure} pressure"
     )
 
 
 def _details(card: Card) -> dict[str, object]:
-    bar = _bar_size(card)
+    bar = bar_size(card)
     numbers = {
         "torch.cuda device": card.hip_index,
         "ROCR_VISIBLE_DEVICES": card.rocr_index,
@@ -86,16 +28,16 @@ def _details(card: Card) -> dict[str, object]:
     firmware_text = [f"{name} {value}" for name, value in firmware.items() if value is not None]
     firmware_text += [f"VBIOS {card.pci.vbios}"] if card.pci and card.pci.vbios else []
     return {
-        "Family": (card.family or _UNKNOWN) + (", integrated" if card.integrated else ""),
-        "Target": f"{card.gfx or _UNKNOWN}, {_seen_as(card)}",
+        "Family": (card.family or UNKNOWN) + (", integrated" if card.integrated else ""),
+        "Target": f"{card.gfx or UNKNOWN}, {seen_as(card)}",
         "Known as": ", ".join(f"{k} {n}" for k, n in numbers.items() if n is not None) or None,
-        "Compute units": card.compute_units or _UNKNOWN,
-        "Wavefront": card.kfd("wave_front_size") or _UNKNOWN,
+        "Compute units": card.compute_units or UNKNOWN,
+        "Wavefront": card.kfd("wave_front_size") or UNKNOWN,
         "VRAM": _memory(card),
         "Fine-grained": "has a pool" if card.fine_grained_vram else "no pool (usual on PCIe)",
-        "BAR": text.size(bar) if bar else _UNKNOWN,
-        "Firmware": ", ".join(firmware_text) or _UNKNOWN,
-        "PCIe atomics": {True: "yes", False: "no", None: _UNKNOWN}[card.atomics],
+        "BAR": text.size(bar) if bar else UNKNOWN,
+        "Firmware": ", ".join(firmware_text) or UNKNOWN,
+        "PCIe atomics": {True: "yes", False: "no", None: UNKNOWN}[card.atomics],
         "Lacks": ", ".join(hardware.lacks(card.gfx)) or None,
     }
 
@@ -107,7 +49,7 @@ def gpus_view(situation: Situation) -> Block:
         return [Paragraph("This machine has no AMD GPU. To see a made-up one:"), *example]
     block: Block = []
     for card in situation.cards:
-        heading = f"{card.pci_slot or 'no slot'}  {card.name}  {_device_id(card) or ''}"
+        heading = f"{card.pci_slot or 'no slot'}  {card.name}  {device_id_text(card) or ''}"
         block += ["", Paragraph(words(heading, STRONG))]
         for name, value in _details(card).items():
             if value is not None:

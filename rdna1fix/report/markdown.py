@@ -7,8 +7,8 @@ from rdna1fix.diagnosis.engine import Diagnosis
 from rdna1fix.diagnosis.finding import BASIS_WORDS, Finding
 from rdna1fix.diagnosis.routes import Route
 from rdna1fix.identity import VERSION
-from rdna1fix.report.diagnosis import evidence_text, gap_lines, stack_line, system_line, verdict
-from rdna1fix.report.gpus import card_line
+from rdna1fix.report.cards import card_line
+from rdna1fix.report.summary import evidence_text, gap_lines, stack_line, system_line, verdict
 from rdna1fix.text import printable
 
 _ACTIVE = re.compile(r"[\\`*\[\]|~$!]|(?<![^\W_])_|_(?![^\W_])|^[-+=>#]")

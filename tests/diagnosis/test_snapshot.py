@@ -12,9 +12,10 @@ from rdna1fix import resources
 from rdna1fix.diagnosis.engine import diagnose
 from rdna1fix.diagnosis.snapshot import SNAPSHOT
 from rdna1fix.errors import BadInput
-from rdna1fix.report.diagnosis import diagnosis_json, diagnosis_view
+from rdna1fix.report.diagnosis import diagnosis_view
 from rdna1fix.report.gpus import gpus_view
 from rdna1fix.report.markdown import diagnosis_markdown
+from rdna1fix.report.summary import diagnosis_json
 from tests.diagnosis.helpers import OVERRIDE, SPOOF
 
 EXAMPLE = (resources.PACKAGE / "examples/rx5600xt.json").read_text()

@@ -1,0 +1,115 @@
+"""Write the pages that are made from the product itself. `make docs` runs this."""
+
+import inspect
+import io
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+from rich.console import Console, RenderableType
+from rich.segment import Segment, Segments
+from rich.terminal_theme import MONOKAI
+
+from rdna1fix.cli.main import cli
+from rdna1fix.diagnosis.engine import diagnose
+from rdna1fix.diagnosis.explanations import explanation, finding_ids, title
+from rdna1fix.diagnosis.snapshot import load_example
+from rdna1fix.identity import VERSION
+from rdna1fix.report.diagnosis import diagnosis_view
+
+DOCS = Path(__file__).resolve().parents[1] / "docs"
+
+_MAN_TAIL = """\
+.SH EXIT STATUS
+.TP
+0
+No error was found, the test passed, or the step is done.
+.TP
+1
+A problem was found, or the test, patch or build failed.
+.TP
+2
+The arguments or an input file cannot be used.
+.TP
+3
+Refused by a guard, or cannot run here; nothing was changed.
+.SH FILES
+Folders named rdna1fix in the XDG configuration, state, data and cache directories.
+After install: /usr/lib/rdna1fix and /var/lib/rdna1fix.
+.SH RECOVERY
+If the patched driver hangs the machine, switch it off and on. That boot uses the stock driver.
+"""
+
+
+def findings_page() -> str:
+    """Every finding's own text, after a table of them."""
+    head = (
+        "# Findings\n\nThese are the texts that `rdna1fix explain ID` shows. `make docs` writes "
+        "this page from\n`rdna1fix/diagnosis/texts/`.\n\n| Id | Meaning |\n|---|---|\n"
+    )
+    rows = "".join(f"| [`{name}`](#{name}) | {title(name)} |\n" for name in finding_ids())
+    texts = (
+        f"\n## {name}\n\n**{title(name)}.**\n"
+        + explanation(name).partition("\n")[2].replace("## Sources", "Sources:")
+        for name in finding_ids()
+    )
+    return head + rows + "".join(texts)
+
+
+def _roff(text: str) -> str:
+    escaped = text.replace("\\", "\\e").replace("-", "\\-")
+    return re.sub(r"(?m)^(?=[.'])", r"\\&", escaped)
+
+
+def _man_section(command: click.Command, context: click.Context) -> list[str]:
+    usage = " ".join([context.command_path, *command.collect_usage_pieces(context)])
+    lines = [f'.SS "{_roff(usage)}"']
+    for paragraph in inspect.cleandoc(command.help or "").split("\n\n"):
+        body = _roff(paragraph.removeprefix("\b\n"))
+        lines += [".PP", *([".nf", body, ".fi"] if paragraph.startswith("\b") else [body])]
+    for parameter in command.params:
+        if isinstance(parameter, click.Option) and (record := parameter.get_help_record(context)):
+            lines += [".TP", f"\\fB{_roff(record[0])}\\fR", _roff(record[1])]
+    if isinstance(command, click.Group):
+        for name in command.list_commands(context):
+            child = command.get_command(context, name)
+            assert child is not None
+            lines += _man_section(child, click.Context(child, context, name))
+    return lines
+
+
+def man_page() -> str:
+    """rdna1fix(1), from the help of every command."""
+    lines = [
+        f'.TH RDNA1FIX 1 "" "rdna1fix {VERSION}" "User Commands"',
+        ".SH NAME",
+        "rdna1fix \\- get PyTorch working on an AMD RDNA1 card",
+        ".SH COMMANDS",
+        *_man_section(cli, click.Context(cli, info_name="rdna1fix")),
+    ]
+    return "\n".join(lines) + "\n" + _MAN_TAIL
+
+
+def _rows(console: Console, part: RenderableType) -> Iterator[list[Segment]]:
+    """A terminal folds a line that is too long, where a picture would cut it."""
+    for line in Segment.split_lines(console.render(part or " ")):
+        ends = range(console.width, Segment.get_line_length(line) + console.width, console.width)
+        yield from Segment.divide(line, ends)
+
+
+def picture() -> str:
+    """The diagnosis of the made-up RX 5600 XT, as an 80-column terminal shows it."""
+    console = Console(file=io.StringIO(), width=80, record=True, force_terminal=True, markup=False)
+    for part in diagnosis_view(diagnose(load_example("rx5600xt"))):
+        for line in _rows(console, part):
+            console.print(Segments([*line, Segment.line()]))
+    svg = console.export_svg(title="rdna1fix diagnose --example rx5600xt", theme=MONOKAI)
+    return re.sub(r"@font-face \{.*?\}", "", svg, flags=re.DOTALL)  # it would load from the web
+
+
+PAGES = {"findings.md": findings_page, "rdna1fix.1": man_page, "diagnose.svg": picture}
+
+if __name__ == "__main__":
+    for name, make in PAGES.items():
+        (DOCS / name).write_text(make(), encoding="utf-8")

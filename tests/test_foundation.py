@@ -1,0 +1,67 @@
+"""The runner, stored records and text."""
+
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from rdna1fix import runner, storage, text
+from rdna1fix.errors import Failed, Refused
+
+
+@pytest.mark.parametrize(
+    ("script", "message"),
+    [("echo why >&2; exit 4", "exited with code 4"), ("kill -SEGV $$", "was killed by SIGSEGV")],
+)
+def test_a_failure_names_the_command_and_its_end(script, message):
+    with pytest.raises(Failed, match=f"`sh -c '.*'` {message}"):
+        runner.run(["sh", "-c", script])
+
+
+def test_a_missing_program_is_a_refusal():
+    with pytest.raises(Refused, match="Cannot start /no/such"):
+        runner.run(["/no/such"])
+
+
+def test_a_time_out_ends_the_whole_group(tmp_path):
+    script = f"(trap '' TERM; sleep 100) & echo $! > {tmp_path}/child; wait"
+    with pytest.raises(Failed, match="did not finish"):
+        runner.run(["sh", "-c", script], timeout=1)
+    state = Path("/proc", (tmp_path / "child").read_text().strip(), "cwd")
+    deadline = time.monotonic() + 30
+    while state.exists() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert not state.exists()
+
+
+def test_a_failed_write_keeps_the_old_file(tmp_path, monkeypatch):
+    def full(descriptor):
+        raise OSError(28, "No space left on device")
+
+    storage.write_synced(tmp_path / "file", "old")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match="file"):
+        storage.write_synced(tmp_path / "file", "new")
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"file": "old"}
+
+
+def test_a_format_can_gain_and_lose_fields():
+    @dataclass(frozen=True)
+    class Record:
+        kept: tuple[int, ...]
+        added: str = "default"
+
+    stored = b'{"format": "rdna1fix-x", "schema": 1, "kept": [1], "unknown": 2}'
+    assert storage.Format("x", 1, Record, "").loads(stored, "file") == Record((1,))
+
+
+def test_a_relative_xdg_variable_is_ignored():
+    assert storage.state_dir({"HOME": "/h", "XDG_STATE_HOME": "x"}) == Path(
+        "/h/.local/state/rdna1fix"
+    )
+
+
+def test_controls_are_spelt_out():
+    assert text.printable("é\x1b[2J\r\u202e\n") == "é\\x1b[2J\\r\\u202e\n"

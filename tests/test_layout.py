@@ -1,0 +1,73 @@
+"""The shape of the code base: imports flow one way, and one place starts programs or prints."""
+
+import ast
+import os
+from pathlib import Path
+
+from rdna1fix.resources import PACKAGE
+
+# Each may import from those before it. All other modules are the foundation.
+LAYERS = [
+    "probes",
+    "diagnosis",
+    "smoke",
+    "kpatches",
+    "dkms_templates",
+    "kernel",
+    "fix",
+    "report",
+    "cli",
+]
+# These are programs of their own, run by another Python.
+PROGRAMS = {"smoke/worker.py", "dkms_templates/builder/main.py"}
+
+SOURCES = {
+    str(path.relative_to(PACKAGE)): ast.parse(path.read_text())
+    for folder, _, names in os.walk(PACKAGE, followlinks=True)
+    for path in (Path(folder, name) for name in names)
+    if path.suffix == ".py" and path.parent != PACKAGE / "__pycache__"
+}
+
+
+def layer(name):
+    return LAYERS.index(name) if name in LAYERS else -1
+
+
+def imported(tree):
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def callers(*functions):
+    return {
+        name
+        for name, tree in SOURCES.items()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Call) and ast.unparse(node.func) in functions
+    }
+
+
+def test_no_import_runs_against_the_flow():
+    backwards = [
+        (name, module)
+        for name, tree in SOURCES.items()
+        if name not in ("__init__.py", "__main__.py")
+        for module in imported(tree)
+        if module.startswith("rdna1fix.")
+        and layer(module.split(".")[1]) > layer(name.split("/")[0])
+    ]
+    assert backwards == []
+
+
+def test_one_runner_starts_every_program():
+    starters = ("run", "Popen", "call", "check_call", "check_output")
+    ways = [*(f"subprocess.{name}" for name in starters), "os.system", "os.popen", "os.execvpe"]
+    assert callers(*ways) == {"runner.py"}
+
+
+def test_only_the_command_line_prints_or_exits():
+    speakers = callers("print", "click.echo", "sys.exit") - PROGRAMS
+    assert {name.split("/")[0] for name in speakers} == {"cli"}
