@@ -71,12 +71,14 @@ def fallback(
     from rdna1fix.report.fallback import plan_view, search_json, search_view
     from rdna1fix.smoke.plan import Options
     from rdna1fix.smoke.profiles import save_profile
-    from rdna1fix.smoke.search import plan_search, run_search
+    from rdna1fix.smoke.search import foresee, plan_search, run_search
 
     env = dict(os.environ)
     if reset:
         return _reset(env, dry_run, as_json)
     search = plan_search(users_python(python), env, Options(need, device, timeout, retry=retry))
+    if dry_run:
+        search = foresee(search)
     profile = None
     if search.obstacle:
         code = Refused.exit_code

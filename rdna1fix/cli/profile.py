@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rdna1fix import runner
+from rdna1fix import runner, text
 from rdna1fix.cli import output
 from rdna1fix.cli.options import json_option
 from rdna1fix.errors import Refused
@@ -27,7 +27,9 @@ def _ready_profile() -> tuple["Profile", list[str]]:
     for sentence in changed:
         output.warn(sentence)
     if changed:
-        output.note("Test it again with `rdna1fix run -- rdna1fix smoke`.")
+        again = ["rdna1fix", "smoke", "--python", profile.setup.python, "--need", profile.need]
+        output.note("To prove it again:")
+        click.echo(f"    rdna1fix run -- {text.printable(runner.pasteable(again))}", err=True)
     return profile, changed
 
 

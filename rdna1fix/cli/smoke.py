@@ -123,6 +123,7 @@ def smoke(
     from rdna1fix.probes.tree import Tree
     from rdna1fix.report.smoke import smoke_json, smoke_view
     from rdna1fix.smoke.plan import Options, prepare
+    from rdna1fix.smoke.profiles import renew
     from rdna1fix.smoke.setups import as_it_is
 
     env = dict(os.environ)
@@ -135,6 +136,8 @@ def smoke(
     report = run_with_consent(plan, yes)
     if report is None:
         raise Refused("The test was not run.", "`rdna1fix fallback` tests without any override.")
+    if renew(plan, report, env):
+        output.note("The saved profile is proven again.")
     if as_json:
         output.show_json(smoke_json(report))
     else:

@@ -12,6 +12,7 @@ from rdna1fix.smoke.setups import MIOPEN_CACHE, MIOPEN_DB
 if TYPE_CHECKING:
     from rdna1fix.report.layout import Block
 
+_OF_HOST = (MIOPEN_DB, MIOPEN_CACHE, "VIRTUAL_ENV", "PYTHONPATH")
 _SERVICE_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
@@ -32,9 +33,12 @@ def _fish_word(value: str) -> str:
 
 
 def _fish(changes: Changes) -> list[str]:
-    """An empty, unexported global hides a universal variable, which `set -e` would destroy."""
+    """A universal variable cannot be hidden in one shell. It is unexported, and keeps its value."""
     return [
-        *(f"set -gu {name};" for name in changes.unset),
+        *(
+            f"set -e -g {name}; set -q -U {name}; and set -U -u {name} ${name};"
+            for name in changes.unset
+        ),
         *(f"set -gx {name} {_fish_word(value)};" for name, value in changes.variables.items()),
         *(
             f"set -gx {name} {_fish_word(folder)} ${name};"
@@ -64,11 +68,12 @@ def _docker(changes: Changes) -> list[str]:
 
     The image has its own Python and MIOpen, so ours and its caches are left out.
     """
-    settings = {n: v for n, v in changes.variables.items() if n not in (MIOPEN_DB, MIOPEN_CACHE)}
+    settings = {name: value for name, value in changes.variables.items() if name not in _OF_HOST}
+    unset = [name for name in changes.unset if name not in _OF_HOST]
     lines = [
-        ["env", *(word for name in changes.unset for word in ("-u", name))],
+        ["env", *(word for name in unset for word in ("-u", name))],
         ["docker", "run", "--device", "/dev/kfd", "--device", "/dev/dri"],
-        *(["-e", name] for name in changes.unset),
+        *(["-e", name] for name in unset),
         *(["-e", f"{name}={value}"] for name, value in settings.items()),
     ]
     if hook := changes.prepend.get("PYTHONPATH"):

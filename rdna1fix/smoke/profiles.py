@@ -10,7 +10,7 @@ from pathlib import Path
 
 from rdna1fix import storage, text
 from rdna1fix.errors import BadInput, Refused
-from rdna1fix.probes.environment import OVERRIDE, is_override
+from rdna1fix.probes.environment import OVERRIDE, is_override, relevant
 from rdna1fix.probes.facts import PciDevice
 from rdna1fix.probes.pci import probe_pci
 from rdna1fix.probes.stack import probe_stack
@@ -19,8 +19,10 @@ from rdna1fix.smoke import setups
 from rdna1fix.smoke.plan import Plan
 from rdna1fix.smoke.results import Report
 from rdna1fix.smoke.setups import Setup
+from rdna1fix.smoke.worker import NEEDS, is_needed
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_DATE = "%Y-%m-%d"
 _REMEDY = "Mend it, or forget it with `rdna1fix fallback --reset`."
 
 
@@ -98,10 +100,28 @@ def save_profile(plan: Plan, report: Report, route: str, env: Mapping[str, str])
     variables = {**plan.variables, **plan.setup.variables}
     unset = tuple(sorted({OVERRIDE, *plan.setup.unset} - set(variables)))
     setup = replace(plan.setup, variables=variables, unset=unset)
-    today = time.strftime("%Y-%m-%d")
+    today = time.strftime(_DATE)
     profile = Profile(setup, route, report.need, report.summary, today, _ground(setup, plan.env))
     PROFILE.save(profile_path(env), profile)
     return profile
+
+
+def renew(plan: Plan, report: Report, env: Mapping[str, str]) -> bool:
+    """If a test has just proven the saved profile again, note on what. Say whether it has."""
+    try:
+        profile = load_profile(env)
+    except BadInput:  # `env` and `run` will say what is wrong with it
+        return False
+    if profile is None or not report.passed or plan.options.device is not None:
+        return False
+    saved, tested = profile.setup, plan.setup
+    same = (saved.python, saved.miopen) == (tested.python, tested.miopen)
+    same = same and relevant(saved.variables) == plan.variables
+    if not (same and is_needed(profile.need, report.need) and drift(profile, env)):
+        return False
+    renewed = replace(profile, proven=time.strftime(_DATE), ground=_ground(saved, env))
+    PROFILE.save(profile_path(env), renewed)
+    return True
 
 
 def _is_passable(value: str) -> bool:
@@ -111,8 +131,11 @@ def _is_passable(value: str) -> bool:
         return False
 
 
-def _faults(setup: Setup) -> Iterator[str]:
+def _faults(profile: Profile) -> Iterator[str]:
     """What an edit may have brought in that no shell or process could take."""
+    setup = profile.setup
+    if profile.need not in NEEDS:
+        yield "need should be one of " + ", ".join(NEEDS)
     for name in (*setup.variables, *setup.unset):
         if not _NAME.fullmatch(name):
             yield f"{name!r} is not a variable's name"
@@ -129,7 +152,7 @@ def load_profile(env: Mapping[str, str]) -> Profile | None:
     if not os.path.lexists(path):
         return None
     profile = PROFILE.load(path)
-    if fault := next(_faults(profile.setup), None):
+    if fault := next(_faults(profile), None):
         raise BadInput(f"Cannot use the profile {path}: {fault}.", _REMEDY)
     return profile
 
@@ -162,6 +185,11 @@ def changes(profile: Profile, env: Mapping[str, str]) -> Changes:
     strays = {name for name in env if is_override(name) or setups.steers_miopen(name)}
     unset = {*setup.unset, *filter(_NAME.fullmatch, strays)}
     variables, prepend = dict(setup.variables), {"PATH": os.path.dirname(setup.python)}
+    prefix = Path(setup.python).parent.parent
+    if (prefix / "pyvenv.cfg").exists():  # or pip's kin would serve the venv that is active
+        variables["VIRTUAL_ENV"] = str(prefix)
+    elif "VIRTUAL_ENV" in env:
+        unset.add("VIRTUAL_ENV")
     if not setup.miopen:
         prepend["PYTHONPATH"] = str(setups.hook_folder(env))
     elif setups.has_hook(env):  # left by an earlier profile

@@ -4,17 +4,17 @@ from rdna1fix.errors import BadInput, Rdna1fixError, Refused
 from rdna1fix.probes.freezes import Freeze
 from rdna1fix.smoke.plan import Plan
 
-_GET_TORCH = (
+GET_TORCH = (
     "Activate the environment that has your ROCm PyTorch, or name its Python with --python. "
     "If you have none, this installs one for the card in a new venv:\n    rdna1fix fix"
 )
-_DIAGNOSE = "Find out why with:\n    rdna1fix diagnose"
+DIAGNOSE = "Find out why with:\n    rdna1fix diagnose"
 _HINTS = {
-    "no-torch": _GET_TORCH,
-    "not-rocm": _GET_TORCH,
-    "broken-torch": _DIAGNOSE,
-    "no-gpu": _DIAGNOSE,
-    "no-rdna1": "--device N tests another GPU. If you do have an RDNA1 card:\n    rdna1fix diagnose",
+    "no-torch": GET_TORCH,
+    "not-rocm": GET_TORCH,
+    "broken-torch": DIAGNOSE,
+    "no-gpu": DIAGNOSE,
+    "no-rdna1": "--device N tests another GPU. If you have an RDNA1 card:\n    rdna1fix diagnose",
     "no-such-device": "Leave --device out to test the RDNA1 card.",
     "no-memory": "Close the programs that hold its memory, and run the test again.",
 }
@@ -27,7 +27,7 @@ def from_worker(code: str, cause: str, plan: Plan) -> Rdna1fixError:
 
 def no_python() -> Refused:
     """There is no interpreter at all."""
-    return Refused("No Python was found in an active environment or on PATH.", _GET_TORCH)
+    return Refused("No Python was found in an active environment or on PATH.", GET_TORCH)
 
 
 def not_a_python(python: str, last_words: tuple[str, ...]) -> BadInput:

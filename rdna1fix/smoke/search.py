@@ -14,6 +14,7 @@ from rdna1fix.smoke import setups
 from rdna1fix.smoke.candidates import CANDIDATES, Candidate
 from rdna1fix.smoke.marks import REBOOT_HINT, exclusive
 from rdna1fix.smoke.plan import Options, Plan, diagnosed_plan, prepare
+from rdna1fix.smoke.refusals import DIAGNOSE, GET_TORCH
 from rdna1fix.smoke.results import MIOPEN_CASES, Report
 from rdna1fix.smoke.setups import MIOPEN_CACHE, MIOPEN_DB, Setup
 from rdna1fix.smoke.supervisor import HOOK_IGNORED, Progress, run_smoke
@@ -141,6 +142,22 @@ def plan_search(python: str, env: Mapping[str, str], options: Options | None = N
     lacks_code = gfx and stack.built_with and has_code(stack, gfx) is False
     obstacle = _no_code(f"This PyTorch has no code for {gfx}") if lacks_code else None
     return Search(tuple(trials), obstacle or _froze_outside_miopen(trials))
+
+
+def foresee(search: Search) -> Search:
+    """For a dry run: add the obstacle that the first worker would meet, as far as files tell."""
+    plan = search.trials[0].plan
+    if search.obstacle or plan.diagnosis is None or plan.options.device is not None:
+        return search
+    if plan.card is None:
+        obstacle = Obstacle("cannot-run", "There is no RDNA1 card here.", DIAGNOSE)
+    elif plan.card.hip_index is None:
+        obstacle = Obstacle("cannot-run", f"ROCm cannot reach the {plan.card.label}.", DIAGNOSE)
+    elif not plan.diagnosis.situation.machine.stack.built_with:
+        obstacle = Obstacle("cannot-run", f"{plan.setup.python} has no ROCm PyTorch.", GET_TORCH)
+    else:
+        return search
+    return replace(search, obstacle=obstacle)
 
 
 def _froze_outside_miopen(trials: list[Trial]) -> Obstacle | None:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rdna1fix import codec, runner
-from rdna1fix.probes.logs.kernel import gpu_messages_since, kernel_clock
+from rdna1fix.probes.logs.kernel import gpu_messages_since, kernel_clock, this_boot
 from rdna1fix.smoke import refusals, setups, worker
 from rdna1fix.smoke.link import Link, Reply
 from rdna1fix.smoke.marks import Marks, marking, process_name
@@ -39,9 +39,9 @@ def ladder(need: str) -> list[CaseResult]:
     return sorted(cases, key=lambda case: not case.needed)
 
 
-def reset_state(messages: tuple[str, ...]) -> str | None:
+def _reset_state(log: str) -> str | None:
     """How the last GPU reset in the kernel's messages stands: begin, succeeded or failed."""
-    found = [match[1] or match[2] for line in messages if (match := _RESET.search(line))]
+    found = [match[1] or match[2] for match in _RESET.finditer(log)]
     return found[-1].lower() if found else None
 
 
@@ -140,11 +140,12 @@ class _Climb:
     def _after_failure(self, result: CaseResult, spoilt: bool) -> CaseResult:
         words = self._link.last_words if self._link else ()
         self._culprit = result.name
-        if spoilt or reset_state(self._kernel_messages()):
+        if spoilt or _reset_state("\n".join(self._kernel_messages())):
             self.close(gently=False)
-        messages = self._wait_out_reset()
-        if messages:  # so that the next failure is not blamed for them
-            self._since = kernel_clock()
+        if messages := self._kernel_messages():
+            self._wait_out_reset()
+            messages = self._kernel_messages()
+            self._since = kernel_clock()  # so that the next failure is not blamed for them
         reason = f"not run after the {result.status} in {result.name}"
         if self._plan.options.verdict_only or result.name == worker.STARTUP:
             self._end(f"not run after {result.name} failed")
@@ -155,15 +156,12 @@ class _Climb:
     def _kernel_messages(self) -> tuple[str, ...]:
         return () if self._since is None else gpu_messages_since(self._since)
 
-    def _wait_out_reset(self) -> tuple[str, ...]:
+    def _wait_out_reset(self) -> None:
         deadline = time.monotonic() + _SECONDS_TO_RESET
-        while (state := reset_state(messages := self._kernel_messages())) == "begin":
-            if time.monotonic() > deadline:
-                break
+        while (state := _reset_state(this_boot())) == "begin" and time.monotonic() < deadline:
             time.sleep(1)
         if state in ("begin", "failed"):
             self._lose_card("the kernel's reset of the card did not succeed")
-        return messages
 
     def _recover(self) -> None:
         """Start a fresh worker, and go on only if the card does the simplest work right."""

@@ -110,7 +110,7 @@ def copy_large(data: Data) -> Work:
 
 
 def elementwise(data: Data) -> Work:
-    return Work(lambda a, b: torch.relu(a * b + a), [data.normal(100_003) for _ in "ab"], terms=2)
+    return Work(lambda a, b: F.relu(a * b + a), [data.normal(100_003) for _ in "ab"], terms=2)
 
 
 def matmul(data: Data) -> Work:

@@ -67,6 +67,8 @@ def _judgement(version: str | None) -> tuple[Severity, str]:
 
 
 def miopen_env_invalid(situation: Situation) -> Iterator[Finding]:
+    if not situation.cards and not situation.machine.log_events:
+        return
     stack = situation.machine.stack
     version = stack.miopen_version or stack.built_with
     variables = situation.variables
