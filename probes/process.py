@@ -40,9 +40,9 @@ def _link(tree: Tree, pid: int, name: str) -> str | None:
 
 
 def _view(tree: Tree, pid: int) -> Tree:
-    root = Path(f"/proc/{pid}/root")
+    root, mounts = Path(f"/proc/{pid}/root"), Path(f"/proc/{pid}/ns/mnt")
     try:
-        if not tree.live or root.samefile("/"):
+        if not tree.live or (root.samefile("/") and mounts.samefile("/proc/self/ns/mnt")):
             return tree
     except OSError:
         return tree

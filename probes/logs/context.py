@@ -16,10 +16,9 @@ _MODULE = re.compile(
             rb"(?:Loading new|already contains:?) %b[-/]\d" % _NAME,
             rb"(?:dkms (?:install|build)(?: --[\w-]{1,20}){0,4}|[Mm]odule) %b/\d" % _NAME,
             rb"(?:Setting up|Error! Build of) %b(?:-dkms\b|\.ko)" % _NAME,
-            rb"(?:^|Error! )%b(?:/|, )\d[\w.+~-]{0,40}(?:, \d|: | is broken)" % _NAME,
+            rb"(?<!\S)(?=[A-Za-z])%b(?:/|, )\d[\w.+~-]{0,40}(?:, \d|: | is broken)" % _NAME,
         )
-    ),
-    re.MULTILINE,
+    )
 )
 _REFUSED = re.compile(rb"(?:insert(?: module)?|inserting) ['\"]?([^\s'\":]{1,200})")
 

@@ -83,10 +83,10 @@ def _first_of_each_kind(events: Iterable[LogEvent]) -> list[LogEvent]:
     return list(kept.values())
 
 
-def _line_of(match: re.Match[bytes]) -> tuple[int, int]:
+def _line_of(match: re.Match[bytes], reach: int) -> tuple[int, int]:
     """Where its line begins and ends. A progress bar's carriage return ends one too."""
     text, at = match.string, match.start()
-    earliest, latest = max(at - _SHOWN_BEFORE, 0), min(at + _SHOWN, len(text))
+    earliest, latest = max(at - reach, 0), min(at + _SHOWN, len(text))
     begins = max(earliest, *(text.rfind(end, earliest, at) + 1 for end in (b"\n", b"\r")))
     ends = (text.find(end, at, latest) for end in (b"\n", b"\r"))
     return begins, min((end for end in ends if end >= 0), default=latest)
@@ -95,7 +95,7 @@ def _line_of(match: re.Match[bytes]) -> tuple[int, int]:
 def _is_meant(signature: Signature, match: re.Match[bytes]) -> bool:
     if signature.condition is None:
         return True
-    text, (begins, ends) = match.string, _line_of(match)
+    text, (begins, ends) = match.string, _line_of(match, _BEHIND)
     before = text[max(match.start() - _BEHIND, 0) : begins]
     after = text[ends : match.start() + _AHEAD]
     return context.holds(signature.condition, before, text[begins:ends], after)
@@ -104,7 +104,7 @@ def _is_meant(signature: Signature, match: re.Match[bytes]) -> bool:
 def _event(
     signature: Signature, match: re.Match[bytes], source: str, number: int, boot: Boot | None
 ) -> LogEvent:
-    begins, ends = _line_of(match)
+    begins, ends = _line_of(match, _SHOWN_BEFORE)
     lead = _PREFIX.sub(b"", match.string[begins : match.start()])
     line = lead + match.string[match.start() : ends]
     groups = {name: value.decode() for name, value in match.groupdict().items() if value}

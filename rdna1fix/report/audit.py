@@ -36,6 +36,8 @@ def audit_view(audit: Audit) -> Block:
 def _name(row: Row) -> str:
     if row.library.role == "tensile" and row.library.is_folder:
         return "rocBLAS's data"
+    if row.library.role == "torchvision":
+        return f"torchvision's {basename(row.library.path)}"
     return basename(row.library.path)
 
 
@@ -175,7 +177,7 @@ def _next_step(audit: Audit) -> str:
     if audit.exit_code:
         return "Next: download or install what could not be read again."
     if not audit.rows:
-        return "Next: name a library, a folder, a Python environment or a wheel that uses ROCm."
+        return "Next: name your program's Python environment, or a library or wheel built for ROCm."
     if not audit.targets:
         return "Next: name the target to look for, such as --target gfx1010."
     return "Code for a card is not proof that it runs right. Next: `rdna1fix smoke` tests that."

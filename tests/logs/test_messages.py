@@ -199,7 +199,8 @@ HARMLESS = [
     "Loading new amdgpu-6.8.5 DKMS files...\nError! Bad return status for module build on kernel: 6\n"
     "Consult /var/lib/dkms/nvidia/550.1/build/make.log for more information.",
     "Setting up zfs-dkms (2.1) ...\nkernel headers for this kernel do not seem to be installed.",
-    "nvidia/535.1, 6.8.0, x86_64: installed (WARNING! Diff between built and installed module!)",
+    "pc sh[1]: nvidia/535.1, 6.8.0, x86_64: installed"
+    + " (WARNING! Diff between built and installed module!)" * 5,
     "amdgpu/6.2.4-1, 6.2.0-37-generic, x86_64: installed (Original modules exist)",
     "OSError: [Errno 28] No space left on device: '/tmp/model.bin'",
     "update-initramfs: Generating /boot/initrd.img-6.1.0-9-amd64",

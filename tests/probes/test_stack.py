@@ -11,6 +11,7 @@ from rdna1fix import codec
 from rdna1fix.probes.stack import Stack
 from tests.diagnosis.helpers import SPOOF, found
 from tests.lab import stacks
+from tests.lab.parts import need_root
 
 NATIVE = ("gfx1010", "gfx1030")
 IDS = {"kernels-missing", "tensile-missing", "torch-not-rocm", "exec-stack", "numpy-abi"}
@@ -198,6 +199,25 @@ def test_a_running_process_gives_its_own_python_and_libraries(cli, tmp_path, map
         process.communicate(b"\n")
     assert stack["python"] == str(tmp_path / "venv/bin/python")
     assert stack["runtime_version"] == ("6.4" if maps_another else "5.7")
+
+
+@pytest.mark.real
+def test_a_process_is_followed_into_its_container(cli, tmp_path):
+    need_root()
+    root = tmp_path / "container"
+    stacks.make_venv(root / "venv", "2.2.2+rocm5.7")
+    (library,) = root.rglob("libtorch_hip.so")
+    script = (
+        f"import mmap, os; os.system('mount --bind {root} /mnt');"
+        f"f = open('/mnt/{library.relative_to(root)}'); m = mmap.mmap(f.fileno(), 0, prot=1);"
+        "print(flush=True); input()"
+    )
+    pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    with subprocess.Popen(["unshare", "--mount", sys.executable, "-c", script], **pipes) as process:
+        process.stdout.readline()
+        stack = json.loads(cli("diagnose", "--pid", str(process.pid), "--json").stdout)["stack"]
+        process.communicate(b"\n")
+    assert stack["torch"] == "2.2.2+rocm5.7"
 
 
 def test_plain_bundles_need_no_heavy_import(make_machine, tmp_path):

@@ -21,8 +21,8 @@ class _Meaning(NamedTuple):
 _AUDIT, _SMOKE = ("rdna1fix audit",), ("rdna1fix smoke",)
 _CRASH = "This has many causes on any card. See whether a plain Conv2d does it too."
 _CRASH_ON_RDNA1 = (
-    "On RDNA1 the usual cause is gfx1030 code under an override. Launchers and services set their "
-    "own: check a running one with --pid. Without one, see whether a plain Conv2d does it too."
+    "On RDNA1, first suspect an override to gfx1030. Launchers and services set their own: check a "
+    "running one with --pid. With no override, see whether a plain Conv2d does it too."
 )
 _OTHER_BUILD = "Use a build that has this GPU's target. The audit shows what each library has."
 _RDNA1_BUILD = "Most builds leave out RDNA1. Use one that has it; an override to gfx1030 is unsafe."

@@ -67,30 +67,30 @@ def _lacking(
             yield card, short
 
 
-def _advice(card: Card) -> str:
+def _advice(situation: Situation, card: Card) -> str:
     if card.effective_gfx != card.gfx:
         return f"The override asks for {card.effective_gfx}; use a build for {card.gfx} without it."
-    if card.is_rdna1:
-        return (
-            f"Use a build that has {card.gfx}. An override to gfx1030 only trades this for faults."
-        )
-    return f"Use a build that has {card.gfx}."
+    advice = f"Use a build that has {card.gfx}."
+    if not card.is_rdna1:
+        return advice
+    if older_than(situation.machine.stack.built_with, "5.3"):
+        return f"{advice} Owners also run this old one under an override to gfx1030, in fp32."
+    return f"{advice} Under an override to gfx1030, owners report faults and hangs instead."
 
 
 def kernels_missing(situation: Situation) -> Iterator[Finding]:
     for card, short in _lacking(situation, data=False):
         absent = [library for library, verdict in short if verdict.state == "missing"]
-        names = [basename(library.path) for library in absent or [library for library, _ in short]]
-        have = f"{' and '.join(names)} {'has' if len(names) == 1 else 'have'}"
+        first, *others = absent or [library for library, _ in short]
+        where = basename(first.path) + (f" and {len(others)} more" if others else "")
         yield Finding(
             "kernels-missing",
             "error" if absent else "warning",
-            f"{have} no code for {card.effective_gfx}, so those kernels cannot start."
-            if absent
-            else f"{have} code for {card.effective_gfx} only in part; some kernels cannot start.",
+            f"There is no code for {card.effective_gfx} in {'' if absent else 'part of '}{where}, "
+            "so those kernels cannot start.",
             tuple(_shortfall(*pair) for pair in short),
             "observed",
-            _advice(card),
+            _advice(situation, card),
         )
 
 
@@ -103,7 +103,7 @@ def tensile_missing(situation: Situation) -> Iterator[Finding]:
             "product.",
             tuple(_shortfall(*pair) for pair in short),
             "observed",
-            _advice(card),
+            _advice(situation, card),
         )
 
 
