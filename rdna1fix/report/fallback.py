@@ -85,7 +85,7 @@ def search_view(search: Search, profile: Profile | None) -> Block:
         verdict = words("Saved ", GOOD) + words(saved, STRONG)
     else:
         verdict = words("No profile passed. ", BAD) + words("Nothing was saved.", STRONG)
-    grid = table("Profile", "Result", "Conv2d and BatchNorm, ms", rows=map(_row, search.trials))
+    grid = table("Profile", "Result", "Time, ms", rows=map(_row, search.trials))
     block: Block = [Paragraph(verdict), "", grid, ""]
     if reports and (failure := reports[-1].failure) and (search.obstacle or not profile):
         block += [*failure_view(failure), ""]

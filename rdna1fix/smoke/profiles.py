@@ -196,7 +196,7 @@ def changes(profile: Profile, env: Mapping[str, str]) -> Changes:
         rest = setup.environment(env).get("PYTHONPATH")
         variables |= {"PYTHONPATH": rest} if rest else {}
         unset.add("PYTHONPATH")
-    return Changes(variables, tuple(sorted(unset - set(variables))), prepend)
+    return Changes(dict(sorted(variables.items())), tuple(sorted(unset - set(variables))), prepend)
 
 
 def command(profile: Profile, argv: Sequence[str]) -> list[str]:

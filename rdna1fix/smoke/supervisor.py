@@ -96,8 +96,9 @@ class _Climb:
         argv = [plan.setup.python, str(self._script)]
         if plan.options.device is not None:
             return [*argv, "--device", str(plan.options.device)]
-        if plan.card and plan.card.hip_index is not None:
-            argv += ["--expect", str(plan.card.hip_index)]
+        if plan.diagnosis and plan.card and plan.card.hip_index is not None:
+            count = sum(card.hip_index is not None for card in plan.diagnosis.situation.cards)
+            argv += ["--expect", str(plan.card.hip_index), str(count)]
         return [*argv, "--slot", plan.slot] if plan.slot else argv
 
     def _start(self, mark: str) -> Reply:

@@ -465,14 +465,11 @@ def choose_gpu(options: argparse.Namespace) -> dict[str, Any]:
     if not getattr(torch.version, "hip", None):
         raise CannotRun("no-rdna1", f"PyTorch {torch.__version__} is for CUDA, and sees {seen}")
     in_slot = [gpu for gpu in gpus if options.slot and gpu["pci_slot"] == options.slot]
-    gpus.sort(key=lambda gpu: bool(gpu["index"] != options.expect))
-    known = [gpu for gpu in gpus if seems_rdna1(gpu)]
-    expected = [
-        gpu
-        for gpu in gpus
-        if gpu["index"] == options.expect and not gpu["pci_slot"] and seems_rdna1(gpu) is None
-    ]
-    choices = in_slot + known + expected
+    index, count = options.expect or (0, 0)
+    expected = [gpus[index]] if count == len(gpus) else []  # another count voids the prediction
+    known = [gpu for gpu in expected + gpus if seems_rdna1(gpu)]
+    nameless = [gpu for gpu in expected if not gpu["pci_slot"] and seems_rdna1(gpu) is None]
+    choices = in_slot + known + nameless
     if not choices:
         raise CannotRun("no-rdna1", f"PyTorch sees no RDNA1 card, only {seen}")
     return choices[0]
@@ -569,7 +566,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(description="Prove Conv2d right on an RDNA1 card.")
     parser.add_argument("--device", type=device_choice, default="auto", help="auto, cpu or N")
     parser.add_argument("--slot", help="the card's PCI slot, such as 0000:03:00.0")
-    parser.add_argument("--expect", type=int, help="the card's number, if nothing else tells")
+    parser.add_argument(
+        "--expect",
+        type=int,
+        nargs=2,
+        metavar=("N", "OF"),
+        help="the card's place, if nothing else tells",
+    )
     parser.add_argument("--need", choices=NEEDS, default="training")
     parser.add_argument("--timeout", type=float, default=DEFAULT_TIMEOUT, help="for each case")
     parser.add_argument("--serve", help=argparse.SUPPRESS)

@@ -11,6 +11,8 @@ and slow (by `seconds`). `say` is printed first. It strikes only if all of these
     when        these variables have these values; None is unset
     unless      not all of these do
     after       a fault with this `leaves` has struck, in any process
+
+Of two faults in one function, the later in the list strikes first.
 """
 
 import importlib.util
@@ -21,6 +23,8 @@ import venv
 from pathlib import Path
 
 import pytest
+
+from tests.lab import stacks
 
 #: Leave out `gfx` or `bus` for a PyTorch too old to give them. `free` is in bytes.
 RX5600XT = dict(name="AMD Radeon RX 5600 XT", gfx="gfx1010", bus=3)
@@ -58,6 +62,8 @@ def posing_python(folder, faults=(), rocm="6.4", gpus=(RX5600XT,)):
     venv.create(folder, symlinks=True)
     _link_all(real, site / "torch", but=("version.py", "__pycache__", "lib"))
     _link_all(real / "lib", site / "torch/lib", but=())
+    for bundled in ("libhsa-runtime64.so", "libMIOpen.so"):  # or the system's would be judged
+        (site / "torch/lib" / bundled).write_bytes(stacks.library())
     shutil.copyfile(Path(__file__).with_name("pose.py"), site / "pose.py")
     (site / "pose.pth").write_text(f"{real.parent}\nimport pose\n")
     python = folder / "bin/python"

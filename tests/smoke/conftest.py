@@ -1,10 +1,11 @@
 """A made-up RX 5600 XT with a posing PyTorch, and the command line run on it."""
 
 import json
-import os
+import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -34,7 +35,7 @@ class Bench:
 
     def __init__(self, folder, root, cli, env):
         self.python = posing.posing_python(folder / "vénv one")
-        self.root, self.boot = root, 1
+        self.root, self.boot, self.started = root, 1, []
         self._folder, self._cli = folder, cli
         self.env = env | {"OMP_NUM_THREADS": "1", "VIRTUAL_ENV": str(self.python.parents[1])}
         self.marks = Path(env["HOME"], ".local/state/rdna1fix/marks")
@@ -61,7 +62,10 @@ class Bench:
         before = len(self.recorded("spin"))
         argv = [*self._prefix(), sys.executable, "-m", "rdna1fix", *arguments]
         quiet = dict(stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        process = subprocess.Popen(list(map(os.fspath, argv)), env=self.env, **quiet)
+        # A background job ignores Ctrl-C, and its children would inherit that.
+        heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        process = subprocess.Popen(argv, env=self.env, preexec_fn=heed_ctrl_c, **quiet)
+        self.started.append(process)
         wait_for(lambda: len(self.recorded("spin")) > before or process.poll() is not None)
         assert process.poll() is None
         return process
@@ -71,4 +75,8 @@ class Bench:
 def bench(tmp_path, make_machine, cli, user_env):
     need_root()
     need_program("cc")
-    return Bench(tmp_path, make_machine("rx5600xt"), cli, user_env)
+    made = Bench(tmp_path, make_machine("rx5600xt"), cli, user_env)
+    yield made
+    for process in made.started:
+        process.kill()
+        process.wait()

@@ -71,8 +71,8 @@ def test_the_fastest_that_can_train_is_saved_and_used(bench, make_machine):
 
 def test_it_resumes_past_a_freeze_and_ends_without_miopen(bench):
     bench.inject(
-        dict(op="conv2d", do="spin", when=NO_GEMM | {"MIOPEN_DEBUG_CONV_WINOGRAD": None}),
         dict(op="conv2d", do="raise", miopen=True),
+        dict(op="conv2d", do="spin", when=NO_GEMM | {"MIOPEN_DEBUG_CONV_WINOGRAD": None}),
     )
     supervisor = bench.start_until_spinning("fallback")
     supervisor.kill()

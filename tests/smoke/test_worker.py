@@ -88,13 +88,14 @@ SPOOFED = dict(gfx="gfx1030")
     ("gpus", "override", "hints", "chosen"),
     [
         ([IGPU, CARD], False, {}, 1),
-        ([IGPU, CARD], False, dict(expect=0), 1),
-        ([IGPU], False, dict(expect=0), None),
-        ([IGPU | SPOOFED, CARD | SPOOFED], True, dict(expect=1), 1),
+        ([IGPU, CARD], False, dict(expect=(0, 2)), 1),
+        ([IGPU], False, dict(expect=(0, 1)), None),
+        ([IGPU | SPOOFED, CARD | SPOOFED], True, dict(expect=(1, 2)), 1),
+        ([IGPU | SPOOFED, CARD | SPOOFED], True, dict(expect=(0, 1)), None),
         ([IGPU | SPOOFED, CARD | SPOOFED], True, {}, None),
         ([IGPU | SPOOFED, CARD | SPOOFED | dict(name="AMD Radeon RX 5700 XT")], True, {}, 1),
         ([IGPU | dict(gfx="gfx1010"), CARD | dict(pci_slot="s")], True, dict(slot="s"), 1),
-        ([IGPU | SPOOFED | dict(pci_slot="t")], True, dict(slot="s", expect=0), None),
+        ([IGPU | SPOOFED | dict(pci_slot="t")], True, dict(slot="s", expect=(0, 1)), None),
     ],
 )
 def test_the_rdna1_card_is_chosen(monkeypatch, gpus, override, hints, chosen):
