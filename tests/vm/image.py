@@ -15,7 +15,10 @@ from tests.vm.base import GUESTS, base_root, run
 
 PASSPHRASE = "sesame"
 _LUKS_ID = "0b0b0b0b-0b0b-4b0b-8b0b-0b0b0b0b0b0b"
-_ARGUMENTS = "ro quiet oops=panic panic=-1 mitigations=off nowatchdog cryptomgr.notests"
+_ARGUMENTS = (
+    "ro quiet oops=panic panic=-1 mitigations=off nowatchdog cryptomgr.notests "
+    "systemd.default_timeout_start_sec=900 systemd.default_device_timeout_sec=900"
+)
 _LIBRARIES = ("click", "jinja2", "markupsafe", "rich", "pygments", "markdown_it", "mdurl")
 _NEEDLESS = [
     *("getty.target", "serial-getty@.service", "apt-daily.timer", "apt-daily-upgrade.timer"),

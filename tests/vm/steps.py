@@ -13,8 +13,9 @@ LEFT_BEHIND = (
     "/var/lib/dkms/mok.pub",
 )
 _STATE = """
-find /boot /etc /usr/lib/modules /usr/lib/modprobe.d /var/lib/dkms -type f -size -99M -exec md5sum {} +
-find /boot /etc /usr/lib/modules /usr/lib/modprobe.d /var/lib/dkms -printf '%m %l %p\\n'
+set -- /boot /etc /usr/lib/modules /usr/lib/modprobe.d /var/lib/dkms
+find "$@" -type f -size -99M -exec md5sum {} +
+find "$@" -printf '%m %l %p\\n'
 find /usr/lib /usr/src /var/lib /var/cache -maxdepth 1; find /var/lib/rdna1fix 2>/dev/null
 dkms status"""
 

@@ -1,4 +1,4 @@
-"""The promise, on real Debian guests: whatever goes wrong, one power cycle gives the stock driver."""
+"""On real Debian guests: whatever goes wrong, one power cycle gives the stock driver."""
 
 import difflib
 

@@ -45,7 +45,7 @@ def _arm(plan: InstallPlan) -> None:
     if plan.situation.machine.modules.ours_running:
         excused = plan.previous.stock_complaints if plan.previous else ()
     else:
-        excused = checks.minor_complaints()
+        excused = checks.minor_complaints(checks.kernel_log())
     SETUP_FORMAT.save(layout.SETUP, replace(plan.setup, stock_complaints=excused))
     trial.grant(plan.request.kernel)
 

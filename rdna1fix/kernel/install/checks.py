@@ -23,7 +23,8 @@ _DETAILS = re.compile(r" at \S+:\d+|\S*/drivers/\S+|\b(?:0x)?[0-9a-f]*[0-9][0-9a
 _LONGEST_LINE = 160
 
 
-def _kernel_log() -> list[str]:
+def kernel_log() -> list[str]:
+    """This boot's messages, without their times."""
     return tools.ask("dmesg", "--notime").splitlines()
 
 
@@ -32,9 +33,9 @@ def _kind(line: str) -> str:
     return _DETAILS.sub("", line).strip()
 
 
-def minor_complaints() -> tuple[str, ...]:
-    """The kinds of warning that the driver has logged in this boot."""
-    return tuple(sorted({_kind(line) for line in _kernel_log() if _MINOR.search(line)}))
+def minor_complaints(lines: list[str]) -> tuple[str, ...]:
+    """The kinds of warning from the driver in a log."""
+    return tuple(sorted({_kind(line) for line in lines if _MINOR.search(line)}))
 
 
 def judge_log(lines: list[str], excused: tuple[str, ...]) -> Check:
@@ -49,7 +50,7 @@ def judge_log(lines: list[str], excused: tuple[str, ...]) -> Check:
 
 def log_check(setup: Setup) -> Check:
     """Whether this boot's log is clean so far."""
-    return judge_log(_kernel_log(), setup.stock_complaints)
+    return judge_log(kernel_log(), setup.stock_complaints)
 
 
 def _topology(tree: Tree, setup: Setup) -> Check:

@@ -81,6 +81,9 @@ def platform(system: System) -> Guard:
     """The kernel is this system's own, and root's files are root's."""
     if unsuited := _unsuited(system):
         return Guard("platform", False, *unsuited)
+    if re.match("overlay|tmpfs|ramfs", tools.ask("stat", "-f", "-c", "%T", layout.STATE.parent)):
+        text = f"{layout.STATE.parent} may forget what is written, so the boot guard will refuse."
+        return Guard("platform", None, text, "Install on a system whose root is on a disk.")
     return Guard("platform", True, "Not a container, WSL or an immutable system.")
 
 

@@ -145,7 +145,8 @@ def run_test(tester: Tester, progress: Progress) -> Outcome:
             account=account,
             marks=folder / "marks",
         )
-        report = run_smoke(plan_for(Setup(tester.python), env, options, tester.slot), progress)
+        plan = plan_for(Setup(tester.python), env, options, tester.slot)
+        report = run_smoke(plan, lambda case, *done: progress("Running the Conv2d test", *done))
     tested = report.device.pci_slot if report.device else None
     if tested and tester.slot and tested != tester.slot:
         raise Refused(

@@ -18,7 +18,7 @@ from rdna1fix.probes.trial import ROLLED_BACK_FORMAT, Journal, RolledBack, probe
 
 Progress = Callable[[str, int, int | None], None]
 
-ASKED = "You asked for it."
+ASKED = "It was removed on request."
 
 
 @dataclass(frozen=True)

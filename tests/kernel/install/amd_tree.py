@@ -43,7 +43,8 @@ DEST_MODULE_LOCATION[1]="/kernel/drivers/gpu/drm/amd/amdkcl"
 MAKE[0]="'make' -C $kernel_source_dir M=$dkms_tree/$module/$module_version/build"
 """,
     "Makefile": "obj-m += amd/amdgpu/ amd/amdkcl/\n",
-    "amd/dkms/pre-build.sh": "#!/bin/sh\necho '#define AMDGPU_VERSION \"6.8.5\"' >amd/dkms/config.h\n",
+    "amd/dkms/pre-build.sh": "#!/bin/sh\n"
+    "echo '#define AMDGPU_VERSION \"6.8.5\"' >amd/dkms/config.h\n",
     "amd/amdgpu/Makefile": "obj-m += amdgpu.o\namdgpu-y := amdgpu_drv.o ../amdkfd/kfd_topology.o\n",
     "amd/amdgpu/amdgpu_drv.c": '#include <linux/module.h>\n#include "../dkms/config.h"\n\n'
     'MODULE_ALIAS("pci:v00001002d0000731Fsv*sd*bc*sc*i*");\n'

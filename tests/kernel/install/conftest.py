@@ -18,7 +18,7 @@ for folder in /lib/modules/*; do
     find $folder -mindepth 1 -maxdepth 1 ! -name build ! -name source -exec rm -rf {} +
 done
 find /usr/share/initramfs-tools/hooks /etc/initramfs-tools/hooks -type f ! -name klibc-utils -delete
-printf 'MODULES=list\\nCOMPRESS=gzip\\nCOMPRESSLEVEL=1\\nBUSYBOX=n\\n' >/etc/initramfs-tools/conf.d/small
+echo 'MODULES=list COMPRESS=gzip COMPRESSLEVEL=1 BUSYBOX=n' >/etc/initramfs-tools/conf.d/small
 echo amdgpu >/etc/initramfs-tools/modules
 """
 

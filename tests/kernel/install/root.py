@@ -8,7 +8,6 @@ dropped, and modprobe only notes what it would have loaded.
 import hashlib
 import json
 import os
-import shutil
 import subprocess
 import sys
 import uuid
@@ -141,15 +140,15 @@ class Root:
     def shut_down(self):
         self.sh(f"sh {GUARD} stop")
 
-    def boot(self, before_guard="", lasting=True):
+    def boot(self, before_guard=""):
         """Boot, without shutting down first. Returns which driver was loaded."""
         self._new_boot()
         self.sh("rm -rf /run/rdna1fix /run/rdna1fix.lock /sys/module/amdgpu /sys/devices/virtual")
-        shutil.copy(self.path("usr/bin/stat"), self.path("tmp/stat"))
-        disk = "printf '#!/bin/sh\\necho ext2/ext3' >/tmp/stat" if lasting else ":"
+        self.write("tmp/stat", "#!/bin/sh\necho ext2/ext3\n", 0o755)  # the guard spurns an overlay
         self.sh(
-            f"""{disk}; mount --bind /tmp/stat /usr/bin/stat
-            [ ! -e {GUARD} ] || sh {GUARD} hold; {before_guard}
+            f"""mount --bind /tmp/stat /usr/bin/stat
+            [ ! -e {GUARD} ] || sh {GUARD} hold
+            {before_guard}
             [ -e /run/rdna1fix/hold ] || modprobe amdgpu
             [ ! -e {GUARD} ] || sh {GUARD} start; umount /usr/bin/stat"""
         )
@@ -157,9 +156,9 @@ class Root:
             return "none"
         return "patched" if self.path("sys/module/amdgpu/parameters").exists() else "stock"
 
-    def reboot(self, **options):
+    def reboot(self):
         self.shut_down()
-        return self.boot(**options)
+        return self.boot()
 
     @property
     def loads(self):
