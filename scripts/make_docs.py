@@ -3,12 +3,10 @@
 import inspect
 import io
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 import click
-from rich.console import Console, RenderableType
-from rich.segment import Segment, Segments
+from rich.console import Console
 from rich.terminal_theme import MONOKAI
 
 from rdna1fix.cli.main import cli
@@ -91,20 +89,13 @@ def man_page() -> str:
     return "\n".join(lines) + "\n" + _MAN_TAIL
 
 
-def _rows(console: Console, part: RenderableType) -> Iterator[list[Segment]]:
-    """A terminal folds a line that is too long, where a picture would cut it."""
-    for line in Segment.split_lines(console.render(part or " ")):
-        ends = range(console.width, Segment.get_line_length(line) + console.width, console.width)
-        yield from Segment.divide(line, ends)
-
-
 def picture() -> str:
     """The diagnosis of the made-up RX 5600 XT, as an 80-column terminal shows it."""
     console = Console(file=io.StringIO(), width=80, record=True, force_terminal=True, markup=False)
     for part in diagnosis_view(diagnose(load_example("rx5600xt"))):
-        for line in _rows(console, part):
-            console.print(Segments([*line, Segment.line()]))
+        console.print(part)
     svg = console.export_svg(title="rdna1fix diagnose --example rx5600xt", theme=MONOKAI)
+    svg = svg.replace("<svg ", '<svg xml:space="preserve" ', 1)
     return re.sub(r"@font-face \{.*?\}", "", svg, flags=re.DOTALL)  # it would load from the web
 
 

@@ -60,14 +60,14 @@ def install_commands(wheels: Wheels, stack: Stack) -> tuple[str, ...]:
         make = [f"python3 -m venv {venv}"]
     else:
         make = ["pipx install uv", f"uv venv --seed --python {wheels.python_to_get} {venv}"]
-    pinned = "torch|numpy" if wheels.override else "torch"
+    pinned = "-E '^(torch|numpy)'" if wheels.override else "'^torch'"
     pins = f"{venv}/constraints.txt"
     patch = f"patchelf --clear-execstack {venv}/lib/python*/site-packages/torch/lib/lib*hip*.so"
     return (
         *make,
         f". {venv}/bin/activate",
         f"pip install --index-url {wheels.index} --isolated {shlex.join(wheels.packages)}",
-        f"pip freeze | grep -E '^({pinned})' > {pins}",
+        f"pip freeze | grep {pinned} > {pins}",
         f"pip config --site set install.constraint {pins}",
         *([patch] if wheels.need_patching(stack.glibc_version) else []),
         *([f"export {OVERRIDE}={wheels.override}"] if wheels.override else []),

@@ -1,5 +1,6 @@
 """The few shapes that every terminal view is made of. No string here is ever read as markup."""
 
+import re
 from collections.abc import Iterable
 
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
@@ -10,13 +11,16 @@ from rdna1fix.text import printable
 
 GOOD, WARN, BAD, QUIET, STRONG, COMMAND = "green", "yellow", "red", "dim", "bold", "cyan"
 
+# A word of a shell command, with whatever it quotes or substitutes; a comment is one word.
+_SHELL_WORD = re.compile(r"""#.*|(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|\S)+""")
+
 Block = list[RenderableType]
 """What a view returns: things to print one below the other. An empty string is a blank line."""
 
 
 def words(text: str, style: str = "") -> Text:
     """Any text, safe to show."""
-    return Text(printable(text), style=style)
+    return Text.styled(printable(text), style)
 
 
 class Paragraph:
@@ -45,9 +49,27 @@ class Verbatim:
         yield Segment.line()
 
 
+class _Command:
+    """A shell command, continued with backslashes where it is wider than the terminal."""
+
+    def __init__(self, line: str, indent: int) -> None:
+        self._line, self._indent = line, indent
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        line, indent = self._line, self._indent
+        while indent + len(line) > options.max_width:
+            ends = [word.end() for word in _SHELL_WORD.finditer(line)][:-1]
+            if not ends:
+                break
+            cut = max((e for e in ends if indent + e + 2 <= options.max_width), default=ends[0])
+            yield Verbatim(line[:cut] + " \\", COMMAND, indent)
+            line, indent = line[cut:].lstrip(), self._indent + 2
+        yield Verbatim(line, COMMAND, indent)
+
+
 def commands(lines: Iterable[str], indent: int = 4) -> Block:
     """Commands to paste."""
-    return [Verbatim(line, COMMAND, indent) for line in lines]
+    return [_Command(line, indent) for line in lines]
 
 
 def check(ok: bool | None, text: str, indent: int = 2) -> Paragraph:

@@ -1,15 +1,21 @@
 """What `diagnose`, `gpus` and `explain` show."""
 
+import io
 import json
 import re
+import shlex
 import subprocess
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from markdown_it import MarkdownIt
+from rich.console import Console
 
 from rdna1fix import resources
 from rdna1fix.diagnosis.explanations import finding_ids
 from rdna1fix.report.explanation import explanation_json, explanation_view
+from rdna1fix.report.layout import commands
 from tests.diagnosis.helpers import OVERRIDE, SPOOF
 
 HOSTILE = "[red]x[/] \x1b[2J `a` ```\n# h <b>@me</b> [l](http://x.example) $(touch pwned) |"
@@ -25,7 +31,15 @@ def test_the_example_leads_with_verdict_and_step_and_fits_a_screen(cli):
     assert "made up" in done.stdout
     assert "\x1b" not in done.stdout
     assert len(lines) <= 42
-    assert [line for line in lines if len(line) > 80 and "pip install" not in line] == []
+    assert max(map(len, lines)) <= 80
+
+
+@given(st.lists(st.text("ab '\"\\$#", max_size=30), max_size=12))
+def test_a_long_command_still_means_the_same_when_pasted(arguments):
+    console = Console(file=io.StringIO(), width=40)
+    console.print(*commands([shlex.join(["printf", "%s.", "", *arguments])]), crop=False)
+    printed = subprocess.check_output(["sh", "-c", console.file.getvalue()], text=True)
+    assert printed.split(".")[1:-1] == arguments
 
 
 def test_no_color_on_a_terminal(cli):

@@ -49,4 +49,4 @@ def test_the_patch_fails_too(waiting):
     ending, outcomes, report = fix(waiting, 1)
     assert (ending, outcomes) == ("nothing-works", ["failed", "failed"])
     assert "Rolled back" in waiting.sh(f"cat {report['bug_report']}")
-    assert waiting.reboot() == "stock"
+    assert waiting.boot() == "stock"
