@@ -30,6 +30,7 @@ from rdna1fix.probes.tree import Tree
 #: The code that the override makes ROCm load, the one that it prefers first.
 SPOOFED = ("gfx1030", "gfx10-3-generic")
 
+_DOING = "Disassembling the gfx1030 code"
 _WORST = 5
 _PIECE_BYTES = 2 << 20
 _LINE = re.compile(rb"\n(?:\t(?:(v_dot)|flat_[^\n/]* offset:)|([0-9a-f]{16}) <([^\n]*)>:)")
@@ -86,6 +87,7 @@ def count_hazards(found: Sequence[Found], objdump: str, progress: Progress) -> l
     tallies = [_Tally() for _ in found]
     total = sum(map(_expected, found))
     done = 0.0
+    progress(_DOING, 0, 100 * total)
     with (
         tempfile.TemporaryDirectory(prefix="rdna1fix-") as scratch,
         closing(_in_parallel(objdump, _pieces(found, tallies, Path(scratch)))) as results,
@@ -98,7 +100,7 @@ def count_hazards(found: Sequence[Found], objdump: str, progress: Progress) -> l
             if not piece.unread:
                 piece.path.unlink()
             done += piece.share
-            progress("Disassembling the gfx1030 code", round(100 * done), 100 * total)
+            progress(_DOING, round(100 * done), 100 * total)
     return [tally.hazards() for tally in tallies]
 
 

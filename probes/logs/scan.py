@@ -53,7 +53,7 @@ def scan(chunks: Iterable[bytes], source: str, boot: Boot | None = None) -> list
     seen: Counter[tuple[Signature, bool]] = Counter()
     events: dict[tuple[object, ...], LogEvent] = {}
     for text, start, end, line in _windows(chunks):
-        shapes = b"\n".join(set(_shape(text).split(b"\n")))
+        shapes = b"\n".join(set(_shape(text).splitlines()))
         present = {words for words in set(wanted.values()) if words in shapes}
         for signature in [signature for signature, words in wanted.items() if words in present]:
             for match in _pattern(signature).finditer(text, start):

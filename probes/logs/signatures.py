@@ -217,7 +217,7 @@ SIGNATURES = (
     *_of(
         "dkms-build-failed",
         ("DKMS", " failed for ", r"(?:module\(s\) )?(?:\S{1,60}\(\d+\) ){0,9}amdgpu\((?:6|7|10)\)"),
-        ("make", "*** [", rf"{_LINE}(?:/dkms/amdgpu/|/tmp/amd\.)[^\r\n\]]{{0,300}}\] Error"),
+        ("make", "*** [", r"(?:\S{1,100}: )?(?:/var/lib/dkms/amdgpu/|/tmp/amd\.)\S{0,300}\] Error"),
     ),
     *_of(
         "dkms-headers-missing",

@@ -174,7 +174,7 @@ def test_cutting_a_code_object_between_functions_loses_nothing(gfx1030_code, mon
         found, need_program("llvm-objdump"), lambda *s: steps.append(s)
     )
     assert (counted.dot_product, counted.flat_offset) == (1, 2)
-    assert [step[1:] for step in steps] == [(50, 100), (100, 100)]
+    assert [step[1:] for step in steps] == [(0, 100), (50, 100), (100, 100)]
 
 
 @pytest.mark.real
