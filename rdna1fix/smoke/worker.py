@@ -48,6 +48,7 @@ LONGEST_DETAIL = 300  # keeps a reply within the size that a pipe delivers in on
 SUM_MARGIN = 32
 STORE_MARGIN = 8
 
+NO_HALF = re.compile(r"not implemented for 'Half'|AutocastCPU only support")
 RDNA1_NAME = re.compile(r"\b(RX|Pro) ?W?5[3-7]00|\bV520\b|\bBC-(160|250)\b|\bNavi ?1[024]\b", re.I)
 
 
@@ -396,7 +397,7 @@ def run_case(case: Case, device: str, free_memory: int | None) -> dict[str, Any]
     except Absent as reason:
         return dict(status="skipped", detail=str(reason), optional=True)
     except Exception as error:
-        no_half = isinstance(error, Unsupported) or "not implemented for 'Half'" in str(error)
+        no_half = isinstance(error, Unsupported) or NO_HALF.search(str(error))
         if no_half and device == "cpu":
             return dict(status="skipped", detail="this PyTorch has no float16 for it on the CPU")
         return dict(status="error", detail=describe(error), spoilt=not answers(device))
@@ -577,6 +578,8 @@ def main() -> int:
     parser.add_argument("--timeout", type=float, default=DEFAULT_TIMEOUT, help="for each case")
     parser.add_argument("--serve", help=argparse.SUPPRESS)
     options = parser.parse_args()
+    # Threads that spin while they wait make the CPU's part several times slower on a busy machine.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     return serve(options) if options.serve else run_alone(options)
 
 

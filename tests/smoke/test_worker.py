@@ -150,4 +150,4 @@ def test_the_oldest_pytorch(cli, tmp_path):
     )
     done = cli("smoke", "--device", "cpu", "--python", old)
     assert done.returncode == 0, done.stdout
-    assert "PyTorch 1.13.1" in done.stdout
+    assert "PyTorch 1.13.1" in done.stdout and "fp16 was not tested" in done.stdout
