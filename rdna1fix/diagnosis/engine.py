@@ -56,7 +56,8 @@ class Diagnosis:
 
 
 def _all_rules() -> list[Rule]:
-    files = sorted(os.listdir(rules.__path__[0]))
+    """Logs come last: of equally grave findings, the first gives the words and commands."""
+    files = sorted(os.listdir(rules.__path__[0]), key=lambda name: (name == "logs.py", name))
     names = (name.removesuffix(".py") for name in files if name.endswith(".py") and name[0] != "_")
     modules = (importlib.import_module(f"{rules.__name__}.{name}") for name in names)
     return [rule for module in modules for rule in module.RULES]
