@@ -24,7 +24,9 @@ endif
 $(info rdna1fix-objects $(words $(sort $(amdgpu-y))))
 """
 _PLAIN_PATH = re.compile(r"[\w./+-]+", re.ASCII)
-_ERROR = re.compile(r"\berror: |\bError: |^ERROR: |undefined reference|No space left|\*\*\* ")
+_ERROR = re.compile(
+    r"\berror: |\bError: |^ERROR: |undefined reference|No space left|not found$|\*\*\* "
+)
 
 
 class NotCompiled(Failed):

@@ -48,3 +48,16 @@ def owner(path: Path) -> Package | None:
     if real.parts[1:2] not in (("usr",), ("lib",)):
         return None
     return _dpkg(real) or _rpm(real) or _pacman(real)
+
+
+def headers_lag(release: str) -> str | None:
+    """How Debian's image and headers differ. A point release can keep the kernel's name."""
+    names = (f"linux-headers-{release}", f"linux-image-{release}")
+    rows = _ask("dpkg-query", "-W", "-f", "${db:Status-Abbrev} ${Version}\n", *names).splitlines()
+    versions = [row.split()[-1] for row in rows if row[1:2] not in ("n", "c")]
+    if len(versions) != 2:
+        return None
+    headers, image = versions
+    if image == headers or image.startswith(f"{headers}+"):  # Ubuntu's signed ones add +1
+        return None
+    return f"its image is package version {image}, and they are {headers}"

@@ -75,7 +75,7 @@ class _Comparison:
         self._read_on()
         content = [s for s in self._part.sections if is_content(s) and s.name not in DERIVED]
         for table in content:
-            if table.name in SITES:
+            if table.name in (*SITES, "__param"):
                 self._place_table(table)
                 self._read_on()
         for section in content:

@@ -113,11 +113,16 @@ class Kernel:
             yield from filter(os.path.isfile, files)
 
     def require_buildable(self) -> None:
-        """Refuse a kernel without headers, or a machine without tools."""
+        """Refuse a kernel without its own headers, or a machine without tools."""
         if not self.has_headers:
             raise Refused(
                 f"The headers of kernel {self.release} are not installed.",
                 "Install your distribution's headers package for that kernel.",
+            )
+        if lag := packages.headers_lag(self.release):
+            raise Refused(
+                f"The headers of kernel {self.release} are of another build: {lag}.",
+                "Bring both packages to one version.",
             )
         if missing := self.missing_tools():
             raise Refused(f"These build tools are missing: {', '.join(missing)}.", "Install them.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rdna1fix import runner, text
-from rdna1fix.dkms_templates.builder import build, series
+from rdna1fix.dkms_templates.builder import build, locate, packages, series
 from rdna1fix.dkms_templates.builder.recipe import Recipe
 from rdna1fix.dkms_templates.builder.source import Source, mismatch, require_room
 from rdna1fix.dkms_templates.builder.target import Kernel, with_headers
@@ -25,9 +25,12 @@ class Condition:
 
 def headers(kernel: Kernel, advice: Advice | None) -> Condition:
     """The kernel's headers are installed."""
+    remedy = f"Install them:\n    {advice.headers}" if advice else "Install them."
+    if kernel.has_headers and (lag := packages.headers_lag(kernel.release)):
+        message = f"The headers of {kernel.release} are of another build: {lag}."
+        return Condition("headers", False, message, remedy)
     if kernel.has_headers:
         return Condition("headers", True, f"The headers of {kernel.release} are installed.")
-    remedy = f"Install them:\n    {advice.headers}" if advice else "Install them."
     if others := [other.release for other in with_headers(kernel.root)]:
         remedy += f"\nOr choose a kernel that has them with --kernel: {', '.join(others)}."
     return Condition("headers", False, f"The headers of {kernel.release} are missing.", remedy)
@@ -57,7 +60,11 @@ def source_remedy(advice: Advice | None) -> str:
 def exact_source(source: Source, kernel: Kernel, advice: Advice | None, ubuntu: bool) -> Condition:
     """The source is that of the kernel's own build."""
     if source.kind == "amdgpu-dkms":
-        return Condition("source", True, f"The source is AMD's amdgpu-dkms tree, {source.origin}.")
+        message = f"The source is AMD's amdgpu-dkms tree, {source.origin}."
+        if locate.amd_tree(kernel):
+            return Condition("source", True, message)
+        lacking = f"The module will load only once that package is installed for {kernel.release}."
+        return Condition("source", None, f"{message} {lacking}")
     if not kernel.has_headers:
         version = f"is Linux {source.version}" if source.version else "names no version"
         return Condition("source", None, f"{source.origin} {version}; no headers to compare with.")

@@ -55,6 +55,7 @@ def package_files(plan: Plan) -> Mapping[str, bytes]:
         RECIPE_FILE: RECIPE.dumps(plan.recipe),
         **patch_files(plan),
         "build.sh": _rendered("build.sh", plan.recipe),
+        "Makefile": "# DKMS before 3.1.8 runs `make clean`.\nclean:\n",
         "dkms.conf": dkms_conf(plan),
     }
     library = (path for pattern in _LIBRARY for path in sorted(_OURS.glob(pattern)))

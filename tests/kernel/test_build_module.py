@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -17,6 +18,7 @@ from tests.lab import kernels
 from tests.lab.kernels import TOPOLOGY
 from tests.lab.parts import need_program, need_root
 
+COMPILING = f".cache/rdna1fix/*/*/full/{DRIVER}/amdgpu/*.o"
 NO_SUCH_KERNEL = ("--kernel", "9.1.2-none")
 
 
@@ -137,13 +139,15 @@ def test_a_failed_build_shows_the_first_error_and_keeps_its_log(cli, ibt_kernel,
 @pytest.mark.real
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_build_leaves_only_its_log(ibt_kernel, user_env, home, tmp_path, number):
-    argv = [sys.executable, "-m", "rdna1fix", "build-module", *ibt_kernel.options()]
+    argv = ["env", "--default-signal", sys.executable, "-m", "rdna1fix", "build-module"]
+    argv += ibt_kernel.options()
     argv += ["--strategy", "full", "--output", tmp_path / "out"]
     with subprocess.Popen(argv, env=user_env, stderr=subprocess.PIPE, text=True) as process:
         assert any("whole driver" in line for line in process.stderr)
-        while process.poll() is None and not any(home.rglob(".*.o.d")):
-            pass
+        while process.poll() is None and not any(home.glob(COMPILING)):
+            time.sleep(0.5)
         process.send_signal(number)
+        process.communicate()
     assert process.returncode == 128 + number
     assert [path.suffix for path in home.rglob("*") if path.is_file()] == [".log"]
     assert not (tmp_path / "out").exists()

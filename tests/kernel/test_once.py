@@ -81,7 +81,8 @@ def test_a_module_for_7_x_builds_and_loads(cli, tmp_path):
     assert int(release.split(".")[0]) >= 7
     tree = assert_applies(cli, kernels.source_of(root), tmp_path).relative_to(tmp_path)
 
-    enter = 'mount --bind /dev "$0/dev"; mount --bind "$1" "$0/tmp"; chroot "$0" sh /tmp/build.sh'
+    enter = 'mount --bind /dev "$0/dev"; mount -t proc proc "$0/proc"; mount --bind "$1" "$0/tmp"'
+    enter += '; chroot "$0" sh /tmp/build.sh'
     argv = ["unshare", "--mount", "sh", "-ec", f'{enter} build "$2" --source "/tmp/$3"']
     argv += [root, tmp_path, release, tree]
     subprocess.run(argv, check=True)
@@ -90,3 +91,20 @@ def test_a_module_for_7_x_builds_and_loads(cli, tmp_path):
     assert outcome["strategy"] == "relink"
     modules = {"plain": tmp_path / "amdgpu.ko"}
     loading.assert_cycled(*qemu.boot(root, release, modules, loading.CYCLE, tmp_path))
+
+
+def test_fetch_source_brings_debians_exact_package(cli, ibt_kernel, home):
+    """The installed tarball is hidden, in a mount namespace of the test's own."""
+    need_root()
+    hidden = ["unshare", "--mount", "sh", "-ec", 'mount --bind /dev/null "$0"; exec "$@"']
+    hidden.append(ibt_kernel.tarball)
+    options = ["build-module", "--kernel", ibt_kernel.release, "--stock", ibt_kernel.stock]
+    refused = cli(*options, prefix=hidden)
+    assert refused.returncode == 3
+    assert f"linux-source-6.12={Kernel(ibt_kernel.release).package.version}" in refused.stderr
+
+    done = cli(*options, "--fetch-source", "--json", prefix=hidden)
+    assert done.returncode == 0, done.stderr
+    built = json.loads(done.stdout)
+    assert built["strategy"] == "relink"
+    assert built["source"]["path"] == f"{home}/.cache/rdna1fix/fetched/{ibt_kernel.release}"

@@ -183,9 +183,26 @@ def test_fetching_keeps_the_driver_alone_and_a_failure_keeps_nothing(skeleton, t
     assert open_source(fetch.fetched(target, cache), cache).package_version == "9.1.2-1"
 
 
+@pytest.mark.parametrize(
+    ("headers", "image", "lags"),
+    [
+        ("ii  9.1.2-1", "iF  9.1.2-2", True),
+        ("ii  9.1.2-1", "ii  9.1.2-1", False),
+        ("ii  9.1.0-5.5", "ii  9.1.0-5.5+1", False),
+        ("ii  9.1.2-1", "un  ", False),
+    ],
+)
+def test_headers_of_an_older_build_are_noticed(tmp_path, monkeypatch, headers, image, lags):
+    (tmp_path / "dpkg-query").write_text(f"#!/bin/sh\necho '{headers}'; echo '{image}'\n")
+    (tmp_path / "dpkg-query").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert bool(packages.headers_lag("9.1.0-5-amd64")) == lags
+
+
 @pytest.mark.real
 def test_debians_packages_are_told_apart_by_dpkg(kernel):
     target = Kernel(kernel.release)
     assert packages.owner(kernel.tarball).version == target.package.version
     assert target.package.version.startswith(f"{target.version}-")
     assert packages.owner(Path(__file__)) is None
+    assert packages.headers_lag(kernel.release) is None

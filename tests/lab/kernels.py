@@ -19,7 +19,7 @@ from tests.lab.parts import CACHE, need_program
 TOPOLOGY = "amdkfd/kfd_topology.c"
 _FOLDER = CACHE / "kernels"
 _ROOT_PACKAGES = (
-    "base-files,dash,bash,coreutils,sed,grep,findutils,diffutils,make,python3,xz-utils,"
+    "base-files,dash,bash,coreutils,sed,grep,findutils,diffutils,mawk,make,python3,xz-utils,"
     "linux-headers-amd64,linux-image-amd64"
 )
 
@@ -112,6 +112,7 @@ def newest_root(suite="trixie"):
         argv += [f"--include={_ROOT_PACKAGES}", f'--aptopt=APT::Default-Release "{suites[1]}"']
         argv += ['--aptopt=APT::Sandbox::User "root"']
         subprocess.run([*argv, suite, folder, *sources], check=True)
+        (folder / "usr/bin/awk").symlink_to("mawk")  # which a package script would have done
 
     return _cached(_FOLDER / f"{suite}-backports", make)
 
