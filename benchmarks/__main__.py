@@ -1,4 +1,4 @@
-"""python -m benchmarks [PART]...: print the table of docs/benchmarks.md; exit 1 on a missed goal."""
+"""python -m benchmarks [PART]...: print the figures, and exit 1 on a missed goal."""
 
 import compileall
 import shutil

@@ -82,7 +82,9 @@ def _device(tree: Tree, slot: str, drm_nodes: list[str]) -> PciDevice | None:
 
 
 def probe_pci(tree: Tree) -> tuple[PciDevice, ...]:
-    """AMD's GPUs in slot order. libudev can read only the live machine."""
-    found = (_from_udev() if tree.live else None) or _from_sysfs(tree)
+    """AMD's GPUs in slot order. libudev reads only the live machine, and is slow to load."""
+    found = _from_sysfs(tree)
+    if found and tree.live:
+        found = _from_udev() or found
     devices = (_device(tree, slot, found[slot]) for slot in sorted(found))
     return tuple(device for device in devices if device)

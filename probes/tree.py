@@ -50,12 +50,16 @@ class Tree:
 
     def resolve(self, path: str) -> str:
         """The machine's path with every link followed."""
-        return os.path.realpath(path) if self.live else self._follow("/", path, [_MAX_LINKS])
+        if self.live:
+            return os.path.realpath(path)
+        return self._resolved.get(path) or self._follow("/", path, [_MAX_LINKS])
 
     def _follow(self, base: str, path: str, budget: list[int]) -> str:
         here = "/" if path.startswith("/") else base
         for part in path.split("/"):
-            step = os.path.normpath(os.path.join(here, part))
+            if part in ("", "."):
+                continue
+            step = os.path.dirname(here) if part == ".." else f"{here.rstrip('/')}/{part}"
             if step not in self._resolved:
                 try:
                     target = os.readlink(f"{self.root}{step}")
@@ -71,11 +75,14 @@ class Tree:
 
     def locate(self, path: str) -> Path:
         """Where the machine's path is on this computer."""
-        return Path(path) if self.live else Path(f"{self.root}{self.resolve(path)}")
+        return Path(self._place(path))
+
+    def _place(self, path: str) -> str:
+        return path if self.live else f"{self.root}{self.resolve(path)}"
 
     def exists(self, path: str) -> bool:
         """Whether anything is there."""
-        return os.path.exists(self.locate(path))
+        return os.path.exists(self._place(path))
 
     def data(self, path: str, required: bool = False) -> bytes | None:
         """A plain file's bytes. A pipe or a device is never opened."""
@@ -119,7 +126,7 @@ class Tree:
     def names(self, path: str, required: bool = False) -> list[str]:
         """What a folder holds, sorted."""
         try:
-            return sorted(os.listdir(self.locate(path)))
+            return sorted(os.listdir(self._place(path)))
         except OSError as error:
             self.note_error(path, error, required)
             return []

@@ -23,17 +23,24 @@ class Wheels:
 
     index: str
     packages: tuple[str, ...]
-    python: str
+    oldest_python: str
+    newest_python: str
     python_to_get: str
     folder: str
     override: str | None = None
     exec_stack_refused_from_glibc: str | None = None
 
+    @property
+    def pythons(self) -> str:
+        """The Pythons that they are built for, in words."""
+        return f"Python {self.oldest_python} to {self.newest_python}"
+
     def fits(self, python_version: str | None) -> bool:
         """Whether they are built for this Python."""
-        from packaging.specifiers import SpecifierSet
-
-        return python_version is not None and SpecifierSet(self.python).contains(python_version)
+        too_old = older_than(python_version, self.oldest_python)
+        return not (
+            python_version is None or too_old or older_than(self.newest_python, python_version)
+        )
 
     def need_patching(self, glibc: str | None) -> bool:
         """Whether this glibc refuses their libraries. One that is unknown is taken to be new."""

@@ -133,7 +133,7 @@ class _Walker:
     def _test(self, step: Step, attempt: Attempt) -> Attempt:
         venv = step.venv if step.venv and not step.venv.finished else None
         if venv and venv.make is None:
-            detail = f"It needs Python {venv.wheels.python} with venv, or uv (`pipx install uv`)."
+            detail = f"It needs {venv.wheels.pythons} with venv, or uv (`pipx install uv`)."
             return replace(attempt, outcome="unavailable", detail=detail)
         if not venv and (plan := self._plan(step)).freeze:
             return self._run(attempt, plan)

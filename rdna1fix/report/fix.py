@@ -55,7 +55,7 @@ def step_view(step: Step, number: int) -> Block:
     if installs or step.method != "test":
         block += record_view(step.route)
     if step.venv and installs and step.venv.make is None:
-        needs = f"No Python {step.venv.wheels.python} is here; with uv installed, one is fetched."
+        needs = f"No {step.venv.wheels.pythons} is here; with uv installed, one is fetched."
         block.append(Paragraph(words(needs, WARN), 3))
     return block + commands(_actions(step), 5)
 
