@@ -18,7 +18,11 @@ import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-DRIVER = "drivers/gpu/drm/amd"
+from rdna1fix.dkms_templates.builder import kbuild
+from rdna1fix.dkms_templates.builder.source import DRIVER, open_source
+from rdna1fix.dkms_templates.builder.target import Kernel
+
+SAMPLE_EVERY = 36
 MIB = 1 << 20
 
 #: Step name to its row title, in the order in which they must run.
@@ -107,9 +111,13 @@ def plain_make(options: argparse.Namespace) -> Cost:
     driver = shutil.copytree(options.work / "unpack" / DRIVER, folder / "amd", symlinks=True)
     trace = driver / "amdgpu/amdgpu_trace.h"
     trace.write_text(re.sub(r"(#define TRACE_INCLUDE_PATH) .*", r"\1 .", trace.read_text()))
-    headers = f"/lib/modules/{options.kernel}/build"
+    return measure(plain_command(options), folder)
+
+
+def plain_command(options: argparse.Namespace) -> list[str | Path]:
+    headers, driver = f"/lib/modules/{options.kernel}/build", options.work / "make/amd"
     places = [f"M={driver}/amdgpu", f"FULL_AMD_PATH={driver}"]
-    return measure(["make", f"-j{os.cpu_count()}", "-C", headers, *places, "modules"], folder)
+    return ["make", f"-j{os.cpu_count()}", "-C", headers, *places, "modules"]
 
 
 def ours(step: str, options: argparse.Namespace) -> Cost:
@@ -120,6 +128,26 @@ def ours(step: str, options: argparse.Namespace) -> Cost:
     argv += ["--source", source, "--strategy", step.split("-")[0], "--output", folder / "out"]
     homes = {f"XDG_{kind}_HOME": str(folder / kind.lower()) for kind in ("CACHE", "STATE")}
     return measure(argv, folder, os.environ | homes | {"TMPDIR": str(folder)})
+
+
+def pair(options: argparse.Namespace) -> None:
+    """Compile a sample of the files both ways at once, which cancels the load."""
+    kernel, driver = Kernel(options.kernel), options.work / "make/amd"
+    listed = (driver / "amdgpu/amdgpu.mod").read_text().split()[::SAMPLE_EVERY]
+    objects = [name.removeprefix(f"{driver}/amdgpu/") for name in listed]
+    for name in objects:
+        (driver / "amdgpu" / name).unlink(missing_ok=True)
+    work = fresh(options.work / "pair")
+    kbuild.Mirror(kernel, open_source(options.work / "unpack", work), work, print)
+    commands = (plain_command(options), kbuild.make_command(kernel, work))
+    running = [
+        subprocess.Popen([*argv[:-1], *objects], stdout=subprocess.DEVNULL) for argv in commands
+    ]
+    ends = [os.wait4(process.pid, 0) for process in running]
+    if any(status for _, status, _ in ends):
+        sys.exit("the sample does not compile")
+    plain, full = (usage.ru_utime + usage.ru_stime for _, _, usage in ends)
+    print(f"- {len(objects)} files at the same moment: plain {plain:.1f} CPU s, ours {full:.1f}")
 
 
 def report(costs: dict[str, Cost]) -> None:
@@ -133,7 +161,8 @@ def report(costs: dict[str, Cost]) -> None:
         for step in ("full", "relink-tarball", "relink-tree"):
             if step in costs:
                 plain = costs["make"].cpu + (0 if step == "relink-tree" else costs["unpack"].cpu)
-                print(f"- {STEPS[step]}: {plain / costs[step].cpu:.2f} times less CPU")
+                ratio = plain / costs[step].cpu
+                print(f"- {STEPS[step]}: plain `make` takes {ratio:.2f} times its CPU")
 
 
 def main() -> None:
@@ -142,6 +171,7 @@ def main() -> None:
     parser.add_argument("--tarball", required=True, type=Path, help="its source")
     parser.add_argument("--work", required=True, type=lambda text: Path(text).resolve())
     parser.add_argument("--steps", nargs="*", choices=list(STEPS), default=list(STEPS))
+    parser.add_argument("--pair", action="store_true", help="for a busy machine; see pair()")
     options = parser.parse_args()
     for step in options.steps:
         plain = {"unpack": unpack, "make": plain_make}.get(step)
@@ -149,6 +179,8 @@ def main() -> None:
         (options.work / f"{step}.json").write_text(json.dumps(asdict(cost)))
     saved = {step: options.work / f"{step}.json" for step in STEPS}
     report({s: Cost(**json.loads(path.read_text())) for s, path in saved.items() if path.exists()})
+    if options.pair:
+        pair(options)
 
 
 if __name__ == "__main__":

@@ -37,6 +37,8 @@ def full_bytes(recipe: Recipe, origin: Source | None) -> int:
 
 def require_options(recipe: Recipe, kernel: Kernel, origin: Source) -> None:
     """Refuse a kernel that leaves out what a patch changes. AMD's tree has options of its own."""
+    if "CONFIG_X86_64" not in kernel.config:
+        raise Refused(f"Kernel {kernel.release} is not for x86-64.", "No other is supported.")
     if origin.kind != "kernel":
         return
     if kernel.config.get("CONFIG_DRM_AMDGPU") != "m":

@@ -1,4 +1,4 @@
-"""Compile the driver with the kernel's own build system, in a mirror of links to its source."""
+"""Compile the driver with the kernel's own build system, in a mirror of its source."""
 
 import contextlib
 import os
@@ -23,6 +23,7 @@ amdgpu-y := $(foreach o,$(amdgpu-y),$(if $(filter $(RDNA1FIX_ONLY),$(abspath /am
 endif
 $(info rdna1fix-objects $(words $(sort $(amdgpu-y))))
 """
+_GCC_8 = 80000
 _PLAIN_PATH = re.compile(r"[\w./+-]+", re.ASCII)
 _ERROR = re.compile(
     r"\berror: |\bError: |^ERROR: |undefined reference|No space left|not found$|\*\*\* "
@@ -118,8 +119,9 @@ def make_command(
 ) -> list[str]:
     """The make that builds the module, or an amdgpu.o of `only` these C files."""
     driver = work / DRIVER
-    # The first gives __FILE__ as in the kernel's tree; the second resolves TRACE_INCLUDE_PATH.
-    flags = [f"-fmacro-prefix-map={work}/=", f"-I{work}/drivers/gpu", "-pipe"]
+    flags = [f"-I{work}/drivers/gpu", "-pipe"]  # from there, TRACE_INCLUDE_PATH leads home
+    if not 0 < int(kernel.config.get("CONFIG_GCC_VERSION", 0)) < _GCC_8:
+        flags.append(f"-fmacro-prefix-map={work}/=")  # __FILE__ as in the kernel's own tree
     if not debug_info and "CONFIG_GENDWARFKSYMS" not in kernel.config:
         flags.append("-g0")
     argv = ["make", f"-j{len(os.sched_getaffinity(0))}", "-C", str(kernel.headers)]
@@ -132,7 +134,7 @@ def make_command(
 
 
 class Mirror:
-    """The driver's folder made of links, so that nothing large is copied and the source is safe."""
+    """The driver's folder, mostly links, so that nothing large is copied and the source is safe."""
 
     def __init__(
         self, kernel: Kernel, source: Source, work: Path, log: Log, tops: Set[str] | None = None

@@ -150,7 +150,7 @@ def copy(source: Source, folder: Path) -> None:
     if source.kind == "kernel":
         names = ["Makefile", *(f"{DRIVER}/{name}" for name in files_below(source.driver))]
     else:
-        names = list(files_below(source.tree))
+        names = [name for name in files_below(source.tree) if (source.tree / name).is_file()]
     for parent in sorted({parent for name in names for parent in Path(name).parents}):
         (folder / parent).mkdir(0o755, parents=True, exist_ok=True)
     for name in names:

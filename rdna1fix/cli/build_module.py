@@ -178,6 +178,7 @@ def _rehearse(plan: "Plan", folder: Path | None, as_json: bool) -> int:
 
 
 def _build(plan: "Plan", folder: Path | None, as_json: bool) -> int:
+    from rdna1fix.cli.sudo import as_root
     from rdna1fix.kernel import building
     from rdna1fix.report.build import built_json, built_view
 
@@ -189,5 +190,5 @@ def _build(plan: "Plan", folder: Path | None, as_json: bool) -> int:
     if as_json:
         output.show_json(built_json(plan, built))
     else:
-        output.show(built_view(plan, built))
+        output.show(built_view(built, plan, as_root("install", *plan.request.arguments())))
     return 0

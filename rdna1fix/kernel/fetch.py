@@ -10,7 +10,7 @@ from pathlib import Path
 from rdna1fix import runner
 from rdna1fix.dkms_templates.builder import source
 from rdna1fix.dkms_templates.builder.target import Kernel
-from rdna1fix.errors import Failed
+from rdna1fix.errors import Failed, Refused
 from rdna1fix.kernel.distros import Command
 
 _NEEDED_BYTES = 3 << 30
@@ -47,7 +47,7 @@ def _run(command: Command, folder: Path) -> None:
     try:
         runner.run(command, cwd=folder)
     except Failed as error:
-        raise Failed(
+        raise Refused(
             f"Fetching the source failed: {error.message}",
             f"{error.hint}\nCheck the network, and refresh the package lists. Mirrors drop old "
             "builds: if this one is gone, update the kernel, or give its source with --source.",
@@ -65,4 +65,4 @@ def _brought(download: Path) -> Path:
             return here / tarballs[0]
         if len(here.relative_to(download).parts) >= _DEEPEST:
             folders.clear()
-    raise Failed("What was fetched holds no kernel source.", "Give the source with --source.")
+    raise Refused("What was fetched holds no kernel source.", "Give the source with --source.")

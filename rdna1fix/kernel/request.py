@@ -28,6 +28,19 @@ class Request:
     cache: Path | None = None
     """Where sources are unpacked and fetched to, if not the user's cache."""
 
+    def arguments(self) -> list[str]:
+        """The options that make this request again."""
+        pairs: list[tuple[str, object]] = [("--kernel", self.kernel), ("--source", self.source)]
+        pairs += [("--patch", path) for path in self.patches]
+        pairs += [("--device-id", hex(n)) for n in self.device_ids if n != DEFAULT_DEVICE_ID]
+        pairs += [
+            ("--strategy", self.strategy != "auto" and self.strategy),
+            ("--stock", self.stock),
+        ]
+        flags = {"--fetch-source": self.fetch, "--debug-info": self.debug_info}
+        words = [word for option, value in pairs if value for word in (option, str(value))]
+        return words + [flag for flag, given in flags.items() if given]
+
 
 def device_ids(others: Iterable[int]) -> tuple[int, ...]:
     """The default id and these, which must be RDNA1's."""

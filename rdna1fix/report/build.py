@@ -9,7 +9,6 @@ from rdna1fix.kernel import package
 from rdna1fix.kernel.building import Built, Rehearsal
 from rdna1fix.kernel.conditions import Condition
 from rdna1fix.kernel.plan import Plan
-from rdna1fix.kernel.request import DEFAULT_DEVICE_ID
 from rdna1fix.report.layout import (
     BAD,
     COMMAND,
@@ -66,7 +65,7 @@ def _conditions(conditions: Iterable[Condition]) -> Block:
     for condition in conditions:
         block.append(check(condition.ok, condition.text))
         for line in condition.remedy.splitlines():
-            block.append(Verbatim(line, COMMAND, 6) if line[0] == " " else Paragraph(line, 8))
+            block.append(Verbatim(line, COMMAND, 6) if line[:1] == " " else Paragraph(line, 8))
     return block
 
 
@@ -78,18 +77,6 @@ def _verdict(plan: Plan, rehearsal: Rehearsal) -> Paragraph:
     }[rehearsal.exit_code]
     subject = "a made-up machine with kernel" if plan.is_example else "kernel"
     return Paragraph(words(f"Dry run for {subject} {plan.kernel.release}: {text}.", style))
-
-
-def _same_again(plan: Plan) -> str:
-    """The options that make the same request."""
-    request = plan.request
-    argv: list[runner.Word] = ["--kernel", request.kernel]
-    argv += ["--source", request.source] if request.source else []
-    argv += ["--fetch-source"] if request.fetch else []
-    argv += [word for path in request.patches for word in ("--patch", path)]
-    others = (f"{known:#x}" for known in request.device_ids if known != DEFAULT_DEVICE_ID)
-    argv += [word for other in others for word in ("--device-id", other)]
-    return runner.pasteable(argv)
 
 
 def rehearsal_view(plan: Plan, rehearsal: Rehearsal, folder: Path | None) -> Block:
@@ -108,11 +95,12 @@ def rehearsal_view(plan: Plan, rehearsal: Rehearsal, folder: Path | None) -> Blo
         return [*block, "Next, for this machine:", *commands(["rdna1fix build-module --dry-run"])]
     if rehearsal.exit_code or plan.problem:
         return [*block, Paragraph('Next: mend what is marked "no", and run this again.')]
-    return [*block, "Next, build it:", *commands([f"rdna1fix build-module {_same_again(plan)}"])]
+    again = runner.pasteable(["rdna1fix", "build-module", *plan.request.arguments()])
+    return [*block, "Next, build it:", *commands([again])]
 
 
-def built_view(plan: Plan, built: Built) -> Block:
-    """What was built and how, and how to try it."""
+def built_view(built: Built, plan: Plan, install: str) -> Block:
+    """What was built and how, and the `install` command that tries it."""
     outcome = built.outcome
     how = "by relinking the stock module" if outcome.strategy == "relink" else "in full"
     block: Block = [Paragraph(words(f"Built amdgpu for {plan.kernel.release}, {how}.", GOOD))]
@@ -126,7 +114,7 @@ def built_view(plan: Plan, built: Built) -> Block:
         Verbatim(f"Log:    {built.log}"),
         "",
         Paragraph(f"Nothing was installed. {_EXPERIMENTAL} To try it for one guarded boot:"),
-        *commands([f"sudo rdna1fix install {_same_again(plan)}"]),
+        *commands([install]),
     ]
 
 

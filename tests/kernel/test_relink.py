@@ -224,6 +224,45 @@ def test_the_stock_module_is_found_in_any_form_and_never_ours(
         (moved / f"amdgpu.ko{suffix}").unlink()
 
 
+def test_a_patch_site_that_names_a_replaced_function_is_declined(stock):
+    number = stock.symbols.index(stock.defined["kfd_topology_init"])
+    table = stock.named(".rela__mcount_loc")
+    named = with_bytes(stock, table.offset + 12, struct.pack("<I", number))
+    hazards.check_tables(stock, frozenset({"kfd_topology_init"}))
+    with pytest.raises(Declined, match="__mcount_loc names a replaced function"):
+        hazards.check_tables(named, frozenset({"kfd_topology_init"}))
+
+
+@pytest.mark.parametrize(
+    ("files", "reason"),
+    [
+        ({"amdkfd/new.c": ""}, "is a new file"),
+        ({TOPOLOGY: None}, "is deleted"),
+        ({"amdkfd/Makefile": ""}, "the build file"),
+        ({TOPOLOGY: ""}, "amdkfd/outer.c includes a changed C file"),
+    ],
+)
+def test_changes_that_reach_other_objects_are_declined(skeleton, files, reason):
+    source = open_source(skeleton, skeleton)
+    (source.driver / "amdkfd/outer.c").write_text('#include "../amdkfd/kfd_topology.c"\n')
+    with pytest.raises(Declined, match=reason):
+        hazards.check_setting(Kernel("9.1"), source, files)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        '.section __versions; .quad 7; .ascii "one"; .zero 53; .quad 9; .ascii "two"; .zero 53',
+        '.section __versions; .long 12, 7; .asciz "one"; .long 12, 9; .asciz "two"; .zero 8',
+        '.section __version_ext_crcs; .long 7,9; .section __version_ext_names; .asciz "one", "two"',
+    ],
+)
+def test_each_layout_of_symbol_versions_is_read(table, tmp_path):
+    argv = [need_program("as"), "-o", tmp_path / "a.o"]
+    subprocess.run(argv, input=f".globl x; x: {table}\n".encode(), check=True)
+    assert checks.recorded_crcs(Elf.map(tmp_path / "a.o")) == {"one": 7, "two": 9}
+
+
 @given(st.data())
 def test_a_damaged_object_is_read_or_refused(unpatched, data):
     size = len(unpatched.data)

@@ -15,7 +15,7 @@ from rdna1fix import runner
 from rdna1fix.dkms_templates.builder import locate, packages, source
 from rdna1fix.dkms_templates.builder.source import DRIVER, mismatch, open_source
 from rdna1fix.dkms_templates.builder.target import Kernel, makefile_version
-from rdna1fix.errors import BadInput, Failed, Refused
+from rdna1fix.errors import BadInput, Refused
 from rdna1fix.kernel import distros, fetch
 from rdna1fix.probes.facts import System
 from tests.lab.kernels import TOPOLOGY
@@ -173,7 +173,7 @@ def test_each_distributions_commands_name_the_build(
 
 def test_fetching_keeps_the_driver_alone_and_a_failure_keeps_nothing(skeleton, target, tmp_path):
     cache = tmp_path / "cache"
-    with pytest.raises(Failed, match="Fetching the source failed"):
+    with pytest.raises(Refused, match="Fetching the source failed"):
         fetch.fetch(target, [("touch", "half"), ("false",)], cache, print)
     assert not list((cache / "fetched").iterdir())
 
