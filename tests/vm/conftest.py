@@ -25,17 +25,14 @@ class Lab:
         return self.guests[-1]
 
     def installed(self, suite):
-        """A guest that was shut down right after `install`. `before` is its state before that."""
+        """A guest that was shut down right after `install`. It remembers the state before."""
         if suite not in self._installed:
             first = self.fresh(suite).boot()
-            before = steps.stock_state(first)
+            steps.remember_state(first)
             steps.install(first, "--baseline")
             first.shut_down()
-            self._installed[suite] = first, before
-        first, before = self._installed[suite]
-        guest = self.fresh(suite, first)
-        guest.before = before
-        return guest
+            self._installed[suite] = first
+        return self.fresh(suite, self._installed[suite])
 
 
 @pytest.fixture(scope="session")

@@ -83,13 +83,14 @@ class Guest:
         raise Down((self.folder / "qemu.log").read_text())
 
     def _until(self, pattern):
-        while not (match := re.search(pattern, self._heard, re.DOTALL)):
+        """Wait for a pattern. Returns what came before it, and the match."""
+        while not (match := re.search(pattern, self._heard)):
             if not (piece := self._shell.recv(1 << 16)):
                 self.cut_power()
                 raise Down(self.console.read_text(errors="replace")[-3000:])
             self._heard += piece.decode(errors="replace")
-        self._heard = self._heard[match.end() :]
-        return match
+        before, self._heard = self._heard[: match.start()], self._heard[match.end() :]
+        return before, match
 
     def ready(self):
         """Wait for the end of the boot."""
@@ -109,7 +110,8 @@ class Guest:
         """Run a command as root, and return what it printed."""
         began = time.monotonic()
         self.start(command)
-        said, code = self._until(r"(.*?)@exit (\d+)\n").groups()
+        said, ending = self._until(r"@exit (\d+)\n")
+        code = ending[1]
         with (self.folder / "commands.log").open("a") as log:
             log.write(f"# {command}\n{said}[exit {code}, {time.monotonic() - began:.0f} s]\n")
         assert expect in (None, int(code)), f"`{command}` exited with {code}:\n{said}"

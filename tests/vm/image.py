@@ -37,6 +37,8 @@ _FILES = {
     "etc/dkms/framework.conf.d/quick.conf": 'compress_xz_opts="--check=crc32 -0"\n',
     "etc/initramfs-tools/conf.d/small": "MODULES=list\nCOMPRESS=zstd\nCOMPRESSLEVEL=1\n"
     "RESUME=none\nFSTYPE=ext4\n",
+    # A guest has no firmware, and warning of each of amdgpu's 500 files takes minutes there.
+    "etc/initramfs-tools/conf.d/no-firmware": "add_firmware() { :; }\n",
     "etc/initramfs-tools/modules": "virtio_pci\nvirtio_blk\next4\ncrc32c_generic\namdgpu\n",
     "etc/dracut.conf.d/small.conf": "hostonly=no\ncompress=cat\ndo_strip=no\nearly_microcode=no\n"
     'dracutmodules="base rootfs-block kernel-modules udev-rules fs-lib"\n'

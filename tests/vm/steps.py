@@ -38,6 +38,12 @@ def status(guest):
     return guest.json("rdna1fix status")
 
 
-def stock_state(guest):
-    """The modules, the configuration, /boot and DKMS, by content."""
-    return {line for line in guest.sh(_STATE).splitlines() if not line.endswith(LEFT_BEHIND)}
+def remember_state(guest):
+    """Keep in the guest its modules, configuration, /boot and DKMS, by content."""
+    guest.sh(f"({_STATE}) | sort >/root/before; sync")
+
+
+def changes(guest):
+    """How that state differs now, the two things aside that a rollback may leave."""
+    lines = guest.sh(f"({_STATE}) | sort | comm -3 /root/before -").splitlines()
+    return [line for line in lines if not line.endswith(LEFT_BEHIND)]

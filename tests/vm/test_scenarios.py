@@ -5,7 +5,7 @@ import difflib
 import pytest
 
 from tests.vm import doubles, image, packages
-from tests.vm.steps import INSTALL, driver, install, status, stock_state
+from tests.vm.steps import INSTALL, changes, driver, install, remember_state, status
 
 pytestmark = pytest.mark.vm
 
@@ -47,7 +47,9 @@ def test_2_a_module_that_panics_as_it_loads_is_tried_once(lab, suite):
     guest = lab.fresh(suite).boot()
     guest.sh(f"cat >/root/fatal.patch <<'END'\n{_fatal_patch(suite)}END")
     install(guest, "--no-baseline --patch /root/fatal.patch")
-    assert "amdgpu.ko" in guest.sh("$(command -v lsinitrd lsinitramfs) /boot/initrd.img | grep amd")
+    assert "amdgpu.ko" in guest.sh(
+        "$(command -v lsinitrd || echo lsinitramfs) /boot/initrd.img | grep amd"
+    )
     guest.shut_down()
 
     guest.power_on()
@@ -71,7 +73,7 @@ def test_4_a_wrong_conv2d_rolls_back_without_the_package(lab):
     guest.sh(f"umount /opt; echo wrong >{doubles.FAULT}")
     said = guest.sh("/usr/lib/rdna1fix/verify", expect=1)
     assert "rolled back" in said and "rdna1fix fallback" in said
-    assert stock_state(guest) == guest.before
+    assert changes(guest) == []
     assert driver(guest.reboot()) == "stock"
     now = status(guest)
     assert now["state"] == "rolled-back" and "conv2d-32" in now["reason"]
@@ -97,7 +99,7 @@ _MOMENTS = {
 @pytest.mark.parametrize("moment", _MOMENTS)
 def test_5_a_power_cut_during_install_is_cleaned_up(lab, moment):
     guest = lab.fresh(DEBIAN_12).boot()
-    before = stock_state(guest)
+    remember_state(guest)
     reached = _MOMENTS[moment].replace("$(uname -r)", image.kernel_of(DEBIAN_12))
     guest.start(
         f"{INSTALL} --no-baseline || echo ENDED-NOW & "
@@ -109,13 +111,13 @@ def test_5_a_power_cut_during_install_is_cleaned_up(lab, moment):
     assert driver(guest.boot()) == "stock"
     now = status(guest)
     assert now["recovered"] and now["state"] == "rolled-back" and "cut short" in now["reason"]
-    assert stock_state(guest) == before
+    assert changes(guest) == []
 
 
 def _refused(guest):
-    before = stock_state(guest)
+    remember_state(guest)
     guards = guest.json(INSTALL, expect=3)["guards"]
-    assert stock_state(guest) == before
+    assert changes(guest) == []
     guest.sh("! ls -d /var/lib/rdna1fix && ! ls /var/lib/dkms/mok.*")
     return {guard["id"]: guard for guard in guards if guard["ok"] is False}
 
@@ -165,9 +167,9 @@ def test_7_a_kernel_update_succeeds(lab, debs):
 @on_both
 def test_8_a_rollback_restores_the_state_from_before(lab, suite):
     guest = lab.installed(suite).boot()
-    assert stock_state(guest) != guest.before
+    assert changes(guest)
     assert guest.json("rdna1fix rollback --yes")["removed"]
     assert not guest.json("rdna1fix rollback --yes")["removed"]
-    assert stock_state(guest) == guest.before
+    assert changes(guest) == []
     assert guest.sh("systemctl list-units --all --no-legend 'rdna1fix*'") == ""
     assert driver(guest.reboot()) == "stock"

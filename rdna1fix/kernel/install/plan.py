@@ -83,8 +83,10 @@ class InstallPlan:
         )
 
 
-def choose_tester(options: Options, previous: Setup | None = None) -> Tester | None:
+def _choose_tester(options: Options, previous: Setup | None) -> Tester | None:
     """A second install keeps the first one's test, unless it is told another."""
+    if previous and options == Options():
+        return previous.tester
     if previous and not (options.python or options.user or options.variables):
         return replace(previous.tester, need=options.need, timeout=options.timeout)
     env = tester.callers_environment()
@@ -147,6 +149,11 @@ def _lock(stack: contextlib.ExitStack) -> bool:
     return False
 
 
+def _previous() -> Setup | None:
+    """The install that is there, unless it is about to be undone."""
+    return None if layout.JOURNAL.exists() else read_record(Tree(), str(layout.SETUP), SETUP_FORMAT)
+
+
 @contextlib.contextmanager
 def plan_install(
     request: Request,
@@ -162,8 +169,8 @@ def plan_install(
     """
     with contextlib.ExitStack() as stack:
         have_lock = not dry_run and os.geteuid() == 0 and _lock(stack)
-        previous = None if layout.JOURNAL.exists() else _previous()
-        who = choose_tester(options, previous)
+        previous = _previous()
+        who = _choose_tester(options, previous)
         recovered = have_lock and finish_interrupted(progress)
         situation, python = _situation(who), bootfiles.system_python()
         checked = [guards.card(situation), guards.root(as_root)]
@@ -182,7 +189,3 @@ def plan_install(
         yield InstallPlan(
             request, built, situation, tuple(checked), setup, previous, python, recovered
         )
-
-
-def _previous() -> Setup | None:
-    return read_record(Tree(), str(layout.SETUP), SETUP_FORMAT)

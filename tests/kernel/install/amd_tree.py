@@ -54,3 +54,12 @@ MAKE[0]="'make' -C $kernel_source_dir M=$dkms_tree/$module/$module_version/build
     "amd/amdkcl/amdkcl.c": "#include <linux/module.h>\nint amdkcl_help(void);\n"
     'int amdkcl_help(void) { return 0; }\nEXPORT_SYMBOL(amdkcl_help);\nMODULE_LICENSE("GPL");\n',
 }
+PATCH = """\
+--- a/amd/amdgpu/amdgpu_drv.c
++++ b/amd/amdgpu/amdgpu_drv.c
+@@ -2,3 +2,4 @@
+ #include "../dkms/config.h"
+\x20
++MODULE_AUTHOR("Alice");
+ MODULE_ALIAS("pci:v00001002d0000731Fsv*sd*bc*sc*i*");
+"""

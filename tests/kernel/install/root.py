@@ -8,12 +8,14 @@ dropped, and modprobe only notes what it would have loaded.
 import hashlib
 import json
 import os
+import shlex
 import subprocess
 import sys
 import uuid
 from pathlib import Path
 
 from tests.lab import machine
+from tests.lab.parts import REPO
 from tests.vm import doubles
 
 GUARD = "/usr/lib/rdna1fix/boot-guard"
@@ -177,3 +179,9 @@ def write_doubles(root):
     for name, script in DOUBLES.items():
         root.write(name, script, 0o755)
     root.sh(doubles.ADD_USER)
+
+
+def open_up(root):
+    """Let every user of the root reach this Python and the project, which may be in /root."""
+    places = (Path(sys.executable), Path(sys.executable).resolve(), REPO)
+    root.sh(shlex.join(["chmod", "a+rx", *{str(up) for place in places for up in place.parents}]))

@@ -6,7 +6,7 @@ import pytest
 
 from tests.kernel.install import amd_tree
 from tests.kernel.install.conftest import INSTALL, add_kernel
-from tests.kernel.install.root import PROGRAM
+from tests.kernel.install.root import PROGRAM, open_up
 from tests.vm import doubles
 
 pytestmark = pytest.mark.real
@@ -90,6 +90,16 @@ def test_a_tool_that_fails_silently_is_caught(stock, assert_stock, program, scri
     assert_stock(stock)
 
 
+def test_a_boot_that_fills_up_midway_keeps_its_old_initramfs(stock):
+    stock.write("/tmp/bulky", '#!/bin/sh\n/tmp/real "$@" && truncate -s +40M "$2"\n', 0o755)
+    stock.sh(
+        """cp /usr/sbin/mkinitramfs /tmp/real; mount --bind /tmp/bulky /usr/sbin/mkinitramfs
+        cp -a /boot /tmp; mount -t tmpfs -o size=30m none /boot; cp -a /tmp/boot /"""
+    )
+    assert "No space left" in stock.json(INSTALL, expect=1)["error"]["message"]
+    stock.sh("diff -r /tmp/boot /boot")
+
+
 def test_the_same_install_twice_changes_nothing(installed):
     before = installed.state()
     assert installed.json("install --yes")["outcome"] == "already-installed"
@@ -154,3 +164,26 @@ def test_the_hook_never_fails(installed):
     installed.sh("rm -r /usr/lib/rdna1fix/python")
     for arguments in ("", "'x; y'", f"add {installed.kernel}", "--paths", installed.kernel):
         installed.sh(f"/etc/kernel/postinst.d/zzz-rdna1fix {arguments} 2>/dev/null")
+
+
+def test_a_users_source_and_patch_are_copied_and_outlive_their_files(stock):
+    stock.write("/home/alice/mine.patch", amd_tree.PATCH)
+    stock.sh("cp -r /usr/src/amdgpu-* '/home/alice/my trée'; chown -R alice /home/alice")
+    stock.json(f"{INSTALL} --source '/home/alice/my trée' --patch /home/alice/mine.patch")
+    assert stock.sh("find /var/lib/rdna1fix/sources -name kfd_topology.c -user root")
+
+    stock.sh("rm -r /home/alice/m* /lib/modules/*/updates/dkms/amdgpu_rdna1fix.ko")
+    assert stock.json("install --yes --no-baseline")["outcome"] == "installed"
+    assert stock.sh(f"modinfo -k {stock.kernel} -F author amdgpu_rdna1fix") == "Alice"
+
+
+def test_without_root_the_command_that_works_is_given(installed):
+    open_up(installed)
+    as_alice = f"setpriv --reuid=alice env HOME=/home/alice {PROGRAM}"
+    guards = json.loads(installed.sh(f"{as_alice} install --json", expect=3))["guards"]
+    assert [(each["id"], each["commands"]) for each in guards if each["ok"] is False] == [
+        ("root", [f"sudo {PROGRAM} install --json"])
+    ]
+    hint = json.loads(installed.sh(f"{as_alice} rollback --json", expect=3))["error"]["hint"]
+    assert f"sudo {PROGRAM} rollback" in hint
+    assert "waiting for a reboot" in installed.sh(f"{as_alice} status")

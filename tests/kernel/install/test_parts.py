@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from rdna1fix.kernel.install import boot_guards, bootfiles, checks
+from rdna1fix.kernel import package
+from rdna1fix.kernel.install import boot_guards, bootfiles, checks, layout
 from rdna1fix.probes.tree import Tree
 from rdna1fix.resources import PACKAGE
 from tests.lab import machine
@@ -24,6 +25,10 @@ def test_the_copied_library_needs_only_the_standard_library(tmp_path):
     script = script.replace("/usr/lib/rdna1fix/python", str(tmp_path))
     done = subprocess.run([sys.executable, "-IS", "-c", script, "--help"], capture_output=True)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_the_builder_looks_for_kept_sources_where_they_are_put():
+    assert layout.KEPT_SOURCES == package.KEPT_SOURCES
 
 
 @pytest.mark.real

@@ -1,8 +1,11 @@
 """The boot guard and `verify`, over made-up boots of a throw-away root."""
 
+import sys
+
 import pytest
 
-from tests.kernel.install.root import GUARD, PROGRAM
+from tests.kernel.install.root import GUARD, PROGRAM, open_up
+from tests.lab.parts import REPO
 from tests.vm import doubles
 
 pytestmark = pytest.mark.real
@@ -160,3 +163,13 @@ def test_a_test_that_never_ends_costs_even_a_kept_patch_its_place(kept):
     )
     assert (kept.reboot(), kept.reboot()) == ("stock", "stock")
     assert "no verdict" in status(kept)
+
+
+def test_one_wrong_element_in_the_real_pytorch_rolls_back(on_trial):
+    open_up(on_trial)
+    fault = dict(op="conv2d", do="wrong", above=42)
+    make = f"from tests.lab.posing import *; print(posing_python(Path('/home/real'), [{fault}]))"
+    on_trial.write("/tmp/make.py", make)
+    python = on_trial.sh(f"PYTHONPATH={REPO} {sys.executable} /tmp/make.py; chown -R alice /home")
+    said = " ".join(on_trial.sh(f"{SCRIPT} --python {python}", expect=1).split())
+    assert "failed in conv2d-44 (wrong): 1 of" in said
