@@ -9,6 +9,7 @@ from typing import Literal
 
 MAX_FILE_BYTES = 4 << 20
 _MAX_LINKS = 40
+_PAGE = 4096
 
 GapKind = Literal["absent", "not-permitted", "unparsable"]
 
@@ -94,7 +95,9 @@ class Tree:
                     self.note(path, "unparsable", "not a plain file")
                 return None
             with place.open("rb") as file:
-                content = file.read(MAX_FILE_BYTES + 1)
+                content = file.read(_PAGE)  # /proc/sys refuses a read of megabytes
+                if len(content) == _PAGE:
+                    content += file.read(MAX_FILE_BYTES + 1 - _PAGE)
         except OSError as error:
             self.note_error(path, error, required)
             return None

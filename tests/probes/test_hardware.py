@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from rdna1fix.probes.collect import collect, collect_hardware
 from rdna1fix.probes.kfd import parse_properties
-from rdna1fix.probes.tree import Tree
+from rdna1fix.probes.tree import MAX_FILE_BYTES, Tree
 from tests.diagnosis.helpers import NODES, SPOOF, diagnosis_of, effective, found
 from tests.lab.machine import link, write
 from tests.lab.parts import ON_MACHINE, need_root
@@ -92,6 +92,18 @@ def test_a_bridge_named_navi_10_is_no_gpu(make_machine):
 def test_ten_or_more_nodes_keep_their_order(make_machine):
     cards = diagnosis_of(make_machine(*["rx6600xt"] * 11, "rx5600xt")).situation.cards
     assert [card.node_id for card in cards] == list(range(1, 13))
+
+
+def test_the_real_proc_is_read():
+    assert collect_hardware().system.kernel == os.uname().release
+
+
+def test_a_file_is_read_whole_up_to_the_limit(tmp_path):
+    for name, size in (("full", MAX_FILE_BYTES), ("over", MAX_FILE_BYTES + 1)):
+        (tmp_path / name).write_bytes(bytes(size))
+    tree = Tree(tmp_path)
+    assert (tree.data("/full"), tree.data("/over")) == (bytes(MAX_FILE_BYTES), None)
+    assert [gap.detail for gap in tree.gaps] == ["too large"]
 
 
 def test_links_never_lead_out_of_the_root(make_machine):
