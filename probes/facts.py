@@ -1,8 +1,10 @@
 """The facts of a machine's hardware, driver and environment."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
+
+from rdna1fix.frozen import frozen
 
 Flavour = Literal["in-tree", "amdgpu-dkms", "rdna1fix"]
 OriginKind = Literal["shell", "environment", "systemd", "activation"]
@@ -10,7 +12,7 @@ Access = Literal["ok", "absent", "denied", "blocked"]
 """`denied` by the node's permissions; `blocked` by a container's device rules."""
 
 
-@dataclass(frozen=True)
+@frozen
 class MemoryBank:
     """One of a KFD node's `mem_banks`."""
 
@@ -19,7 +21,7 @@ class MemoryBank:
     flags: int | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class IoLink:
     """One of a KFD node's `io_links`."""
 
@@ -28,7 +30,7 @@ class IoLink:
     flags: int | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class KfdNode:
     """A node of KFD's topology. `index` is its folder's name; a denied node has no properties."""
 
@@ -39,7 +41,7 @@ class KfdNode:
     denied: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class PciDevice:
     """An AMD display or compute device on the PCI bus."""
 
@@ -55,7 +57,7 @@ class PciDevice:
     vbios: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class DeviceNode:
     """A file in /dev, and whether the calling user may read and write it."""
 
@@ -67,7 +69,7 @@ class DeviceNode:
     """The user is listed in the node's group, though this login may not have it yet."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Line:
     """A line of a file. `number` is 0 where the file has only one."""
 
@@ -76,7 +78,7 @@ class Line:
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Driver:
     """The amdgpu driver. `blocks` are the lines that keep it from loading."""
 
@@ -88,7 +90,7 @@ class Driver:
     blocks: tuple[Line, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class System:
     """The kernel and the distribution, and what they run inside."""
 
@@ -106,7 +108,7 @@ class System:
         return bool({self.distro, *self.distro_like} & set(distros))
 
 
-@dataclass(frozen=True)
+@frozen
 class Origin:
     """A place that sets an override. The line holds that assignment alone."""
 
@@ -116,7 +118,7 @@ class Origin:
     line: Line
 
 
-@dataclass(frozen=True)
+@frozen
 class Environment:
     """The variables that ROCm and MIOpen read, and where overrides are set."""
 

@@ -1,15 +1,16 @@
 """The marks that the smoke test syncs to disk before each case, and those that a freeze left."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from rdna1fix import storage
 from rdna1fix.errors import BadInput
+from rdna1fix.frozen import frozen
 from rdna1fix.probes.tree import Tree
 
 
-@dataclass(frozen=True)
+@frozen
 class Mark:
     """A case that was started and has not ended."""
 
@@ -25,7 +26,7 @@ class Mark:
     """The worker's process id and start time, which together name it within one boot."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Freeze:
     """A mark from another boot: the machine went down during that case."""
 

@@ -3,9 +3,9 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from os.path import basename, dirname, join
 
+from rdna1fix.frozen import frozen
 from rdna1fix.probes.tree import Tree
 
 SYSTEM_FOLDERS = ("/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib", "/usr/local/lib")
@@ -15,7 +15,7 @@ _LLAMA_PROGRAMS = ("llama-server", "llama-cli")
 _RELEASE = r"\d{1,2}\.\d{1,3}(?:\.\d{1,3})?"
 
 
-@dataclass(frozen=True)
+@frozen
 class Installation:
     """`ollama`, `llama.cpp`, `ROCm` or `distribution`, and the places that may hold its code."""
 

@@ -4,11 +4,11 @@ import ast
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from os.path import basename, dirname, join
 from pathlib import Path
 
 from rdna1fix.errors import BadInput, Rdna1fixError
+from rdna1fix.frozen import frozen
 from rdna1fix.probes.tree import Tree
 
 _VERSIONED = re.compile(r"python(\d\.\d+)t?")
@@ -16,7 +16,7 @@ _HINT = "Name the Python that has your PyTorch, such as venv/bin/python."
 _ASK = "import os,sys;print('\\0'.join(['',sys.executable,os.environ.get('PYTHONPATH',''),'']))"
 
 
-@dataclass(frozen=True)
+@frozen
 class Interpreter:
     """A Python, and where it looks for packages, in its own order."""
 

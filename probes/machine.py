@@ -1,7 +1,8 @@
 """Everything that we know of one machine."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from rdna1fix.frozen import frozen
 from rdna1fix.probes.facts import DeviceNode, Driver, Environment, KfdNode, PciDevice, System
 from rdna1fix.probes.freezes import Freeze
 from rdna1fix.probes.logs.events import LogEvent
@@ -10,7 +11,7 @@ from rdna1fix.probes.stack import Stack
 from rdna1fix.probes.tree import Gap
 
 
-@dataclass(frozen=True)
+@frozen
 class Machine:
     """The facts that a diagnosis is made from, and that a snapshot holds."""
 

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from os.path import join
 
+from rdna1fix.frozen import frozen
 from rdna1fix.probes.gpucode.library import stem
 from rdna1fix.probes.interpreter import constants
 from rdna1fix.probes.tree import Tree
@@ -17,7 +17,7 @@ def _numbers(version: object) -> str | None:
     return match[0] if match else None
 
 
-@dataclass(frozen=True)
+@frozen
 class Torch:
     """A PyTorch, as its `version.py` describes it."""
 

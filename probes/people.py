@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
 
+from rdna1fix.frozen import frozen
 from rdna1fix.probes.tree import Tree
 
 _PEOPLE = range(1000, 60000)  # the other user ids are the system's
 
 
-@dataclass(frozen=True)
+@frozen
 class Personal:
     """A machine's users, its own names, and where its users live."""
 

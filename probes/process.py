@@ -2,19 +2,19 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
 from itertools import islice
 from os.path import basename, join
 from pathlib import Path
 
 from rdna1fix.errors import BadInput
+from rdna1fix.frozen import frozen
 from rdna1fix.probes.interpreter import find_python
 from rdna1fix.probes.tree import Tree
 
 _MAX_MAPPINGS = 1 << 20
 
 
-@dataclass(frozen=True)
+@frozen
 class Process:
     """`tree` is the file system as the process sees it, which in a container is not ours."""
 

@@ -3,11 +3,12 @@
 import contextlib
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from os.path import abspath, basename, join
 from typing import NamedTuple
 
 from rdna1fix.errors import BadInput
+from rdna1fix.frozen import frozen
 from rdna1fix.probes import installations
 from rdna1fix.probes.gpucode import tensile
 from rdna1fix.probes.gpucode.binary import Damaged
@@ -25,7 +26,7 @@ _RUNTIME, _MIOPEN, _ROCBLAS = "libhsa-runtime64", "libMIOpen", "librocblas"
 _FROM_ROCM = (_RUNTIME, _MIOPEN, _ROCBLAS, "librocrand")
 
 
-@dataclass(frozen=True)
+@frozen
 class Stack:
     """The software in use. Versions are strings for `packaging`, or None where unknown."""
 

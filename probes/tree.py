@@ -3,9 +3,10 @@
 import errno
 import os
 import stat
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+
+from rdna1fix.frozen import frozen
 
 MAX_FILE_BYTES = 4 << 20
 _MAX_LINKS = 40
@@ -14,7 +15,7 @@ _PAGE = 4096
 GapKind = Literal["absent", "not-permitted", "unparsable"]
 
 
-@dataclass(frozen=True)
+@frozen
 class Gap:
     """A fact that is missing, and why."""
 

@@ -1,14 +1,16 @@
 """The runner, stored records and text."""
 
+import copy
 import os
 import time
-from dataclasses import dataclass
+from dataclasses import FrozenInstanceError, field, replace
 from pathlib import Path
 
 import pytest
 
 from rdna1fix import runner, storage, text
 from rdna1fix.errors import Failed, Refused
+from rdna1fix.frozen import frozen
 
 
 @pytest.mark.parametrize(
@@ -48,7 +50,7 @@ def test_a_failed_write_keeps_the_old_file(tmp_path, monkeypatch):
 
 
 def test_a_format_can_gain_and_lose_fields():
-    @dataclass(frozen=True)
+    @frozen
     class Record:
         kept: tuple[int, ...]
         added: str = "default"
@@ -65,3 +67,21 @@ def test_a_relative_xdg_variable_is_ignored():
 
 def test_controls_are_spelt_out():
     assert text.printable("é\x1b[2J\r\u202e\n") == "é\\x1b[2J\\r\\u202e\n"
+
+
+def test_frozen_behaves_as_a_frozen_dataclass():
+    @frozen
+    class Fact:
+        name: str
+        parts: tuple[int, ...] = field(default_factory=tuple)
+        size: int = 0
+
+    fact = Fact("a", size=1)
+    assert {fact, Fact("a", (), 1), replace(fact, size=2)} == {fact, Fact("a", size=2)}
+    assert (repr(fact), fact != ("a", (), 1)) == ("Fact(name='a', parts=(), size=1)", True)
+    assert copy.deepcopy(fact) == fact
+    for name in ("size", "other"):
+        with pytest.raises(FrozenInstanceError):
+            setattr(fact, name, 3)
+    with pytest.raises(FrozenInstanceError):
+        del fact.size

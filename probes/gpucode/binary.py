@@ -3,9 +3,9 @@
 import struct
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
+from rdna1fix.frozen import frozen
 from rdna1fix.probes.limits import is_bomb
 from rdna1fix.text import size as in_units
 
@@ -19,7 +19,7 @@ class Damaged(Exception):
     """A file is cut, corrupt or over a limit. The message completes "FILE: ..."."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Span:
     """A stretch of a file. `fetch(size, offset)` reads the file, as `os.pread` does."""
 

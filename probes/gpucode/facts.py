@@ -1,8 +1,8 @@
 """What a file of GPU code holds."""
 
-from dataclasses import dataclass
 from typing import Literal
 
+from rdna1fix.frozen import frozen
 from rdna1fix.probes.gpucode.targets import processor
 
 Role = Literal[
@@ -11,7 +11,7 @@ Role = Literal[
 """What a file is for. `tensile` is rocBLAS's folder of data; `kdb`, MIOpen's prebuilt kernels."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Bundles:
     """So many bundles that have code for just these targets, such as `gfx1010:xnack-`."""
 
@@ -19,7 +19,7 @@ class Bundles:
     count: int = 1
 
 
-@dataclass(frozen=True)
+@frozen
 class Library:
     """A file of GPU code, or a folder that counts as one. A wheel's member is `WHEEL/MEMBER`."""
 
@@ -40,7 +40,7 @@ class Library:
         return tuple(sorted(names))
 
 
-@dataclass(frozen=True)
+@frozen
 class Kernel:
     """A GPU function, and how many of each hazard it has."""
 
@@ -49,7 +49,7 @@ class Kernel:
     flat_offset: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Hazards:
     """The counts for one library. With a `problem`, they cover only what could be read."""
 

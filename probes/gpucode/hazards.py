@@ -15,6 +15,7 @@ from pathlib import Path
 
 from rdna1fix import runner
 from rdna1fix.errors import Refused
+from rdna1fix.frozen import frozen
 from rdna1fix.probes.gpucode import tensile
 from rdna1fix.probes.gpucode.binary import Damaged
 from rdna1fix.probes.gpucode.bundle import CodeObject
@@ -53,7 +54,7 @@ class _Tally:
         return Hazards(self.code_objects, *totals, worst, self.problem)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Piece:
     """Whole functions of a code object on disk, for one process to disassemble."""
 

@@ -1,12 +1,13 @@
 """What a log shows."""
 
-from dataclasses import dataclass
 from typing import Literal
+
+from rdna1fix.frozen import frozen
 
 Boot = Literal["this", "last"]
 
 
-@dataclass(frozen=True)
+@frozen
 class LogEvent:
     """A message that we know. Of those that differ only in detail, the first stands for all."""
 

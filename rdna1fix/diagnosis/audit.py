@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from os.path import basename
 from typing import TYPE_CHECKING, Literal
 
 from rdna1fix.diagnosis.runtime import older_than
 from rdna1fix.errors import BadInput
+from rdna1fix.frozen import frozen
 from rdna1fix.probes.gpucode.facts import Bundles, Hazards, Library
 from rdna1fix.probes.gpucode.targets import (
     GENERIC,
@@ -30,7 +30,7 @@ _INSTINCT = re.compile(r"gfx9(?:0[8a]|[45]\d|-4-generic)")
 _MAY_HAVE_XNACK = re.compile(r"gfx[89]..")
 
 
-@dataclass(frozen=True)
+@frozen
 class Verdict:
     """How much of a library has code for one target."""
 
@@ -130,7 +130,7 @@ def has_code(stack: "Stack", gfx: str) -> bool | None:
     return None
 
 
-@dataclass(frozen=True)
+@frozen
 class Row:
     """A library, and its verdict for each target."""
 
@@ -158,7 +158,7 @@ class Row:
         return self.needed and bool(problem)
 
 
-@dataclass(frozen=True)
+@frozen
 class Audit:
     """Libraries against targets. `presented_as` is what an override makes of the cards."""
 

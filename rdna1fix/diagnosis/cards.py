@@ -1,8 +1,7 @@
 """One record for each GPU, joined from what PCI and KFD say of it."""
 
-from dataclasses import dataclass
-
 from rdna1fix.diagnosis import hardware
+from rdna1fix.frozen import frozen
 from rdna1fix.probes.facts import KfdNode, PciDevice
 from rdna1fix.probes.machine import Machine
 
@@ -11,7 +10,7 @@ _FLAGS_VALID = 0b0001  # without it, user space ignores a link's flags
 _VRAM_HEAPS = (1, 2)
 
 
-@dataclass(frozen=True)
+@frozen
 class Card:
     """An AMD GPU. The fields from `node_id` on say what ROCm will make of it."""
 

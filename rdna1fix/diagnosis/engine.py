@@ -3,13 +3,14 @@
 import importlib
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import get_args
 
 from rdna1fix.diagnosis import rules
 from rdna1fix.diagnosis.finding import Finding, Severity
 from rdna1fix.diagnosis.routes import Route, rank_routes
 from rdna1fix.diagnosis.situation import Situation, assess
+from rdna1fix.frozen import frozen
 from rdna1fix.probes.machine import Machine
 
 Rule = Callable[[Situation], Iterable[Finding]]
@@ -41,7 +42,7 @@ _ORDER = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Diagnosis:
     """What is wrong, most important first, and the ways out, best first."""
 

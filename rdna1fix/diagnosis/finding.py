@@ -1,7 +1,8 @@
 """What a rule reports."""
 
-from dataclasses import dataclass
 from typing import Literal
+
+from rdna1fix.frozen import frozen
 
 Severity = Literal["error", "warning", "info"]
 
@@ -16,7 +17,7 @@ BASIS_WORDS: dict[Basis, str] = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Evidence:
     """A file (with `:line` where it has lines) or a variable, and what it holds."""
 
@@ -24,7 +25,7 @@ class Evidence:
     value: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Finding:
     """One thing that is wrong or worth knowing. Its long text is `texts/<id>.md`.
 

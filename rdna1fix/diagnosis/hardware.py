@@ -4,12 +4,12 @@ The ids up to RDNA2 are those of `amdgpu_drv.c` in Linux 6.12. Later chips are b
 the kernel has no list: the common ones are here, and the rest are known by `gfx_target_version`.
 """
 
-from dataclasses import dataclass
+from rdna1fix.frozen import frozen
 
 Version3 = tuple[int, int, int]
 
 
-@dataclass(frozen=True)
+@frozen
 class Chip:
     """A GPU design: its target, and a name for people."""
 

@@ -1,12 +1,13 @@
 """The ways out that apply to this card, stack and distribution, best record first."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from rdna1fix.diagnosis import hardware
 from rdna1fix.diagnosis.audit import has_code
 from rdna1fix.diagnosis.runtime import older_than
 from rdna1fix.diagnosis.situation import Situation
 from rdna1fix.diagnosis.wheels import install_commands, knowledge, wheels_for
+from rdna1fix.frozen import frozen
 from rdna1fix.probes.environment import is_override
 from rdna1fix.probes.facts import System
 
@@ -19,7 +20,7 @@ NATIVE, MIOPEN, ROCM_52, KERNEL_PATCH, VULKAN = ROUTE_IDS = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Variant:
     """Another way to take a route."""
 
@@ -29,7 +30,7 @@ class Variant:
     source: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Route:
     """A way to a working card: what to type, what it costs, and its record."""
 

@@ -1,12 +1,12 @@
 """How each release of the ROCm runtime treats an override."""
 
 import re
-from dataclasses import dataclass
 
 from packaging.version import InvalidVersion, Version
 
 from rdna1fix.diagnosis.hardware import Version3, target_version
 from rdna1fix.diagnosis.visibility import C_SPACE
+from rdna1fix.frozen import frozen
 
 # The runtime reads the value with sscanf("%u.%u.%u%c"), and wants exactly three conversions.
 _UNSIGNED = rf"[{C_SPACE}]*([+-]?)([0-9]+)"
@@ -60,7 +60,7 @@ def older_than(version: str | None, release: str) -> bool:
         return False
 
 
-@dataclass(frozen=True)
+@frozen
 class Runtime:
     """A ROCm runtime. Where its version is unknown, it behaves as the newest."""
 

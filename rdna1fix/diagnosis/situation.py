@@ -1,11 +1,12 @@
 """Predict what ROCm will make of a machine's GPUs, by taking the steps that the runtime takes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from rdna1fix.diagnosis import hardware, visibility
 from rdna1fix.diagnosis.cards import Card, find_cards, is_gpu
 from rdna1fix.diagnosis.runtime import Runtime
+from rdna1fix.frozen import frozen
 from rdna1fix.probes.devices import KFD, render_node
 from rdna1fix.probes.environment import (
     CUDA_VISIBLE,
@@ -20,7 +21,7 @@ from rdna1fix.probes.machine import Machine
 _NO_OVERRIDE = (0, 0, 0)  # from 6.3 the runtime cannot tell this value from none
 
 
-@dataclass(frozen=True)
+@frozen
 class Situation:
     """What every rule is given: the facts, and the GPUs as ROCm will see them."""
 

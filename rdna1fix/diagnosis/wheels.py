@@ -2,11 +2,11 @@
 
 import functools
 import shlex
-from dataclasses import dataclass
 from typing import Any
 
 from rdna1fix import resources
 from rdna1fix.diagnosis.runtime import older_than
+from rdna1fix.frozen import frozen
 from rdna1fix.probes.environment import OVERRIDE
 from rdna1fix.probes.stack import Stack
 
@@ -17,7 +17,7 @@ def knowledge() -> dict[str, Any]:
     return resources.read_toml("diagnosis/routes.toml")
 
 
-@dataclass(frozen=True)
+@frozen
 class Wheels:
     """Packages that belong together, and the one index that they may come from."""
 
