@@ -1,8 +1,8 @@
 """`@frozen`: a frozen dataclass that is quick to define.
 
 `dataclass(frozen=True)` compiles six methods for every class, which for the fifty classes of
-`probes` and `diagnosis` is a fifth of a whole `diagnose`. This compiles `__init__` alone, and shares
-the others.
+`probes` and `diagnosis` is a fifth of a whole `diagnose`. This compiles `__init__` alone, and
+shares the others.
 """
 
 import dataclasses

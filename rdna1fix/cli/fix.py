@@ -104,7 +104,9 @@ def fix(
     earlier = () if restart else remembered(env, need)
     output.show([*opening, *views.outline_view(plan.steps)], stderr=True)
     edited = [edit for edit in plan.edits if guide.offer_edit(edit, env)]
-    result = walk(plan.steps, earlier, env, Options(need, timeout=timeout), guide)
+    # A case that is not needed could freeze the machine, and so bar a route that works.
+    options = Options(need, timeout=timeout, verdict_only=True)
+    result = walk(plan.steps, earlier, env, options, guide)
     report = _write_bug_report(machine, result) if result.ending == "nothing-works" else None
     if as_json:
         paths = [str(edit.path) for edit in edited]

@@ -20,7 +20,7 @@ def _ready_profile() -> tuple["Profile", list[str]]:
 
     profile = profiles.load_profile(os.environ)
     if profile is None:
-        raise Refused("No profile is saved.", "Find one with:\n    rdna1fix fallback")
+        raise Refused("No profile is saved.", "Find one with:\n    rdna1fix fix")
     if not profile.setup.miopen:
         setups.write_hook(os.environ)
     changed = profiles.drift(profile, os.environ)

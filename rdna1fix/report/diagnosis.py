@@ -46,6 +46,8 @@ def _facts(diagnosis: Diagnosis, verbose: bool) -> Block:
     machine = diagnosis.situation.machine
     rows = [("Machine", "made up, as an example")] if machine.made_up else []
     rows += [("GPU", card_line(card)) for card in diagnosis.situation.cards]
+    pid = machine.environment.of_process
+    rows += [("Process", f"{pid}, with its variables and libraries")] if pid else []
     rows += [("Stack", stack_line(machine))]
     rows += [("System", system_line(machine))] if verbose else []
     rows += [("Unread", line) for line in _some(gap_lines(machine), verbose)]

@@ -115,12 +115,14 @@ def test_miopen_profile_and_an_index_that_has_nothing(fix, home, tmp_path):
 
 def test_rocm_52(fix, wheels):
     index.add_native(wheels[0], [WRONG_MATMUL])
-    index.add_rocm_52(wheels[0], [WRONG_MATMUL | {"unless": SPOOF}])
+    fp16_hangs = dict(op="matmul", do="spin", dtype="float16")
+    index.add_rocm_52(wheels[0], [WRONG_MATMUL | {"unless": SPOOF}, fp16_hangs])
     done = fix("--yes", "--json")
     failed = [("native-build-venv", "failed"), ("miopen-native-build-venv", "failed")]
     assert story(done) == (0, "fixed", [*failed, ("rocm-5.2-venv", "passed")])
     setup = json.loads(done.stdout)["profile"]["setup"]
     assert setup["variables"] == SPOOF
+    assert posing.recorded(Path(setup["python"]), "spin") == []
     site = stacks.site_packages(setup["python"])
     assert (site / "torch/lib/libamdhip64.so").read_bytes() == stacks.library(exec_stack=False)
     assert (site / "numpy-1.26.4.dist-info").exists()
