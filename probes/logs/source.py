@@ -30,6 +30,7 @@ _NOT_TEXT = {
     b"PK\3\4": ("a zip archive", "unzip -p"),
     b"LPKSHHRH": ("a binary journal", "journalctl --file"),
 }
+_NO_BREAK = "\N{NO-BREAK SPACE}".encode()
 _ESCAPE = re.compile(rb"\x1b(?:\[[0-?]{0,64}[@-~]|\(B)")
 _LONGEST_ESCAPE = 70
 
@@ -121,11 +122,16 @@ def _as_utf8(start: bytes, chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def without_decoration(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Drop colour codes, and the NULs that a crash leaves or that UTF-16 pasted in has."""
+    """Drop colour codes, and the NULs that a crash leaves or that UTF-16 pasted in has.
+
+    The no-break spaces of text that was copied from a web page become plain ones.
+    """
     held = b""
     for chunk in chunks:
         text = held + (chunk.translate(None, b"\0") if b"\0" in chunk else chunk)
-        cut = text.rfind(b"\x1b", -_LONGEST_ESCAPE)  # it may end in the next piece
+        text = text.replace(_NO_BREAK, b" ") if _NO_BREAK[:1] in text else text
+        cut = text.rfind(b"\x1b", -_LONGEST_ESCAPE)  # either may end in the next piece
+        cut = len(text) - 1 if cut < 0 and text.endswith(_NO_BREAK[:1]) else cut
         text, held = (text, b"") if cut < 0 else (text[:cut], text[cut:])
         yield _ESCAPE.sub(b"", text) if b"\x1b" in text else text
     yield _ESCAPE.sub(b"", held)

@@ -28,6 +28,7 @@ LOG = (
 FORMS = {
     "crlf": LOG.replace("\n", "\r\n").encode(),
     "colour": re.sub(r"\w+", lambda word: f"\x1b[1;31m{word[0]}\x1b[0m\x1b[K", LOG).encode(),
+    "no-break spaces": LOG.replace(" ", "\xa0").encode(),
     "progress": LOG.replace("Memory", " 5%|#  |\r 6%|## |\rMemory").encode(),
     "nul": bytes(5000) + LOG.replace("\nMemory", "\n" + "\0" * 600_000 + "Memory").encode(),
     "journal": re.sub("(?m)^", "kvě 25 19:29:48 pc python[7]: ", LOG).encode(),
