@@ -51,19 +51,24 @@ class Guest:
             *("-device", "virtio-blk-pci,drive=esp,bootindex=0,addr=0x10"),
         ]
 
+    def _drives(self):
+        """UEFI shows the boot loader only the disks that have a boot index."""
+        disks = [f"format=qcow2,file={self.folder / disk}" for disk in _DISKS]
+        for number, disk in enumerate([*disks, f"format=raw,readonly=on,file={self.project}"], 1):
+            yield from ("-drive", f"if=none,id=disk{number},cache=unsafe,{disk}")
+            yield from ("-device", f"virtio-blk-pci,drive=disk{number},bootindex={number}")
+
     def power_on(self, secure_boot=False):
         """The display is an old Radeon: udev asks for amdgpu, which then declines it."""
         self._boots += 1
         self.console = self.folder / f"console-{self._boots}.log"
         self._sockets = Path(tempfile.mkdtemp(prefix="guest-"))
-        disks = [f"format=qcow2,file={self.folder / disk}" for disk in _DISKS]
-        disks.append(f"format=raw,readonly=on,file={self.project}")
         argv = [
             *("qemu-system-x86_64", "-accel", "tcg,tb-size=1024", "-cpu", "qemu64", "-m", "2G"),
             *("-nic", "none", "-display", "none", "-no-reboot", "-vga", "none"),
             *("-device", "ati-vga,model=rv100,romfile=vgabios-ati.bin"),
             *self._firmware(secure_boot),
-            *(word for disk in disks for word in ("-drive", f"if=virtio,cache=unsafe,{disk}")),
+            *self._drives(),
             *("-serial", f"file:{self.console}", "-device", "virtio-rng-pci"),
             *("-serial", f"unix:{self._sockets}/shell,server=on"),
             *("-monitor", f"unix:{self._sockets}/monitor,server=on,wait=off"),

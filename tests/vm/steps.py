@@ -17,7 +17,7 @@ set -- /boot /etc /usr/lib/modules /usr/lib/modprobe.d /var/lib/dkms
 find "$@" -type f -size -99M -exec md5sum {} +
 find "$@" -printf '%m %l %p\\n'
 find /usr/lib /usr/src /var/lib /var/cache -maxdepth 1; find /var/lib/rdna1fix 2>/dev/null
-dkms status"""
+dkms status 2>/dev/null"""
 
 
 def install(guest, options="--no-baseline"):
