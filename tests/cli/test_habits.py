@@ -84,7 +84,7 @@ def test_ctrl_c(user_env, tmp_path):
     process = subprocess.Popen(argv, env=user_env, stderr=subprocess.PIPE, text=True)
     with open(tmp_path / "log", "w"):  # this returns once the program reads
         process.send_signal(signal.SIGINT)
-        said = process.communicate()[1]
+        said = process.communicate(timeout=120)[1]
     assert (process.returncode, said.strip()) == (130, "Interrupted.")
 
 
