@@ -15,10 +15,7 @@ from tests.vm.base import GUESTS, base_root, run
 
 PASSPHRASE = "sesame"
 _LUKS_ID = "0b0b0b0b-0b0b-4b0b-8b0b-0b0b0b0b0b0b"
-_ARGUMENTS = (
-    "ro quiet oops=panic panic=-1 mitigations=off nowatchdog cryptomgr.notests "
-    "systemd.default_timeout_start_sec=900 systemd.default_device_timeout_sec=900"
-)
+_ARGUMENTS = "ro quiet oops=panic panic=-1 mitigations=off nowatchdog cryptomgr.notests"
 _LIBRARIES = ("click", "jinja2", "markupsafe", "rich", "pygments", "markdown_it", "mdurl")
 _NEEDLESS = [
     *("getty.target", "serial-getty@.service", "apt-daily.timer", "apt-daily-upgrade.timer"),
@@ -30,8 +27,13 @@ _NEEDLESS = [
     *("systemd-hwdb-update.service", "systemd-journal-catalog-update.service", "dbus.socket"),
 ]
 _FILES = {
-    "etc/fstab": "LABEL=root / ext4 defaults 0 0\n/dev/vdb /boot ext4 defaults 0 0\n"
-    "/dev/vdc /opt ext4 ro 0 0\n",
+    "etc/fstab": "LABEL=root / ext4 defaults 0 0\n"
+    "/dev/vdb /boot ext4 x-systemd.device-timeout=0 0 0\n"
+    "/dev/vdc /opt ext4 ro,x-systemd.device-timeout=0 0 0\n",
+    # On a busy host, emulation outlasts the time-outs of every unit.
+    "etc/systemd/system/service.d/patient.conf": "[Service]\nTimeoutSec=900\n",
+    # A kernel update runs update-grub, which replaces our menu.
+    "etc/default/grub": f'GRUB_TIMEOUT=0\nGRUB_CMDLINE_LINUX="{_ARGUMENTS} console=ttyS0"\n',
     "etc/machine-id": "0123456789abcdef0123456789abcdef\n",
     "etc/kernel-img.conf": "do_symlinks = yes\nlink_in_boot = yes\n",
     "etc/dkms/framework.conf.d/quick.conf": 'compress_xz_opts="--check=crc32 -0"\n',

@@ -48,7 +48,7 @@ def test_2_a_module_that_panics_as_it_loads_is_tried_once(lab, suite):
     guest.sh(f"cat >/root/fatal.patch <<'END'\n{_fatal_patch(suite)}END")
     install(guest, "--no-baseline --patch /root/fatal.patch")
     assert "amdgpu.ko" in guest.sh(
-        "$(command -v lsinitrd || echo lsinitramfs) /boot/initrd.img | grep amd"
+        "$(command -v lsinitrd || echo lsinitramfs) /boot/initrd.img-* | grep amd"
     )
     guest.shut_down()
 
@@ -103,7 +103,7 @@ def test_5_a_power_cut_during_install_is_cleaned_up(lab, moment):
     reached = _MOMENTS[moment].replace("$(uname -r)", image.kernel_of(DEBIAN_12))
     guest.start(
         f"{INSTALL} --no-baseline || echo ENDED-NOW & "
-        "until grep -qs '\"initramfs\"' /var/lib/rdna1fix/journal.json; do sleep 2; done; "
+        "until [ -e /lib/modprobe.d/zz-rdna1fix.conf ]; do sleep 10; done; "
         f"until {reached}; do sleep 0.1; done; echo NOW"
     )
     guest.wait_for("NOW")
@@ -171,5 +171,7 @@ def test_8_a_rollback_restores_the_state_from_before(lab, suite):
     assert guest.json("rdna1fix rollback --yes")["removed"]
     assert not guest.json("rdna1fix rollback --yes")["removed"]
     assert changes(guest) == []
-    assert guest.sh("systemctl list-units --all --no-legend 'rdna1fix*'") == ""
+    assert (
+        guest.sh("systemctl list-units --state=loaded,active,failed --no-legend 'rdna1fix*'") == ""
+    )
     assert driver(guest.reboot()) == "stock"
