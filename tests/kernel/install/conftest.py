@@ -13,7 +13,7 @@ from tests.vm import doubles
 INSTALL = f"install --yes --no-baseline --python {doubles.PYTHON}"
 
 _SMALL_SYSTEM = """
-rm -rf /.dockerenv /boot/* /var/lib/dkms/* /etc/modprobe.d/* /etc/crypttab /home/*
+rm -rf /.dockerenv /boot/* /var/lib/dkms/* /etc/modprobe.d/* /etc/crypttab /home/alice
 for folder in /lib/modules/*; do
     find $folder -mindepth 1 -maxdepth 1 ! -name build ! -name source -exec rm -rf {} +
 done

@@ -33,6 +33,11 @@ for name in osrelease tainted random/boot_id ../../cmdline; do
     : >root{_MADE_UP}/${{name##*/}}
     mount --bind root{_MADE_UP}/${{name##*/}} root/proc/sys/kernel/$name
 done
+shift
+for place; do
+    own=$(mktemp -d own.XXXX); mkdir -p $own/upper $own/work "root$place"
+    mount -t overlay none -o "lowerdir=$place,upperdir=$own/upper,workdir=$own/work" "root$place"
+done
 echo ready; exec cat
 """
 #: What a chroot cannot have. Each goes in the overlay, over the real program.
@@ -54,6 +59,20 @@ _HEALTHY_LOG = (
 )
 
 
+def _out_of_sight():
+    """The project's and Python's folders that an overlay of / would not show."""
+    places = {REPO, Path(sys.prefix).resolve(), Path(sys.base_prefix).resolve()}
+    return [
+        place
+        for place in sorted(places)
+        if not places & set(place.parents)
+        and (
+            place.stat().st_dev != os.stat("/").st_dev
+            or any(map(place.is_relative_to, ("/run", "/tmp", "/var/tmp")))
+        )
+    ]
+
+
 class Root:
     """`kernel` is the release that it pretends to run."""
 
@@ -62,7 +81,7 @@ class Root:
         self._folder, self.kernel = folder, kernel
         namespaces = ["unshare", "--mount", "--pid", "--fork", "--kill-child"]
         self._holder = subprocess.Popen(
-            [*namespaces, "sh", "-ec", _MOUNT, folder, layer],
+            [*namespaces, "sh", "-ec", _MOUNT, folder, layer, *_out_of_sight()],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )

@@ -170,6 +170,8 @@ def test_one_wrong_element_in_the_real_pytorch_rolls_back(on_trial):
     fault = dict(op="conv2d", do="wrong", above=42)
     make = f"from tests.lab.posing import *; print(posing_python(Path('/home/real'), [{fault}]))"
     on_trial.write("/tmp/make.py", make)
-    python = on_trial.sh(f"PYTHONPATH={REPO} {sys.executable} /tmp/make.py; chown -R alice /home")
+    python = on_trial.sh(
+        f"PYTHONPATH={REPO} {sys.executable} /tmp/make.py; chown -R alice /home/real"
+    )
     said = " ".join(on_trial.sh(f"{SCRIPT} --python {python}", expect=1).split())
     assert "failed in conv2d-44 (wrong): 1 of" in said
