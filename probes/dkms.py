@@ -6,8 +6,8 @@ The tree is preferred where it will do, for `dkms status` is slow and executes e
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
+from rdna1fix.frozen import frozen
 from rdna1fix.identity import DKMS_PACKAGE, MODULE_FILE
 from rdna1fix.probes.tree import Tree
 
@@ -29,7 +29,7 @@ _DIFFERS = "Differences between built and installed modules"
 _LONGEST_ERROR = 300
 
 
-@dataclass(frozen=True)
+@frozen
 class DkmsEntry:
     """One line of `dkms status`. A package that is only `added`, or `broken`, has no kernel."""
 
@@ -63,7 +63,7 @@ class DkmsEntry:
         return f"{self.module}/{self.version}{where}: {self.state}{notes}"
 
 
-@dataclass(frozen=True)
+@frozen
 class FailedBuild:
     """A make.log that DKMS left in its build folder, as it does only after a failure."""
 

@@ -2,15 +2,15 @@
 
 import os
 import re
-from dataclasses import dataclass
 
+from rdna1fix.frozen import frozen
 from rdna1fix.probes.tree import Tree
 
 MODULES = "/lib/modules"
 _MARGIN = 8 << 20
 
 
-@dataclass(frozen=True)
+@frozen
 class Initramfs:
     """An image, and the free bytes of the file system that holds it."""
 
@@ -24,7 +24,7 @@ class Initramfs:
         return self.size + self.size // 10 + _MARGIN
 
 
-@dataclass(frozen=True)
+@frozen
 class InstalledKernel:
     """A kernel whose modules are there."""
 

@@ -1,7 +1,8 @@
 """All that decides which amdgpu module a boot gets: DKMS, our install, signing and /boot."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from rdna1fix.frozen import frozen
 from rdna1fix.identity import MODULE_FILE, MODULE_VERSION_MARK
 from rdna1fix.probes.dkms import (
     DESTINATIONS,
@@ -19,7 +20,7 @@ from rdna1fix.probes.trial import InstallState, probe_install
 RUNNING_VERSION = "/sys/module/amdgpu/version"
 
 
-@dataclass(frozen=True)
+@frozen
 class ModuleState:
     """`our_files` are the patched modules on disk; `ours_running` says that one is loaded."""
 

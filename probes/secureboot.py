@@ -1,8 +1,8 @@
 """Whether the kernel insists on signed modules, and whether it trusts the key that DKMS uses."""
 
 import re
-from dataclasses import dataclass
 
+from rdna1fix.frozen import frozen
 from rdna1fix.probes.facts import System
 from rdna1fix.probes.tree import Tree
 
@@ -19,7 +19,7 @@ _KEY_LISTS = (
 _ON = b"\1"
 
 
-@dataclass(frozen=True)
+@frozen
 class SecureBoot:
     """`enrolled` is None where the firmware's lists of keys could not be read."""
 

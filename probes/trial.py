@@ -3,10 +3,10 @@
 The boot guard is a shell script, so its records are small files of words; the rest are JSON.
 """
 
-from dataclasses import dataclass
 from typing import TypeVar
 
 from rdna1fix.errors import BadInput
+from rdna1fix.frozen import frozen
 from rdna1fix.identity import SYSTEM_STATE
 from rdna1fix.probes.tree import Tree, unsigned
 from rdna1fix.storage import Format
@@ -28,7 +28,7 @@ _REMEDY = "`rdna1fix rollback` does not need it, and removes it."
 _START_TIME = 19  # among the fields of /proc/PID/stat that follow the name
 
 
-@dataclass(frozen=True)
+@frozen
 class Journal:
     """A change that has begun and not ended. Each step is listed before it is taken."""
 
@@ -40,7 +40,7 @@ class Journal:
     """Tells that process from a later one with its number: see `process_identity`."""
 
 
-@dataclass(frozen=True)
+@frozen
 class RolledBack:
     """The record that a rollback leaves."""
 
@@ -48,7 +48,7 @@ class RolledBack:
     time: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Check:
     """One thing that was checked after the reboot."""
 
@@ -57,7 +57,7 @@ class Check:
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class CheckRecord:
     """The checks of the last boot that ran the patched module."""
 
@@ -65,7 +65,7 @@ class CheckRecord:
     checks: tuple[Check, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class NotBuilt:
     """Why a kernel has no patched module, and whether fetching its source may mend that."""
 
@@ -79,7 +79,7 @@ CHECKS_FORMAT = Format("boot-checks", 1, CheckRecord, _REMEDY)
 NOT_BUILT_FORMAT = Format("skipped-build", 1, NotBuilt, _REMEDY)
 
 
-@dataclass(frozen=True)
+@frozen
 class Attempt:
     """The last load of our module: `loading`, then `failed` or `running`, and at last `closed`."""
 
@@ -89,7 +89,7 @@ class Attempt:
     error: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class KernelTrial:
     """Where one kernel's patched module stands."""
 
@@ -104,7 +104,7 @@ class KernelTrial:
     not_built: NotBuilt | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class InstallState:
     """The state of our own kernel install."""
 

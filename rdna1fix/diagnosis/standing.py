@@ -1,8 +1,8 @@
 """Where the kernel patch stands, in plain words: for `status`, `verify` and `patch-inactive`."""
 
-from dataclasses import dataclass
 from typing import Literal
 
+from rdna1fix.frozen import frozen
 from rdna1fix.probes.modules import ModuleState
 from rdna1fix.probes.trial import MAX_STRIKES, Attempt, InstallState, Journal, KernelTrial
 
@@ -52,7 +52,7 @@ _PASSING = {
 _AGAIN = "To give it another trial (`rdna1fix rollback` removes it instead):"
 
 
-@dataclass(frozen=True)
+@frozen
 class Standing:
     """`command` is the next step: the arguments of an rdna1fix command, to be run as root."""
 

@@ -46,9 +46,10 @@ def _numbered(lines: Iterable[str]) -> Block:
 
 def _guard(guard: Guard) -> Block:
     block: Block = [check(guard.ok, guard.text)]
-    if not guard.ok and guard.remedy:
-        block.append(Paragraph(guard.remedy, 8))
-    return block if guard.ok else [*block, *commands(guard.commands, 10)]
+    for remedy, lines in () if guard.ok else ((guard.remedy, guard.commands), *guard.otherwise):
+        block += [Paragraph(remedy, 8)] if remedy else []
+        block += commands(lines, 10)
+    return block
 
 
 def step_texts(plan: InstallPlan) -> list[str]:

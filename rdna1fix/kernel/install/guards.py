@@ -37,6 +37,8 @@ class Guard:
     text: str
     remedy: str = ""
     commands: tuple[str, ...] = ()
+    otherwise: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    """Further remedies, each with its commands."""
 
 
 def install_package(system: System, name: str) -> tuple[str, ...]:
@@ -189,7 +191,11 @@ def alone(state: ModuleState, have_lock: bool) -> Guard:
 
 def of_condition(condition: Condition) -> Guard:
     """A precondition of the build. An indented line of its remedy is a command."""
-    lines = condition.remedy.splitlines()
-    words = " ".join(line for line in lines if not line.startswith(" "))
-    commands = tuple(line.strip() for line in lines if line.startswith(" "))
-    return Guard(condition.id, condition.ok, condition.text, words, commands)
+    first, *others = re.split(r"(?<=\n)(?! )", condition.remedy)
+
+    def parts(remedy: str) -> tuple[str, tuple[str, ...]]:
+        words, *commands = map(str.strip, remedy.splitlines() or [""])
+        return words, tuple(commands)
+
+    otherwise = tuple(parts(remedy) for remedy in others if remedy)
+    return Guard(condition.id, condition.ok, condition.text, *parts(first), otherwise)

@@ -12,7 +12,6 @@ HOME = Path("/usr/lib/rdna1fix")
 LIBRARY = HOME / "python"
 GUARD = HOME / "boot-guard"
 VERIFY_SCRIPT = HOME / "verify"
-ROLLBACK_SCRIPT = HOME / "rollback"
 
 SOURCES = Path("/usr/src")
 PACKAGE = SOURCES / f"{DKMS_PACKAGE}-{VERSION}"

@@ -7,7 +7,9 @@ import sys
 import pytest
 
 from rdna1fix.kernel import package
+from rdna1fix.kernel.conditions import Condition
 from rdna1fix.kernel.install import boot_guards, bootfiles, checks, layout
+from rdna1fix.kernel.install.guards import of_condition
 from rdna1fix.probes.tree import Tree
 from rdna1fix.resources import PACKAGE
 from tests.lab import machine
@@ -82,3 +84,11 @@ def test_whether_a_luks_prompt_can_be_shown(tmp_path, crypttab, efi, config, cmd
     for name, text in (files | ({"sys/firmware/efi/systab": ""} if efi else {})).items():
         machine.write(tmp_path / name, text)
     assert boot_guards.luks_prompt(Tree(tmp_path), "6.1").ok is ok
+
+
+def test_each_remedy_of_a_precondition_keeps_its_own_commands():
+    guard = of_condition(
+        Condition("source", False, "None.", "Fetch:\n    a\n    b\nOr:\n    c\nOr d.")
+    )
+    assert (guard.remedy, guard.commands) == ("Fetch:", ("a", "b"))
+    assert guard.otherwise == (("Or:", ("c",)), ("Or d.", ()))
