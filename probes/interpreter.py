@@ -63,6 +63,8 @@ def read_interpreter(tree: Tree, executable: str, env: Mapping[str, str]) -> Int
     venv = _venv_settings(tree, prefix)
     real = tree.resolve(executable)
     base = dirname(venv["home"]) if venv and "home" in venv else dirname(dirname(real))
+    if outer := _venv_settings(tree, base):  # up to 3.10, a venv's home may be another venv
+        base = dirname(outer.get("home", real))
     version = _version(tree, venv, real, prefix if venv is not None else base)
     sites = _sites(tree, prefix, version) if venv is not None else []
     if venv is None or venv.get("include-system-site-packages", "").lower() == "true":
