@@ -7,7 +7,11 @@ from rdna1fix.frozen import frozen
 from rdna1fix.probes.tree import Tree
 
 MODULES = "/lib/modules"
+#: Where a boot loader's partitions are mounted.
+BOOT_FOLDERS = ("/boot", "/efi", "/boot/efi")
+
 _MARGIN = 8 << 20
+_SETUP_BYTES = 0x10400  # the farthest that the header's 16-bit offset reaches, and the text
 
 
 @frozen
@@ -37,14 +41,40 @@ def release_order(release: str) -> list[int]:
     return [int(number[:9]) for number in re.findall("[0-9]+", release)]
 
 
+def _release_of(tree: Tree, path: str) -> str | None:
+    """The release that an x86 kernel's setup header names."""
+    place = tree.locate(path)
+    try:
+        if not place.is_file():
+            return None
+        with place.open("rb") as file:
+            setup = file.read(_SETUP_BYTES)
+    except OSError:
+        return None
+    if setup[0x202:0x206] != b"HdrS":
+        return None
+    start = 0x200 + int.from_bytes(setup[0x20E:0x210], "little")
+    named = re.match(rb"[0-9][!-~]*", setup[start:])
+    return named[0].decode() if named else None
+
+
+def _images_named_for_package(tree: Tree, release: str) -> list[str]:
+    """Arch and Manjaro name an image for its package, so an upgrade hands it to a new release."""
+    names = (tree.word(f"{MODULES}/{release}/{file}") for file in ("pkgbase", "kernelbase"))
+    return [
+        f"/boot/initramfs-{name}.img"
+        for name in names
+        if name and name.isprintable()
+        if _release_of(tree, f"/boot/vmlinuz-{name}") in (None, release)
+    ]
+
+
 def find_initramfs(tree: Tree, release: str) -> Initramfs | None:
     """A kernel's image, by the names of Debian, Fedora, SUSE, Arch and `kernel-install`."""
     places = [f"/boot/initrd.img-{release}", f"/boot/initramfs-{release}.img"]
-    places.append(f"/boot/initrd-{release}")
-    if package := tree.word(f"{MODULES}/{release}/pkgbase"):
-        places.append(f"/boot/initramfs-{package}.img")
+    places += [f"/boot/initrd-{release}", *_images_named_for_package(tree, release)]
     if machine := tree.word("/etc/machine-id"):
-        places += [f"{top}/{machine}/{release}/initrd" for top in ("/boot", "/efi", "/boot/efi")]
+        places += [f"{top}/{machine}/{release}/initrd" for top in BOOT_FOLDERS]
     for path in places:
         try:
             size, disk = os.path.getsize(tree.locate(path)), os.statvfs(tree.locate(path))

@@ -11,6 +11,7 @@ _SHIM = "605dab50-e046-4300-abb6-3dd810dd8b23"
 SECURE_BOOT = f"{_EFIVARS}/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
 _VALIDATION_OFF = f"{_EFIVARS}/MokSBStateRT-{_SHIM}"
 _ENFORCE = "/sys/module/module/parameters/sig_enforce"
+_LOCKDOWN = "/sys/kernel/security/lockdown"
 _KEY_LISTS = (
     "/sys/firmware/efi/mok-variables/MokListRT",
     f"{_EFIVARS}/MokListRT-{_SHIM}",
@@ -52,7 +53,9 @@ def _key_files(tree: Tree, system: System) -> tuple[str, str]:
 def probe_secure_boot(tree: Tree, system: System) -> SecureBoot:
     """The state of module signing. An enrolled certificate stands whole in a firmware list."""
     on = _flag(tree, SECURE_BOOT) and not _flag(tree, _VALIDATION_OFF)
-    if not on and tree.word(_ENFORCE) != "Y":
+    # Arch's kernel, unlike most, is not locked down by Secure Boot.
+    lenient = on and "[none]" in (tree.word(_LOCKDOWN) or "") and tree.word(_ENFORCE) == "N"
+    if lenient or (not on and tree.word(_ENFORCE) != "Y"):
         return SecureBoot()
     key, certificate = _key_files(tree, system)
     content = tree.data(certificate)

@@ -38,6 +38,8 @@ class Journal:
     pid: int = 0
     process: str = ""
     """Tells that process from a later one with its number: see `process_identity`."""
+    kernel: str = ""
+    """Set if the change only adds to a finished install, for this kernel. Only that is undone."""
 
 
 @frozen

@@ -50,8 +50,7 @@ def _need_root() -> None:
         raise Refused("This needs root.", f"Run: sudo {os.path.abspath(sys.argv[0])}")
 
 
-def _status(options: argparse.Namespace) -> int:
-    """Say where the kernel patch stands."""
+def _show_standing() -> int:
     now = verify.status()
     for text in (now.standing.headline, now.standing.reason, now.standing.advice):
         _say(text)
@@ -60,7 +59,14 @@ def _status(options: argparse.Namespace) -> int:
         _say(f"sudo {script if script.exists() else ' '.join(['rdna1fix', *command])}", "    ")
     for line in install_words.other_kernels(now):
         _say(line)
-    return 0
+    return 1 if now.standing.phase == "interrupted" else 0
+
+
+def _status(options: argparse.Namespace) -> int:
+    """Say where the kernel patch stands. As root, first undo a change that was cut short."""
+    if os.geteuid() == 0:
+        undo.recover(_progress())
+    return _show_standing()
 
 
 def _verify(options: argparse.Namespace) -> int:
@@ -69,7 +75,7 @@ def _verify(options: argparse.Namespace) -> int:
     if options.record_checks:
         checks = verify.record_checks()
         _show(checks)
-        return _status(options) if all(check.ok for check in checks) else 1
+        return _show_standing() if all(check.ok for check in checks) else 1
     if options.dry_run:
         result = verify.rehearse(options.python)
     else:

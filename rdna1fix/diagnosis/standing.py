@@ -19,7 +19,7 @@ Phase = Literal[
     "rolled-back",
 ]
 """The patch is installed and the stock driver runs in `awaiting-reboot`, `resting` (kept, but
-the last boot ended badly), `not-built` (for this kernel) and `inactive` (it will not return)."""
+the last boot ended badly), `not-built` (for this kernel) and `inactive` (until its owner acts)."""
 
 HEADLINES: dict[Phase, str] = {
     "not-installed": "Nothing is installed.",
@@ -29,7 +29,7 @@ HEADLINES: dict[Phase, str] = {
     "on-trial": "The patched driver is on trial.",
     "kept": "The patched driver is kept.",
     "resting": "The patch is kept, but this boot runs the stock driver.",
-    "not-built": "This kernel runs the stock driver.",
+    "not-built": "This kernel boots the stock driver.",
     "inactive": "Rolled back to the stock driver; the patch's files remain.",
     "rolled-back": "Rolled back.",
 }
@@ -46,10 +46,15 @@ _LASTING = {
 }
 #: Its words for what concerns this boot alone.
 _PASSING = {
-    "unclean": "The boot before this one did not end cleanly.",
+    "unclean": "The boot before this one did not end cleanly, or ended with the power button.",
+    "updating": "This boot is for an offline update.",
     "off": "The kernel command line asks for a rescue boot, or has rdna1fix.off.",
 }
 _AGAIN = "To give it another trial (`rdna1fix rollback` removes it instead):"
+_PENDING = (
+    "The patched module loads at the first boot without that cause. To check the install and mend "
+    "it (`rdna1fix rollback` removes it instead):"
+)
 
 
 @frozen
@@ -72,7 +77,8 @@ def _unfinished(journal: Journal, busy: bool) -> Standing:
     if busy:
         return Standing("busy", f"Process {journal.pid} is{step} of its {journal.action}.")
     reason = f"The {journal.action} stopped{step}. Every boot is stock until it is undone."
-    return Standing("interrupted", reason, "To finish the undoing:", ("rollback",))
+    finish = "status" if journal.kernel else "rollback"  # which would take the other kernels' too
+    return Standing("interrupted", reason, "To finish the undoing:", (finish,))
 
 
 def _absent(state: ModuleState) -> Standing:
@@ -121,7 +127,8 @@ def _stock(trial: KernelTrial, because: str | None) -> Standing:
         reason = f"No patched module was built for {trial.release}. {trial.not_built.reason}"
         return Standing("not-built", reason, "To build it:", ("install", *fetch))
     if because in _LASTING and not trial.armed_this_boot:
-        return Standing("inactive", _LASTING[because], _AGAIN, ("install",))
+        advice = _AGAIN if because == "changed" else _PENDING
+        return Standing("inactive", _LASTING[because], advice, ("install",))
     passing = "" if trial.armed_this_boot else _PASSING.get(because or "", "")
     if trial.armed:
         reason = f"{passing} The next boot tries the patched module, once.".strip()

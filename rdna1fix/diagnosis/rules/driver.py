@@ -15,7 +15,8 @@ _KERNEL_LOG = "sudo dmesg | grep -iE 'amdgpu|kfd'"
 _FIRMWARE_WITHOUT_ATOMICS = 145  # `no_atomic_fw_version` for Navi 1x, in kfd_device.c
 
 
-def _rebuild_initramfs(system: System) -> str:
+def rebuild_initramfs(system: System) -> str:
+    """The distribution's own command for that."""
     if system.is_like("debian", "ubuntu"):
         return "sudo update-initramfs -u"
     return "sudo mkinitcpio -P" if system.is_like("arch") else "sudo dracut -f"
@@ -44,7 +45,7 @@ def driver_blacklisted(situation: Situation) -> Iterator[Finding]:
     if not situation.compute_cards or not driver.blocks:
         return
     files = [line for line in driver.blocks if line.path != CMDLINE]
-    commands = [*map(evidence.edit_command, files), _rebuild_initramfs(system)] if files else []
+    commands = [*map(evidence.edit_command, files), rebuild_initramfs(system)] if files else []
     advice = "Remove that line, rebuild the initramfs and reboot. " if files else ""
     if len(files) < len(driver.blocks):
         advice += "Take that word out of the boot loader's settings (for GRUB, as below)."

@@ -21,16 +21,20 @@ from rdna1fix.kernel.install import (
 )
 from rdna1fix.kernel.install.plan import InstallPlan
 from rdna1fix.kernel.install.records import SETUP_FORMAT, Baseline, Setup
-from rdna1fix.kernel.install.undo import Progress, Step, silent, traces, undo
+from rdna1fix.kernel.install.undo import Progress, Step, silent, traces, undo, undo_kernel
 
 _REPLACED = "It made way for a new install."
 
 
 def _write_package(plan: InstallPlan) -> None:
     kept = layout.KEPT_SOURCES / plan.request.kernel
-    if plan.build.needs_private_source:
+    source = plan.build.source
+    if plan.build.needs_private_source and source and source.tree.resolve() != kept.resolve():
+        tools.remove(layout.SOURCE_DRAFT)
+        package.keep_source(plan.build, layout.SOURCE_DRAFT)
+        tools.flush(layout.SOURCE_DRAFT)
         tools.remove(kept)
-        package.keep_source(plan.build, kept)
+        layout.SOURCE_DRAFT.rename(kept)
     if dkms.is_our_package(layout.PACKAGE):
         package.write_package(plan.build, layout.PACKAGE)
     else:
@@ -90,13 +94,29 @@ def replaces(plan: InstallPlan) -> bool:
     return not plan.extends and bool(set(traces()) - {layout.CACHE, layout.BASELINE})
 
 
-def _undo_after(error: BaseException, step: Step, progress: Progress) -> None:
+def _with_source_out_of_the_way(plan: InstallPlan) -> InstallPlan:
+    """The source may be the earlier install's private copy, which goes with that install."""
+    source = plan.build.source
+    if not source or not source.tree.resolve().is_relative_to(layout.KEPT_SOURCES.resolve()):
+        return plan
+    spare = layout.CACHE / "kept-source"
+    tools.remove(spare)
+    package.keep_source(plan.build, spare)
+    return replace(plan, build=replace(plan.build, source=replace(source, tree=spare)))
+
+
+def _undo_after(error: BaseException, step: Step, only: str, progress: Progress) -> None:
+    """`only` is the kernel of an install that adds to a finished one."""
     expected = isinstance(error, Exception)
     cause = f"failed at its step '{step.name}': {error}" if expected else "was interrupted."
-    undo(f"The install {cause}", progress)
+    done = "All of it was undone."
+    if not only:
+        undo(f"The install {cause}", progress)
+    elif undo_kernel(only, f"The install {cause}", progress):
+        done = f"It was undone: {only} boots its stock driver. Other kernels keep their modules."
     if isinstance(error, Rdna1fixError | OSError):
         hint = f"{error.hint}\n" if isinstance(error, Rdna1fixError) and error.hint else ""
-        raise Failed(f"The install {cause}", f"{hint}All of it was undone.") from error
+        raise Failed(f"The install {cause}", f"{hint}{done}") from error
 
 
 def apply(
@@ -106,10 +126,12 @@ def apply(
     if plan.refused or not plan.setup:
         raise Refused("A guard has refused this install.")
     setup = replace(plan.setup, baseline=baseline or plan.baseline)
-    todo = steps(replace(plan, setup=setup))
     if replaces(plan):
+        plan = _with_source_out_of_the_way(plan)
         undo(_REPLACED, progress)
-    writer, step = journal.Writer("install"), todo[0]
+    todo = steps(replace(plan, setup=setup))
+    only = plan.request.kernel if plan.extends else ""
+    writer, step = journal.Writer("install", kernel=only), todo[0]
     try:
         for number, step in enumerate(todo):
             writer.step(step.name)
@@ -121,6 +143,6 @@ def apply(
             tools.remove(path)
         writer.close()
     except BaseException as error:
-        _undo_after(error, step, progress)
+        _undo_after(error, step, only, progress)
         raise
     return setup

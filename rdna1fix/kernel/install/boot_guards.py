@@ -6,6 +6,7 @@ import shlex
 import shutil
 from pathlib import Path
 
+from rdna1fix.diagnosis.rules.driver import rebuild_initramfs
 from rdna1fix.kernel.install import initramfs, layout, tools
 from rdna1fix.kernel.install.guards import Guard, install_package
 from rdna1fix.probes.facts import System
@@ -22,29 +23,41 @@ _SERIAL_CONSOLE = re.compile(r"console=(ttyS|ttyUSB|hvc)\d")
 _EFI_DRIVERS = ("FB_EFI", "DRM_SIMPLEDRM", "FB_SIMPLE", "DRM_EFIDRM")
 
 
-def boot_space(kernel: InstalledKernel | None) -> Guard:
-    """The initramfs can be rebuilt, and the new one fits beside the old."""
-    image = kernel.initramfs if kernel else None
-    if image is None:
-        text = (
-            "Found no initramfs to rebuild. If this kernel boots a unified image that loads "
-            "amdgpu, there is no trial until you rebuild that."
-        )
-        return Guard("boot-space", None, text)
-    path = Path(image.path)
+def _out_of_reach(text: str, system: System | None) -> Guard:
+    remedy = (
+        "If the image that boots loads amdgpu, there is no trial until you rebuild it. Do that "
+        "after the install, and again after a rollback."
+    )
+    return Guard("boot-space", None, text, remedy, (rebuild_initramfs(system),) if system else ())
+
+
+def _no_room(path: Path, free: int, needed: int) -> Guard | None:
     if not initramfs.is_writable(path):
         return Guard("boot-space", False, f"{path.parent} is read-only.", "Mount it for writing.")
-    if image.free < image.needed:
-        free, needed = size(image.free), size(image.needed)
-        text = f"{path.parent} has {free} free, and a new initramfs needs {needed}."
+    if free < needed:
+        text = f"{path.parent} has {size(free)} free, and a new initramfs needs {size(needed)}."
         remedy = "Remove kernels that you no longer boot, through the package manager."
         return Guard("boot-space", False, text, remedy)
+    return None
+
+
+def boot_space(kernel: InstalledKernel | None, system: System | None = None) -> Guard:
+    """The initramfs can be rebuilt, and the new one fits beside the old and beside each copy."""
+    if kernel is None or (image := kernel.initramfs) is None:
+        return _out_of_reach("Found no initramfs to rebuild; it may be a unified image.", system)
+    path = Path(image.path)
+    copies = initramfs.copies_of(path, kernel.release)
+    for place, free in ((path, image.free), *((c, shutil.disk_usage(c).free) for c in copies)):
+        if refusal := _no_room(place, free, image.needed):
+            return refusal
     if shutil.disk_usage(layout.STATE.parent).free < (scratch := image.size * _SCRATCH_IMAGES):
         text = f"{layout.STATE.parent} needs {size(scratch)} free to rebuild the initramfs."
         return Guard("boot-space", False, text, "Free some space there.")
     if not initramfs.generator_for(path):
         text = f"None of initramfs-tools, dracut and mkinitcpio is there to rebuild {path}."
         return Guard("boot-space", False, text, "Install the one that your distribution uses.")
+    if initramfs.may_boot_another(path, kernel.release):
+        return _out_of_reach(f"The boot loader may use an image that it makes from {path}.", system)
     return Guard("boot-space", True, f"{path.parent} has room for a new initramfs.")
 
 
@@ -59,13 +72,14 @@ def _make_key(signing: SecureBoot, system: System) -> str:
 def secure_boot(signing: SecureBoot, system: System) -> Guard:
     """The kernel will accept what DKMS signs."""
     if not signing.enforced:
-        return Guard("secure-boot", True, "Secure Boot is off.")
+        return Guard("secure-boot", True, "Secure Boot is off, or asks for no signed modules.")
     if signing.enrolled:
         return Guard("secure-boot", True, "Secure Boot is on, and DKMS's key is enrolled.")
     if signing.enrolled is None:
         return Guard("secure-boot", None, "Secure Boot is on; only root can see which keys it has.")
+    programs = ("mokutil", *(() if signing.has_certificate else ("openssl",)))
     commands = (
-        *(() if tools.find("mokutil") else install_package(system, "mokutil")),
+        *(line for p in programs if not tools.find(p) for line in install_package(system, p)),
         *(() if signing.has_certificate else (_make_key(signing, system),)),
         shlex.join(["sudo", "mokutil", "--import", signing.certificate]),
     )

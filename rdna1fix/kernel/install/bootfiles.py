@@ -10,6 +10,7 @@ import jinja2
 from rdna1fix import storage
 from rdna1fix.identity import MODULE_FILE, MODULE_PARAMETER
 from rdna1fix.kernel.install import journal, layout, tools
+from rdna1fix.kernel.install.ownership import only_root_writes
 from rdna1fix.probes.facts import System
 from rdna1fix.probes.trial import MAX_STRIKES
 from rdna1fix.resources import PACKAGE
@@ -36,13 +37,6 @@ def render(template: str, **values: str) -> str:
         max_strikes=MAX_STRIKES,
         **values,
     )
-
-
-def only_root_writes(path: Path) -> bool:
-    """Whether a path, what it links to and all their folders are root's alone."""
-    places = {each for end in (path, path.resolve()) for each in (end, *end.parents)}
-    facts = (place.stat() for place in places if place.exists())
-    return all(fact.st_uid == 0 and not fact.st_mode & 0o022 for fact in facts)
 
 
 def system_python() -> str | None:

@@ -1,6 +1,7 @@
 """The harmless checks after the reboot. None starts GPU work."""
 
 import re
+from itertools import takewhile
 
 from rdna1fix.identity import MODULE_PARAMETER
 from rdna1fix.kernel.install import tools
@@ -13,12 +14,17 @@ from rdna1fix.probes.trial import Check
 _PARAMETER = f"/sys/module/amdgpu/parameters/{MODULE_PARAMETER}"
 _DRIVER = r"(?:amdgpu|kfd|\[drm)"
 _GRAVE = re.compile(
-    r"\bBUG: |kernel BUG at|\bOops\b|general protection fault[,:]|blocked for more than \d+ sec"
+    r"\bBUG: |kernel BUG at|\bOops\b|general protection fault[,:]"
     rf"|{_DRIVER}.*(?:page fault|VM_L2_PROTECTION_FAULT|ring \S+ timeout|GPU reset begin"
-    r"|Fatal error|failed with error|Unknown symbol|disagrees about|preemption (?:failed|time out))"
+    r"|Fatal error|probe .*failed with error|Unknown symbol|disagrees about"
+    r"|preemption (?:failed|time out))"
 )
 #: Many healthy machines log some of these at every boot. Taint notices match neither.
-_MINOR = re.compile(rf"WARNING: .*{_DRIVER}|{_DRIVER}.*\*ERROR\*")
+_MINOR = re.compile(rf"WARNING: .*{_DRIVER}|{_DRIVER}.*(?:\*ERROR\*|failed with error)")
+#: A slow disk blocks tasks too, so one counts only if the trace that follows it is the driver's.
+_HUNG = re.compile(r"blocked for more than \d+ sec")
+_DRIVERS_FRAME = re.compile(r"\+0x\w+/0x\w+ \[(?:amd\w+|drm\w*|gpu_sched|ttm)\b")
+_LONGEST_TRACE = 80
 _DETAILS = re.compile(r" at \S+:\d+|\S*/drivers/\S+|\b(?:0x)?[0-9a-f]*[0-9][0-9a-f]*\b")
 _LONGEST_LINE = 160
 
@@ -38,12 +44,21 @@ def minor_complaints(lines: list[str]) -> tuple[str, ...]:
     return tuple(sorted({_kind(line) for line in lines if _MINOR.search(line)}))
 
 
+def _hangs_in_driver(lines: list[str], at: int) -> bool:
+    if not _HUNG.search(lines[at]):
+        return False
+    after = lines[at + 1 : at + _LONGEST_TRACE]
+    trace = takewhile(lambda line: "</TASK>" not in line and not _HUNG.search(line), after)
+    return any(map(_DRIVERS_FRAME.search, trace))
+
+
 def judge_log(lines: list[str], excused: tuple[str, ...]) -> Check:
     """A grave line always counts; a warning only if the stock driver did not give it too."""
     if not lines:
         return Check("kernel-log", False, "The kernel's log is empty or cannot be read.")
-    for line in lines:
-        if _GRAVE.search(line) or (_MINOR.search(line) and _kind(line) not in excused):
+    for at, line in enumerate(lines):
+        grave = _GRAVE.search(line) or _hangs_in_driver(lines, at)
+        if grave or (_MINOR.search(line) and _kind(line) not in excused):
             return Check("kernel-log", False, f"The kernel's log says: {line[:_LONGEST_LINE]}")
     return Check("kernel-log", True, "The kernel's log is clean (taint notices are expected).")
 

@@ -77,7 +77,7 @@ def _delete_files(kernel: str | None = None) -> None:
             tools.remove(path)
     for folder in Path(MODULES).glob("*"):
         if kernel in (None, folder.name):
-            for draft in folder.glob(".modules.*.rdna1fix-new"):
+            for draft in folder.glob(f".modules.*{tools.DRAFT_SUFFIX}"):
                 draft.unlink()
             with contextlib.suppress(FileNotFoundError, NotADirectoryError):
                 indexes = (folder / "modules.dep", folder / "modules.alias.bin")

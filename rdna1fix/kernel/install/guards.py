@@ -12,7 +12,7 @@ from rdna1fix.diagnosis.situation import Situation
 from rdna1fix.errors import Rdna1fixError
 from rdna1fix.identity import DKMS_PACKAGE, MODULE_FILE
 from rdna1fix.kernel.conditions import Condition
-from rdna1fix.kernel.install import bootfiles, dkms, journal, layout, tools
+from rdna1fix.kernel.install import dkms, journal, layout, ownership, tools
 from rdna1fix.kernel.install.records import Tester
 from rdna1fix.kernel.install.tester import find_torch
 from rdna1fix.probes.dkms import AMD_PACKAGE, DkmsEntry, parse_status_line
@@ -74,7 +74,7 @@ def _unsuited(system: System) -> tuple[str, str] | None:
     if not any(Path(top, "systemd/systemd").exists() for top in ("/usr/lib", "/lib")):
         return "This system has no systemd, which the boot guard needs.", no_reboot
     for place in (layout.HOME, layout.STATE, layout.PACKAGE, layout.RULE, layout.GUARD_UNIT):
-        if not bootfiles.only_root_writes(place):
+        if not ownership.only_root_writes(place):
             return f"Not only root can write {place}.", "Mend the owner and mode of its folders."
     return None
 
@@ -87,6 +87,15 @@ def platform(system: System) -> Guard:
         text = f"{layout.STATE.parent} may forget what is written, so the boot guard will refuse."
         return Guard("platform", None, text, "Install on a system whose root is on a disk.")
     return Guard("platform", True, "Not a container, WSL or an immutable system.")
+
+
+def safe_headers(headers: Guard, kernel: str) -> Guard:
+    """Root builds with them, now and in the kernel hook."""
+    if headers.ok and (folder := ownership.open_headers(kernel)):
+        text = f"A user can write the headers in {folder}, and root would run their Makefiles."
+        remedy = "Install them as a package, or copy them to /usr/src and point `build` there."
+        return Guard(headers.id, False, text, remedy)
+    return headers
 
 
 def python(found: str | None, system: System) -> Guard:

@@ -2,9 +2,11 @@
 
 The distributions' wrappers rename a new image before they sync it, or write over the old one. So
 the generator writes to scratch, and the image is checked, copied, synced and only then renamed.
+Their hooks overwrite a boot loader's copy in place, so we replace such copies ourselves too.
 """
 
 import contextlib
+import filecmp
 import hashlib
 import os
 import re
@@ -15,10 +17,12 @@ from pathlib import Path
 from rdna1fix import storage
 from rdna1fix.errors import Failed
 from rdna1fix.kernel.install import layout, tools
-from rdna1fix.probes.kernels import MODULES, find_initramfs, probe_kernels
+from rdna1fix.probes.kernels import BOOT_FOLDERS, MODULES, find_initramfs, probe_kernels
 from rdna1fix.probes.tree import Tree
 
 _BOOT_LOADER_HOOKS = Path("/etc/initramfs/post-update.d")
+#: Where systemd-boot and Pop!_OS's kernelstub keep a copy, below a boot loader's partition.
+_COPIES = ("*/{kernel}/{hidden}initr*", "EFI/*/{hidden}initr*")
 #: A new image that lacks one of these, where the old one had it, may not find the root.
 _VITAL = frozenset({"init", "cryptsetup", "systemd-cryptsetup", "lvm", "mdadm", "zpool"})
 
@@ -42,8 +46,16 @@ class Generator:
 
     def files(self, image: Path) -> frozenset[str]:
         """The last part of each name in an image; nothing if it cannot be read."""
-        lines = tools.ask(self.lister, image).splitlines()
-        return frozenset(re.split("[/ ]", line.partition(" -> ")[0])[-1] for line in lines)
+        return _names(self.listing(image))
+
+    def listing(self, image: Path) -> str:
+        """What the lister says of an image."""
+        return tools.ask(self.lister, image)
+
+
+def _names(listing: str) -> frozenset[str]:
+    lines = listing.splitlines()
+    return frozenset(re.split("[/ ]", line.partition(" -> ")[0])[-1] for line in lines)
 
 
 GENERATORS = (
@@ -76,6 +88,30 @@ def image_of(kernel: str) -> Path | None:
     return Path(found.path).resolve() if found else None
 
 
+def _on_boot_partitions(kernel: str, hidden: str = "") -> list[Path]:
+    found: set[Path] = set()
+    for top in map(Path, BOOT_FOLDERS):
+        for pattern in _COPIES:
+            with contextlib.suppress(OSError):
+                found.update(top.glob(pattern.format(kernel=kernel, hidden=hidden)))
+    return sorted(found)
+
+
+def copies_of(image: Path, kernel: str) -> list[Path]:
+    """The boot loaders' own copies of an image, which are what they really boot."""
+    copies = []
+    for path in _on_boot_partitions(kernel):
+        with contextlib.suppress(OSError):
+            if not path.samefile(image) and filecmp.cmp(path, image, shallow=False):
+                copies.append(path.resolve())
+    return copies
+
+
+def may_boot_another(image: Path, kernel: str) -> bool:
+    """Whether a boot loader's hook makes something of the image that is no plain copy of it."""
+    return any(_BOOT_LOADER_HOOKS.glob("*")) and not copies_of(image, kernel)
+
+
 def _digest(path: Path) -> str:
     digest = hashlib.sha256()
     with path.open("rb") as file:
@@ -84,7 +120,7 @@ def _digest(path: Path) -> str:
     return digest.hexdigest()
 
 
-def _put(source: Path, image: Path, kernel: str) -> None:
+def _put(source: Path, image: Path) -> None:
     """A boot loader replays no journal, so each state is flushed whole before the next."""
     draft = tools.draft_of(image)
     try:
@@ -99,15 +135,17 @@ def _put(source: Path, image: Path, kernel: str) -> None:
             tools.flush(image)
     finally:
         tools.remove(draft)
-    if _BOOT_LOADER_HOOKS.is_dir():
-        tools.run("run-parts", f"--arg={kernel}", f"--arg={image}", _BOOT_LOADER_HOOKS)
 
 
 def _regenerate(kernel: str, image: Path) -> Path | None:
     """A new image in scratch, unless this one already has our rule just when the system does."""
     if (generator := generator_for(image)) is None:
         return None
-    old_files = generator.files(image)
+    listing = generator.listing(image)
+    releases = set(re.findall(r"lib/modules/([0-9][^/\s]*)/", listing))
+    if releases and kernel not in releases:  # another kernel boots with it, and needs its modules
+        return None
+    old_files = _names(listing)
     if (layout.RULE.name in old_files) == layout.RULE.exists():
         return None
     made = layout.WORK / "initramfs"
@@ -141,7 +179,8 @@ def add_rule(kernel: str) -> None:
     shutil.copy2(image, saved / "image")
     tools.flush(saved)
     storage.write_synced(saved / "hashes", f"{_digest(image)} {_digest(made)}\n")
-    _put(made, image, kernel)
+    for place in (image, *copies_of(image, kernel)):
+        _put(made, place)
 
 
 def _saved_before(kernel: str, image: Path) -> Path | None:
@@ -153,15 +192,27 @@ def _saved_before(kernel: str, image: Path) -> Path | None:
     return None
 
 
+def remove_drafts(kernel: str) -> None:
+    """Remove the half-written images that a power cut left."""
+    if image := image_of(kernel):
+        tools.remove(tools.draft_of(image))
+    for draft in _on_boot_partitions(kernel, hidden="."):
+        if draft.name.endswith(tools.DRAFT_SUFFIX):
+            tools.remove(draft)
+
+
 def drop_rule() -> None:
-    """Take the rule out of every image that has it, those that others made since included."""
+    """Take the rule out of every image that has it, those that others made since included.
+
+    A copy gets the rule after its image and loses it first, so that one with the rule always
+    equals its image, and is found.
+    """
     for kernel in (each.release for each in probe_kernels(Tree())):
         if image := image_of(kernel):
-            tools.remove(tools.draft_of(image))
-            if before := _saved_before(kernel, image):
-                _put(before, image, kernel)
-            elif made := _regenerate(kernel, image):
-                _put(made, image, kernel)
+            remove_drafts(kernel)
+            if clean := _saved_before(kernel, image) or _regenerate(kernel, image):
+                for place in (*copies_of(image, kernel), image):
+                    _put(clean, place)
 
 
 def is_writable(image: Path) -> bool:

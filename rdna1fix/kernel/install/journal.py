@@ -88,9 +88,9 @@ def fresh_scratch() -> None:
 class Writer:
     """The journal of this process's change."""
 
-    def __init__(self, action: str, reason: str = "") -> None:
+    def __init__(self, action: str, reason: str = "", kernel: str = "") -> None:
         pid = os.getpid()
-        self._entry = Journal(action, (), reason, pid, process_identity(Tree(), pid))
+        self._entry = Journal(action, (), reason, pid, process_identity(Tree(), pid), kernel)
 
     def step(self, name: str) -> None:
         """Write down the step that comes next."""

@@ -49,6 +49,7 @@ BASELINE = STATE / "baseline.json"
 NEW_FOLDERS = STATE / "new-folders.json"
 SAVED_IMAGES = STATE / "initramfs"
 KEPT_SOURCES = STATE / "sources"
+SOURCE_DRAFT = KEPT_SOURCES / ".draft"
 WORK = STATE / "work"
 CACHE = Path("/var/cache/rdna1fix")
 

@@ -22,7 +22,7 @@ from rdna1fix.probes.collect import collect_hardware
 from rdna1fix.probes.interpreter import find_python
 from rdna1fix.probes.modules import probe_modules
 from rdna1fix.probes.tree import Tree
-from rdna1fix.probes.trial import read_record
+from rdna1fix.probes.trial import probe_install, read_record
 from rdna1fix.smoke.worker import DEFAULT_TIMEOUT
 
 _BYTES_AS_TEXT = "latin-1"
@@ -135,7 +135,7 @@ def _system_guards(situation: Situation, kernel: str, python: str | None) -> lis
         guards.healthy_dkms(state, machine.system, kernel),
         guards.stock_module(kernel),
         guards.modprobe(machine.driver),
-        boot_guards.boot_space(state.kernel(kernel)),
+        boot_guards.boot_space(state.kernel(kernel), machine.system),
         boot_guards.secure_boot(state.secure_boot, machine.system),
         boot_guards.luks_prompt(Tree(), kernel),
         boot_guards.newest_kernel(state.kernels, kernel),
@@ -151,7 +151,10 @@ def _lock(stack: contextlib.ExitStack) -> bool:
 
 def _previous() -> Setup | None:
     """The install that is there, unless it is about to be undone."""
-    return None if layout.JOURNAL.exists() else read_record(Tree(), str(layout.SETUP), SETUP_FORMAT)
+    unfinished = probe_install(Tree()).journal
+    if unfinished and not unfinished.kernel:
+        return None
+    return read_record(Tree(), str(layout.SETUP), SETUP_FORMAT)
 
 
 @contextlib.contextmanager
@@ -184,7 +187,8 @@ def plan_install(
         built = stack.enter_context(
             build.prepare(request, progress=progress, dry_run=not going_ahead)
         )
-        checked[3:3] = map(guards.of_condition, built.conditions)
+        headers, *others = map(guards.of_condition, built.conditions)
+        checked[3:3] = [guards.safe_headers(headers, request.kernel), *others]
         setup = _setup(request, who, situation, previous) if who else None
         yield InstallPlan(
             request, built, situation, tuple(checked), setup, previous, python, recovered

@@ -11,6 +11,8 @@ from pathlib import Path
 from rdna1fix import runner, storage
 from rdna1fix.kernel.install import layout
 
+DRAFT_SUFFIX = ".rdna1fix-new"
+
 _RUN_MARK = "RDNA1FIX_RUN"
 _KILL_ROUNDS = 50
 
@@ -76,7 +78,7 @@ def stop_orphans() -> None:
 
 def draft_of(path: Path) -> Path:
     """The name under which a file is written before it takes its place."""
-    return path.with_name(f".{path.name}.rdna1fix-new")
+    return path.with_name(f".{path.name}{DRAFT_SUFFIX}")
 
 
 def remove(path: Path) -> None:

@@ -10,11 +10,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from rdna1fix.dkms_templates.builder.target import RELEASE
 from rdna1fix.errors import Failed, Rdna1fixError
-from rdna1fix.kernel.install import dkms, initramfs, journal, layout, tools
+from rdna1fix.kernel.install import dkms, initramfs, journal, layout, tools, trial
 from rdna1fix.probes.modules import our_files
 from rdna1fix.probes.tree import Tree
-from rdna1fix.probes.trial import ROLLED_BACK_FORMAT, Journal, RolledBack, probe_install
+from rdna1fix.probes.trial import ROLLED_BACK_FORMAT, Journal, NotBuilt, RolledBack, probe_install
 
 Progress = Callable[[str, int, int | None], None]
 
@@ -118,6 +119,28 @@ def undo(reason: str, progress: Progress = silent) -> None:
     writer.close()
 
 
+def undo_kernel(kernel: str, reason: str, progress: Progress = silent) -> bool:
+    """Undo an addition to a finished install, and leave the other kernels their modules.
+
+    The files that all kernels share are replaced whole and by the same release's, so they stay.
+    Returns False if that was not possible, and all of the install was removed.
+    """
+    tools.stop_orphans()
+    with contextlib.suppress(Rdna1fixError, OSError):
+        if RELEASE.fullmatch(kernel) and layout.SETUP.exists():
+            trial.revoke(kernel)
+            journal.fresh_scratch()
+            dkms.remove(kernel)
+            initramfs.remove_drafts(kernel)
+            for path in (layout.SOURCE_DRAFT, layout.PACKAGE_DRAFT):
+                tools.remove(path)
+            trial.decline(kernel, NotBuilt(reason, fetch_source=True))
+            tools.remove(layout.JOURNAL)
+            return True
+    undo(reason, progress)
+    return False
+
+
 def _interruption(entry: Journal) -> str:
     if entry.action == "rollback" and entry.reason:
         return entry.reason
@@ -128,7 +151,9 @@ def _interruption(entry: Journal) -> str:
 def finish_interrupted(progress: Progress = silent) -> bool:
     """Undo a change that a kill or a power cut left, if there is one. The caller holds the lock."""
     entry = probe_install(Tree()).journal
-    if entry:
+    if entry and entry.kernel:
+        undo_kernel(entry.kernel, _interruption(entry), progress)
+    elif entry:
         undo(_interruption(entry), progress)
     elif tools.present([layout.JOURNAL]):  # only its first draft, so nothing had been changed
         tools.remove(layout.JOURNAL)
@@ -147,8 +172,7 @@ def recover(progress: Progress = silent) -> bool:
 def roll_back(reason: str = ASKED, progress: Progress = silent) -> bool:
     """As root: restore the stock state. False if it was there already."""
     with journal.locked():
-        if finish_interrupted(progress):
-            return True
+        recovered = finish_interrupted(progress)
         if found := bool(traces()):
             undo(reason, progress)
-        return found
+        return recovered or found

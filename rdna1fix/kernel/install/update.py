@@ -1,9 +1,8 @@
 """What the package manager's hook does for a new kernel. It uses no network."""
 
-import re
-
+from rdna1fix.dkms_templates.builder.target import RELEASE
 from rdna1fix.errors import BadInput, Rdna1fixError
-from rdna1fix.kernel.install import dkms, journal, layout, tools, trial
+from rdna1fix.kernel.install import dkms, journal, layout, ownership, tools, trial
 from rdna1fix.probes.kernels import probe_kernels
 from rdna1fix.probes.tree import Tree
 from rdna1fix.probes.trial import NotBuilt, probe_install
@@ -22,6 +21,8 @@ def _rebuild(kernel: str) -> NotBuilt | None:
     # The name of a kernel outlives a point release, so a source kept for that name may be old.
     tools.remove(layout.KEPT_SOURCES / kernel)
     dkms.remove(kernel)
+    if folder := ownership.open_headers(kernel):
+        return NotBuilt(f"A user can write its headers in {folder}, so root does not run them.")
     checked = tools.run("sh", layout.PACKAGE / "build.sh", "check", kernel, accept=None)
     if checked.code:
         said = (checked.stdout.strip() or checked.stderr.strip()).partition("\n")[0]
@@ -38,7 +39,7 @@ def _rebuild(kernel: str) -> NotBuilt | None:
 
 def update_kernel(kernel: str) -> str | None:
     """Give a kernel a module and a trial of its own, or record why not. Returns what to tell."""
-    if not re.fullmatch(r"\w[\w.+~-]*", kernel):
+    if not RELEASE.fullmatch(kernel):
         raise BadInput(f"{kernel!r} is not the name of a kernel.")
     with journal.locked():
         state = probe_install(Tree())

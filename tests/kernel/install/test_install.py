@@ -166,15 +166,16 @@ def test_the_hook_never_fails(installed):
         installed.sh(f"/etc/kernel/postinst.d/zzz-rdna1fix {arguments} 2>/dev/null")
 
 
-def test_a_users_source_and_patch_are_copied_and_outlive_their_files(stock):
-    stock.write("/home/alice/mine.patch", amd_tree.PATCH)
-    stock.sh("cp -r /usr/src/amdgpu-* '/home/alice/my trée'; chown -R alice /home/alice")
-    stock.json(f"{INSTALL} --source '/home/alice/my trée' --patch /home/alice/mine.patch")
-    assert stock.sh("find /var/lib/rdna1fix/sources -name kfd_topology.c -user root")
-
-    stock.sh("rm -r /home/alice/m* /lib/modules/*/updates/dkms/amdgpu_rdna1fix.ko")
-    assert stock.json("install --yes --no-baseline")["outcome"] == "installed"
-    assert stock.sh(f"modinfo -k {stock.kernel} -F author amdgpu_rdna1fix") == "Alice"
+def test_root_builds_with_no_headers_that_a_user_can_write(installed):
+    kernel = installed.kernel
+    installed.sh(
+        f"""chown alice /lib/modules/{kernel}/build/Makefile
+        rm $(modinfo -k {kernel} -n amdgpu_rdna1fix)
+        /etc/kernel/postinst.d/zzz-rdna1fix {kernel}"""
+    )
+    assert "A user can write its headers" in installed.json("status")["reason"]
+    guards = installed.json("install --yes", expect=3)["guards"]
+    assert [guard["id"] for guard in guards if guard["ok"] is False] == ["headers"]
 
 
 def test_without_root_the_command_that_works_is_given(installed):

@@ -102,6 +102,12 @@ def test_damaged_records_do_not_block_a_rollback(installed, damage):
 
 def test_another_user_is_told_of_the_interruption_and_changes_nothing(installed):
     installed.write(JOURNAL, "")
-    said = installed.sh("setpriv --reuid=nobody /usr/lib/rdna1fix/status")
+    said = installed.sh("setpriv --reuid=nobody /usr/lib/rdna1fix/status", expect=1)
     assert "cut short" in said and "sudo /usr/lib/rdna1fix/rollback" in said
     assert installed.path(JOURNAL).exists()
+
+
+def test_the_status_script_finishes_the_undoing_too(stock, assert_stock):
+    stock.sh(dying("build", INSTALL), expect=137)
+    assert "cut short" in " ".join(stock.sh("/usr/lib/rdna1fix/status").split())
+    assert_stock(stock)

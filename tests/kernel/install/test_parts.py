@@ -10,6 +10,8 @@ from rdna1fix.kernel import package
 from rdna1fix.kernel.conditions import Condition
 from rdna1fix.kernel.install import boot_guards, bootfiles, checks, layout
 from rdna1fix.kernel.install.guards import of_condition
+from rdna1fix.probes.facts import System
+from rdna1fix.probes.secureboot import SECURE_BOOT, probe_secure_boot
 from rdna1fix.probes.tree import Tree
 from rdna1fix.resources import PACKAGE
 from tests.lab import machine
@@ -66,6 +68,39 @@ def test_only_a_warning_is_excused_by_the_stock_driver_giving_it_too():
     assert checks.judge_log([WARNING.format(7, 9, 33, "1f")], excused).ok
     assert not checks.judge_log([fault], excused).ok
     assert not checks.judge_log([], excused).ok
+
+
+def test_optional_firmware_that_the_stock_driver_lacked_too_is_excused():
+    line = "amdgpu 0000:03:00.0: Direct firmware load for amdgpu/navi10_ta.bin failed with error -2"
+    assert checks.judge_log([line], checks.minor_complaints([line])).ok
+    assert not checks.judge_log([line], ()).ok
+
+
+@pytest.mark.parametrize(("module", "clean"), [("ext4", True), ("amdgpu", False), ("ttm", False)])
+def test_a_hung_task_counts_only_if_it_hangs_in_the_driver(module, clean):
+    log = [
+        "INFO: task rsync:812 blocked for more than 120 seconds.",
+        *("Call Trace:", " <TASK>", f" wait_for_it+0x1a/0x90 [{module}]", " </TASK>"),
+        " of_another_trace+0x2/0x30 [amdgpu]",
+    ]
+    assert checks.judge_log(log, ()).ok == clean
+
+
+@pytest.mark.parametrize(
+    ("lockdown", "sig_enforce", "enforced"),
+    [
+        ("[none] integrity confidentiality", "N", False),
+        ("[none] integrity confidentiality", "Y", True),
+        ("none [integrity] confidentiality", "N", True),
+        ("", "N", True),
+    ],
+)
+def test_whether_secure_boot_reaches_the_modules(tmp_path, lockdown, sig_enforce, enforced):
+    machine.write(tmp_path / "sys/kernel/security/lockdown", lockdown)
+    machine.write(tmp_path / "sys/module/module/parameters/sig_enforce", sig_enforce)
+    machine.write(tmp_path / SECURE_BOOT[1:], "")
+    (tmp_path / SECURE_BOOT[1:]).write_bytes(b"\6\0\0\0\1")
+    assert probe_secure_boot(Tree(tmp_path), System()).enforced == enforced
 
 
 @pytest.mark.parametrize(

@@ -79,6 +79,27 @@ def test_any_doubt_ends_in_the_stock_module(installed, before_guard, words):
     assert words in status(installed)
 
 
+@pytest.mark.parametrize("link", ["/system-update", "/etc/system-update"])
+def test_an_offline_update_does_not_use_up_the_trial(installed, link):
+    assert installed.boot(f"ln -s /var/cache {link}") == "stock"
+    assert "offline update" in status(installed)
+    installed.sh(f"rm {link}")
+    assert installed.reboot() == "patched"
+
+
+def test_status_says_that_a_try_which_was_blocked_is_still_to_come(installed):
+    assert installed.boot("echo 'ro modprobe.blacklist=amdgpu' >/run/made-up/cmdline") == "stock"
+    assert "loads at the first boot without that cause" in status(installed)
+    installed.set("cmdline", "ro")
+    assert installed.reboot() == "patched"
+
+
+def test_the_power_button_is_followed_by_stock_and_is_no_strike(kept):
+    kept.write("/usr/bin/journalctl", "#!/bin/sh\necho 'Power key pressed short.'\n", 0o755)
+    assert [kept.reboot() for _ in range(5)] == ["stock", "patched"] * 2 + ["stock"]
+    assert "power button" in status(kept)
+
+
 def test_a_crash_in_the_trial_is_followed_by_stock_for_good(on_trial):
     assert (on_trial.boot(), on_trial.reboot()) == ("stock", "stock")
     assert "did not end cleanly" in status(on_trial)
