@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 
 from rdna1fix.probes.environment import OVERRIDE, OVERRIDE_PATTERN
 from rdna1fix.probes.facts import Line, Origin, OriginKind
+from rdna1fix.probes.people import accounts
 from rdna1fix.probes.tree import Tree
 
 _MAX_FILES = 2000
@@ -63,10 +64,8 @@ def _expand(tree: Tree, base: str, pattern: str) -> list[str]:
 def _homes(tree: Tree, env: Mapping[str, str]) -> list[str]:
     """The caller's home, that of whoever ran sudo, and all of a machine that is not this one."""
     homes = [env.get("HOME", "")]
-    for line in (tree.text("/etc/passwd") or "").splitlines() if "SUDO_USER" in env else ():
-        fields = line.split(":")
-        if len(fields) == 7 and fields[0] == env["SUDO_USER"]:
-            homes.append(fields[5])
+    if "SUDO_USER" in env:
+        homes += [home for name, _, home in accounts(tree) if name == env["SUDO_USER"]]
     if not tree.live:
         homes += [*_expand(tree, "/home", "*"), "/root"]
     return [home for home in dict.fromkeys(homes) if home.startswith("/")]

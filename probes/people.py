@@ -18,16 +18,21 @@ class Personal:
     homes: frozenset[str] = frozenset()
 
 
+def accounts(tree: Tree) -> list[tuple[str, str, str]]:
+    """The name, user id and home of each line of /etc/passwd."""
+    lines = (line.split(":") for line in (tree.text("/etc/passwd") or "").splitlines())
+    return [(fields[0], fields[2], fields[5]) for fields in lines if len(fields) == 7]
+
+
 def probe_personal(tree: Tree, env: Mapping[str, str]) -> Personal:
     """Every name that the machine's files or the caller's variables give."""
     homes = {env.get("HOME", "").rstrip("/")}
     users = {env.get(name, "") for name in ("USER", "LOGNAME", "SUDO_USER")}
     users |= set(tree.names("/home"))
-    for line in (tree.text("/etc/passwd") or "").splitlines():
-        fields = line.split(":")
-        if len(fields) == 7 and fields[2].isdecimal() and int(fields[2]) in _PEOPLE:
-            users.add(fields[0])
-            homes.add(fields[5].rstrip("/"))
+    for name, uid, home in accounts(tree):
+        if uid.isdecimal() and int(uid) in _PEOPLE:
+            users.add(name)
+            homes.add(home.rstrip("/"))
     hosts = {tree.word(path) or "" for path in ("/etc/hostname", "/proc/sys/kernel/hostname")}
     hosts |= {env.get("HOSTNAME", ""), os.uname().nodename}
     hosts |= {host.partition(".")[0] for host in hosts}

@@ -23,10 +23,11 @@ from rdna1fix.probes.gpucode.elf import Elf
 from rdna1fix.probes.gpucode.facts import Hazards, Kernel
 from rdna1fix.probes.gpucode.files import Disk
 from rdna1fix.probes.gpucode.library import read_contents
-from rdna1fix.probes.gpucode.survey import Found, Progress
+from rdna1fix.probes.gpucode.survey import Found
 from rdna1fix.probes.gpucode.targets import in_file_name, processor
 from rdna1fix.probes.installations import rocm_roots
 from rdna1fix.probes.tree import Tree
+from rdna1fix.progress import Progress
 
 #: The code that the override makes ROCm load, the one that it prefers first.
 SPOOFED = ("gfx1030", "gfx10-3-generic")

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from os.path import basename, dirname, isdir
 from typing import NamedTuple
@@ -16,10 +16,10 @@ from rdna1fix.probes.gpucode.files import Disk, Files
 from rdna1fix.probes.gpucode.library import read_library
 from rdna1fix.probes.gpucode.wheel import Wheels
 from rdna1fix.probes.tree import Tree
+from rdna1fix.progress import Progress
 
 MAX_FILES = 2_000_000
 
-Progress = Callable[[str, int, int | None], None]
 
 #: Programs, which have no ending; libraries, code objects and archives; Tensile's indexes.
 _CANDIDATE = re.compile(

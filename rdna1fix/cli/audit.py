@@ -11,7 +11,7 @@ from rdna1fix.cli import output
 from rdna1fix.cli.options import json_option, python_option
 
 if TYPE_CHECKING:
-    from rdna1fix.probes.gpucode.survey import Progress
+    from rdna1fix.progress import Progress
 
 
 @click.command(short_help="Show which GPU code each library carries.")

@@ -12,6 +12,7 @@ from rdna1fix.errors import Rdna1fixError, Refused
 from rdna1fix.identity import JSON_SCHEMA
 from rdna1fix.kernel.install import layout, undo, update, verify
 from rdna1fix.probes.trial import Check
+from rdna1fix.progress import Progress
 from rdna1fix.report import install_words
 from rdna1fix.text import printable
 
@@ -29,7 +30,7 @@ def _say(text: str, lead: str = "", aside: bool = False) -> None:
         print(line, file=sys.stderr if aside else sys.stdout, flush=True)
 
 
-def _progress() -> undo.Progress:
+def _progress() -> Progress:
     told = set()
 
     def tell(what: str, done: int, total: int | None) -> None:

@@ -13,7 +13,7 @@ from pathlib import Path
 from rdna1fix import runner, storage
 from rdna1fix.diagnosis.wheels import Wheels
 from rdna1fix.errors import Failed, Rdna1fixError
-from rdna1fix.smoke.supervisor import Progress
+from rdna1fix.progress import Progress
 
 _UNFINISHED, _FINISHED = ".rdna1fix-unfinished", ".rdna1fix-finished"
 _ASK_VERSION = "import ensurepip, sys, venv; print('%d.%d' % sys.version_info[:2])"

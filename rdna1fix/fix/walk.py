@@ -12,13 +12,14 @@ from rdna1fix.errors import Rdna1fixError, Unanswered
 from rdna1fix.fix.steps import Step
 from rdna1fix.fix.venvs import make_venv
 from rdna1fix.kernel.install.verify import status
+from rdna1fix.progress import Progress
 from rdna1fix.smoke.marks import exclusive
 from rdna1fix.smoke.plan import Options, Plan, prepare
 from rdna1fix.smoke.profiles import Profile, save_profile
 from rdna1fix.smoke.results import Report
 from rdna1fix.smoke.search import plan_search, run_search
 from rdna1fix.smoke.setups import Setup, pinned
-from rdna1fix.smoke.supervisor import Progress, run_smoke
+from rdna1fix.smoke.supervisor import run_smoke
 
 Outcome = Literal["passed", "failed", "froze", "declined", "unavailable", "waiting"]
 Ending = Literal["fixed", "reboot", "card-lost", "declined", "nothing-works"]

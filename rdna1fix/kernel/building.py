@@ -17,7 +17,8 @@ from rdna1fix.dkms_templates.builder.series import changed
 from rdna1fix.errors import Failed, Refused
 from rdna1fix.kernel import package
 from rdna1fix.kernel.conditions import Condition
-from rdna1fix.kernel.plan import Plan, Progress
+from rdna1fix.kernel.plan import Plan
+from rdna1fix.progress import Progress
 
 _COUNT = re.compile(r"\[(\d+)/(\d+)\]")
 _SHOWN_WORK = Path("WORK")

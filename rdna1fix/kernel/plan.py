@@ -1,7 +1,7 @@
 """From a request to a plan: the source, the series fitted to it, and the preconditions."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -19,9 +19,7 @@ from rdna1fix.kernel.request import Request
 from rdna1fix.probes.facts import System
 from rdna1fix.probes.system import probe_system
 from rdna1fix.probes.tree import Tree
-
-#: Told what is being done, how much of it is done, and of how much if that is known.
-Progress = Callable[[str, int, int | None], None]
+from rdna1fix.progress import Progress, silent
 
 _SKELETON = Path(__file__).parents[1] / "kpatches/example"
 
@@ -69,19 +67,13 @@ class Plan:
         return not origin.resolve().is_relative_to("/usr/src") or bool(locate.exposed(origin))
 
 
-def _silent(what: str, done: int, total: int | None) -> None:
-    """Show no progress."""
-
-
 def _recipe(request: Request) -> Recipe:
     patches = series.load(request.device_ids, request.patches)
     return Recipe(patches, request.strategy, request.debug_info)
 
 
 @contextlib.contextmanager
-def prepare(
-    request: Request, progress: Progress = _silent, dry_run: bool = False
-) -> Iterator[Plan]:
+def prepare(request: Request, progress: Progress = silent, dry_run: bool = False) -> Iterator[Plan]:
     """The plan, whose source stays readable inside the `with`. A dry run unpacks to scratch."""
     kernel, recipe = Kernel(request.kernel), _recipe(request)
     system = probe_system(Tree())

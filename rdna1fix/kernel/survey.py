@@ -9,8 +9,8 @@ from rdna1fix.dkms_templates.builder import kbuild
 from rdna1fix.dkms_templates.builder.series import Fit, fit
 from rdna1fix.dkms_templates.builder.source import is_unpacked, open_source
 from rdna1fix.kernel import names, series
-from rdna1fix.kernel.plan import Progress
 from rdna1fix.kernel.request import DEFAULT_DEVICE_ID
+from rdna1fix.progress import Progress
 
 
 @dataclass(frozen=True)

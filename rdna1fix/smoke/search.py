@@ -10,6 +10,7 @@ from rdna1fix import storage
 from rdna1fix.diagnosis.audit import has_code
 from rdna1fix.diagnosis.finding import Finding
 from rdna1fix.errors import BadInput
+from rdna1fix.progress import Progress
 from rdna1fix.smoke import setups
 from rdna1fix.smoke.candidates import CANDIDATES, Candidate
 from rdna1fix.smoke.marks import REBOOT_HINT, exclusive
@@ -17,7 +18,7 @@ from rdna1fix.smoke.plan import Options, Plan, diagnosed_plan, prepare
 from rdna1fix.smoke.refusals import DIAGNOSE, GET_TORCH
 from rdna1fix.smoke.results import MIOPEN_CASES, Report
 from rdna1fix.smoke.setups import MIOPEN_CACHE, MIOPEN_DB, Setup
-from rdna1fix.smoke.supervisor import HOOK_IGNORED, Progress, run_smoke
+from rdna1fix.smoke.supervisor import HOOK_IGNORED, run_smoke
 
 _NO_CODE = re.compile(
     r"invalid device function|no kernel image|NoBinaryForGpu|InvalidDeviceFunction|TensileLibrary"

@@ -5,19 +5,18 @@ import re
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from rdna1fix import codec, runner
 from rdna1fix.probes.logs.kernel import gpu_messages_since, kernel_clock, this_boot
+from rdna1fix.progress import Progress
 from rdna1fix.smoke import refusals, setups, worker
 from rdna1fix.smoke.link import Link, Reply
 from rdna1fix.smoke.marks import Marks, marking, process_name
 from rdna1fix.smoke.plan import Plan
 from rdna1fix.smoke.results import CaseResult, Device, Report
-
-Progress = Callable[[str, int, int | None], None]
 
 WORKER = Path(worker.__file__)
 HOOK_IGNORED = "MIOpen stayed on, for this Python ignores PYTHONPATH"

@@ -21,7 +21,8 @@ from rdna1fix.kernel.install import (
 )
 from rdna1fix.kernel.install.plan import InstallPlan
 from rdna1fix.kernel.install.records import SETUP_FORMAT, Baseline, Setup
-from rdna1fix.kernel.install.undo import Progress, Step, silent, traces, undo, undo_kernel
+from rdna1fix.kernel.install.undo import Step, traces, undo, undo_kernel
+from rdna1fix.progress import Progress, silent
 
 _REPLACED = "It made way for a new install."
 

@@ -7,11 +7,11 @@ from rdna1fix.errors import Refused
 from rdna1fix.kernel.install import layout, tools, trial
 from rdna1fix.kernel.install.records import BASELINE_FORMAT, Baseline, Setup, Tester
 from rdna1fix.kernel.install.tester import entry_of, run_test
-from rdna1fix.kernel.install.undo import Progress
 from rdna1fix.probes.environment import relevant
 from rdna1fix.probes.freezes import probe_freezes
 from rdna1fix.probes.tree import Tree
 from rdna1fix.probes.trial import read_record
+from rdna1fix.progress import Progress
 
 _FROZE = "The machine went down during the Conv2d test."
 

@@ -16,13 +16,14 @@ from rdna1fix.kernel.install import boot_guards, bootfiles, guards, journal, lay
 from rdna1fix.kernel.install.baseline import known_baseline
 from rdna1fix.kernel.install.guards import Guard
 from rdna1fix.kernel.install.records import SETUP_FORMAT, Baseline, Setup, Tester
-from rdna1fix.kernel.install.undo import Progress, finish_interrupted, silent
+from rdna1fix.kernel.install.undo import finish_interrupted
 from rdna1fix.kernel.request import Request
 from rdna1fix.probes.collect import collect_hardware
 from rdna1fix.probes.interpreter import find_python
 from rdna1fix.probes.modules import probe_modules
 from rdna1fix.probes.tree import Tree
 from rdna1fix.probes.trial import probe_install, read_record
+from rdna1fix.progress import Progress, silent
 from rdna1fix.smoke.worker import DEFAULT_TIMEOUT
 
 _BYTES_AS_TEXT = "latin-1"

@@ -16,10 +16,11 @@ from rdna1fix.kernel.install import layout
 from rdna1fix.kernel.install.records import Tester
 from rdna1fix.probes.environment import process_environment, relevant
 from rdna1fix.probes.tree import Tree
+from rdna1fix.progress import Progress
 from rdna1fix.smoke.plan import Options, plan_for
 from rdna1fix.smoke.results import Report
 from rdna1fix.smoke.setups import Setup
-from rdna1fix.smoke.supervisor import Progress, run_smoke
+from rdna1fix.smoke.supervisor import run_smoke
 
 #: Runs the test, in the GPU's groups, for a root that has no user behind it.
 STAND_IN = "nobody"

@@ -16,8 +16,7 @@ from rdna1fix.kernel.install import dkms, initramfs, journal, layout, tools, tri
 from rdna1fix.probes.modules import our_files
 from rdna1fix.probes.tree import Tree
 from rdna1fix.probes.trial import ROLLED_BACK_FORMAT, Journal, NotBuilt, RolledBack, probe_install
-
-Progress = Callable[[str, int, int | None], None]
+from rdna1fix.progress import Progress, silent
 
 ASKED = "It was removed on request."
 
@@ -29,10 +28,6 @@ class Step:
     name: str
     text: str
     act: Callable[[], None]
-
-
-def silent(what: str, done: int, total: int | None) -> None:
-    """A `Progress` that tells nobody."""
 
 
 def _state_files() -> list[Path]:

@@ -9,12 +9,13 @@ from rdna1fix.errors import Refused
 from rdna1fix.kernel.install import checks, journal, layout, tools, trial
 from rdna1fix.kernel.install.records import SETUP_FORMAT, Baseline, Setup, Tester
 from rdna1fix.kernel.install.tester import entry_of, run_test
-from rdna1fix.kernel.install.undo import Progress, finish_interrupted, silent, undo
+from rdna1fix.kernel.install.undo import finish_interrupted, undo
 from rdna1fix.probes.interpreter import find_python
 from rdna1fix.probes.modules import ModuleState, probe_modules
 from rdna1fix.probes.system import probe_system
 from rdna1fix.probes.tree import Tree
 from rdna1fix.probes.trial import CHECKS_FORMAT, Check, CheckRecord
+from rdna1fix.progress import Progress, silent
 
 Verdict = Literal["fixed", "harmless", "passed", "failed", "untested"]
 """A pass is `harmless` if the stock driver passed too, and `passed` if that is unknown."""
