@@ -16,7 +16,7 @@ lint: $(READY)
 
 # Boots whole Debian guests under QEMU.
 test-vm: $(READY)
-	$(BIN)/pytest -m vm tests/vm $(PYTEST_ARGS)
+	scripts/test-vm $(PYTEST_ARGS)
 
 # Large downloads and full kernel builds.
 test-once: $(READY)

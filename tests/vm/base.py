@@ -4,6 +4,7 @@ Nothing of rdna1fix is in here, so the result stays in the cache. `python -m tes
 makes one ahead of time.
 """
 
+import hashlib
 import shutil
 import subprocess
 import sys
@@ -19,15 +20,15 @@ _EVERYWHERE = [
 ]
 _PACKAGES = {
     "bookworm": [
-        *("initramfs-tools", "busybox", "cryptsetup", "cryptsetup-initramfs"),
-        *("grub-common", "grub-pc-bin", "grub-efi-amd64-signed", "shim-signed"),
+        *("initramfs-tools", "busybox", "cryptsetup", "cryptsetup-initramfs", "dbus"),
+        *("grub-common", "grub-pc-bin", "grub-efi-amd64-signed", "shim-signed", "openssl"),
     ],
     "trixie": ["dracut", "grub-common", "grub-pc-bin"],
 }
 #: These and what they need stay; depmod and the initramfs would spend minutes on the rest.
 MODULES = [
     *("amdgpu", "virtio_pci", "virtio_blk", "ext4", "crc32c_generic", "efivarfs", "autofs4"),
-    *("dm-crypt", "xts", "ecb", "aesni-intel", "algif_skcipher"),
+    *("dm-crypt", "xts", "ecb", "aesni-intel", "algif_skcipher", "button", "evdev"),
 ]
 
 
@@ -38,6 +39,12 @@ def run(*argv, **options):
     return done.stdout
 
 
+def digest(*names):
+    """A name for what these files of ours make, so that the cache follows their changes."""
+    recipe = b"".join(Path(__file__).with_name(name).read_bytes() for name in names)
+    return hashlib.sha256(recipe).hexdigest()[:8]
+
+
 def sources(suite):
     """The suite and its security updates, on the mirror that this machine's apt uses."""
     listed = run("apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian").split()
@@ -46,10 +53,14 @@ def sources(suite):
     return [f"deb {main} {suite} main", f"deb {security} {suite}-security main"]
 
 
-def trim_modules(root, kernel):
-    """Remove the kernel modules that the guests never load."""
-    run("depmod", "-b", root, kernel)
-    folder = Path(root, "lib/modules", kernel)
+def trim_modules(root, kernel, inside="/"):
+    """Remove the kernel modules that the guests never load, from a folder `inside` a root.
+
+    The index is made by the root's own depmod, since each release of kmod writes other bytes.
+    """
+    depmod = ("chroot", root, "/sbin/depmod", "-b", inside, kernel)
+    run(*depmod)
+    folder = Path(f"{root}/{inside}/lib/modules", kernel)
     wanted = {name.replace("-", "_") for name in MODULES}
     keep = set()
     for line in (folder / "modules.dep").read_text().splitlines():
@@ -60,16 +71,16 @@ def trim_modules(root, kernel):
         if str(module.relative_to(folder)) not in keep:
             module.unlink()
     run("find", folder / "kernel", "-type", "d", "-empty", "-delete")
-    run("depmod", "-b", root, kernel)
+    run(*depmod)
 
 
 def base_root(suite):
     """The folder with a trimmed Debian `suite`, its kernel, headers and DKMS."""
-    root = GUESTS / suite / "base"
+    root = GUESTS / suite / f"base-{digest('base.py')}"
     if not root.exists():
-        draft = root.with_suffix(".draft")
-        shutil.rmtree(draft, ignore_errors=True)
-        draft.parent.mkdir(parents=True, exist_ok=True)
+        draft = root.with_name("draft")
+        shutil.rmtree(root.parent, ignore_errors=True)
+        root.parent.mkdir(parents=True)
         run(
             *("mmdebstrap", "--variant=apt", "--mode=root"),
             "--include=" + ",".join(_EVERYWHERE + _PACKAGES[suite]),

@@ -92,7 +92,7 @@ class Guest:
         while not (match := re.search(pattern, self._heard)):
             if not (piece := self._shell.recv(1 << 16)):
                 self.cut_power()
-                raise Down(self.console.read_text(errors="replace")[-3000:])
+                raise Down(self._console_text()[-3000:])
             self._heard += piece.decode(errors="replace")
         before, self._heard = self._heard[: match.start()], self._heard[match.end() :]
         return before, match
@@ -136,7 +136,7 @@ class Guest:
         try:
             self._until("AGENT-READY")
         except Down:
-            return self.console.read_text(errors="replace")
+            return self._console_text()
         raise AssertionError("the guest came up")
 
     def shut_down(self):
@@ -166,15 +166,22 @@ class Guest:
                     channel.sendall(f"{command}\n".encode())
                     time.sleep(0.2)
 
+    def press_power_button(self):
+        self._monitor("system_powerdown")
+
     def screen(self):
         """The text on the display, as long as that is in the firmware's VGA mode."""
         self._monitor(f'pmemsave {_VGA_TEXT} 32768 "{self.folder}/screen"')
         return (self.folder / "screen").read_bytes()[::2].decode("latin-1")
 
-    def answer(self, prompt, word):
-        """Wait for a prompt on the display, and type a word on the keyboard."""
+    def _console_text(self):
+        return self.console.read_text(errors="replace")
+
+    def answer(self, prompt, keys, serial=False):
+        """Wait for a prompt on the display or the serial console, and press keys and Enter."""
+        look = self._console_text if serial else self.screen
         deadline = time.monotonic() + _PATIENCE
-        while prompt not in self.screen():
-            assert time.monotonic() < deadline, self.screen()
-            time.sleep(2)
-        self._monitor(*(f"sendkey {key}" for key in (*word, "ret")))
+        while prompt not in look():
+            assert time.monotonic() < deadline and self.process.poll() is None, look()
+            time.sleep(0.5)
+        self._monitor(*(f"sendkey {key}" for key in (*keys, "ret")))

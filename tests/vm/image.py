@@ -4,17 +4,15 @@
 comes on a disk of its own.
 """
 
-import hashlib
 import importlib.util
 import shutil
 import sys
 from pathlib import Path
 
 from tests.vm import doubles, packages
-from tests.vm.base import GUESTS, base_root, run
+from tests.vm.base import GUESTS, base_root, digest, run
 
 PASSPHRASE = "sesame"
-_LUKS_ID = "0b0b0b0b-0b0b-4b0b-8b0b-0b0b0b0b0b0b"
 _ARGUMENTS = "ro quiet oops=panic panic=-1 mitigations=off nowatchdog cryptomgr.notests"
 _LIBRARIES = ("click", "jinja2", "markupsafe", "rich", "pygments", "markdown_it", "mdurl")
 _NEEDLESS = [
@@ -26,6 +24,7 @@ _NEEDLESS = [
     *("sys-kernel-tracing.mount", "grub-common.service", "systemd-update-utmp.service"),
     *("systemd-hwdb-update.service", "systemd-journal-catalog-update.service", "dbus.socket"),
 ]
+_DRACUT_SYSTEMD = "etc/dracut.conf.d/systemd.conf"
 _FILES = {
     "etc/fstab": "LABEL=root / ext4 defaults 0 0\n"
     "/dev/vdb /boot ext4 x-systemd.device-timeout=0 0 0\n"
@@ -45,6 +44,7 @@ _FILES = {
     "etc/dracut.conf.d/small.conf": "hostonly=no\ncompress=cat\ndo_strip=no\nearly_microcode=no\n"
     'dracutmodules="base rootfs-block kernel-modules udev-rules fs-lib"\n'
     'drivers="virtio_pci virtio_blk ext4 crc32c_generic"\nforce_drivers+=" amdgpu "\n',
+    _DRACUT_SYSTEMD: 'add_dracutmodules+=" dracut-systemd systemd-modules-load shutdown "\n',
     "etc/systemd/system/made-up-card.service": "[Unit]\nAfter=rdna1fix-guard.service\n"
     "Before=rdna1fix-check.service\n[Service]\nType=oneshot\nRemainAfterExit=yes\n"
     "ExecStart=/bin/sh /usr/share/made-up/show-card\n",
@@ -142,6 +142,7 @@ def _boot_loaders(root, folder):
         shutil.copy(shim, folder / "esp/EFI/BOOT/BOOTX64.EFI")
         signed = root / "usr/lib/grub/x86_64-efi-signed/grubx64.efi.signed"
         shutil.copy(signed, folder / "esp/EFI/BOOT/grubx64.efi")
+        shutil.copy(shim.with_name("mmx64.efi.signed"), folder / "esp/EFI/BOOT/mmx64.efi")
 
 
 def kernel_of(suite):
@@ -150,10 +151,12 @@ def kernel_of(suite):
 
 
 def images(suite):
-    """A folder with GRUB, `plain` disks, and for Debian 12 `luks` ones."""
-    sources = ("image.py", "doubles.py", "light_torch.py", "packages.py")
-    recipe = hashlib.sha256(b"".join(Path(__file__).with_name(n).read_bytes() for n in sources))
-    folder = GUESTS / suite / f"images-{recipe.hexdigest()[:8]}"
+    """A folder with GRUB and `plain` disks.
+
+    Debian 12 has `luks` ones too, and Debian 13 `no-systemd` ones, whose initramfs lacks systemd.
+    """
+    recipe = digest("base.py", "image.py", "doubles.py", "light_torch.py", "packages.py")
+    folder = GUESTS / suite / f"images-{recipe}"
     if not (folder / "done").exists():
         kernel, root = kernel_of(suite), folder / "root"
         for old in folder.parent.glob("images-*"):
@@ -172,6 +175,9 @@ def images(suite):
             run("chmod", "+x", *hooks)
             (root / "etc/cryptsetup-initramfs/conf-hook").write_text("")
             _encrypted(root, kernel, folder / "luks")
+        else:
+            (root / _DRACUT_SYSTEMD).unlink()
+            _disks(root, kernel, folder / "no-systemd", "root=/dev/vda console=ttyS0")
         (folder / "done").touch()
     return folder
 

@@ -2,7 +2,7 @@
 
 import shutil
 
-from tests.vm.base import GUESTS, run, trim_modules
+from tests.vm.base import run, trim_modules
 
 DRIVER = "drivers/gpu/drm/amd"
 TOPOLOGY = f"{DRIVER}/amdkfd/kfd_topology.c"
@@ -18,7 +18,7 @@ def _apt(root, program, *arguments, **options):
 
 
 def _download(root, package):
-    folder = GUESTS / "debs" / root.parents[1].name / package
+    folder = root.parents[1] / "debs" / package
     if not any(folder.glob("*.deb")):
         folder.mkdir(parents=True, exist_ok=True)
         _apt(root, "apt-get", "download", package, cwd=folder)
@@ -69,7 +69,7 @@ def write_update(root):
 
     def image(work):
         modules = next(work.glob("**/lib/modules")).parents[1]
-        trim_modules(modules, kernel)
+        trim_modules(root, kernel, f"/{modules.relative_to(root)}")
 
     def headers(work):
         for stamp in work.glob("usr/src/*/include/config/[A-Z0-9]*"):

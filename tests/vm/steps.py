@@ -24,6 +24,21 @@ def install(guest, options="--no-baseline"):
     assert guest.json(f"{INSTALL} {options}")["outcome"] == "installed"
 
 
+def enrol_key(guest, password):
+    """Answer shim's MokManager as the Secure Boot guard's remedy says. The guest ends up off."""
+    guest.power_on(secure_boot=True)
+    for prompt, keys in (
+        ("Press any key", ()),
+        ("Enroll MOK", ["down"]),
+        ("View key 0", ["down"]),
+        ("Enroll the key(s)?", ["down"]),
+        ("Password:", password),
+        ("Reboot", ()),
+    ):
+        guest.answer(prompt, keys, serial=True)
+    guest.wait_down()
+
+
 def driver(guest):
     """Which amdgpu the kernel itself says that it runs."""
     said = guest.sh(

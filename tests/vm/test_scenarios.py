@@ -5,15 +5,20 @@ import difflib
 import pytest
 
 from tests.vm import doubles, image, packages
-from tests.vm.steps import INSTALL, changes, driver, install, remember_state, status
+from tests.vm.steps import INSTALL, changes, driver, enrol_key, install, remember_state, status
 
 pytestmark = pytest.mark.vm
 
-DEBIAN_12 = "bookworm"
-on_both = pytest.mark.parametrize("suite", [DEBIAN_12, "trixie"])
+DEBIAN_12, DEBIAN_13 = "bookworm", "trixie"
+# The tests that start from `lab.installed` stay in one process, which then installs once.
+after_install = pytest.mark.xdist_group(DEBIAN_12)
+after_install_on_both = pytest.mark.parametrize(
+    "suite",
+    [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in (DEBIAN_12, DEBIAN_13)],
+)
 
 
-@on_both
+@after_install_on_both
 def test_1_a_verified_patch_stays_until_a_panic(lab, suite):
     guest = lab.installed(suite).boot()
     assert driver(guest) == "patched"
@@ -33,6 +38,23 @@ def test_1_a_verified_patch_stays_until_a_panic(lab, suite):
     assert driver(guest.reboot()) == "patched"
 
 
+@after_install
+def test_1_the_power_button_brings_stock_even_if_the_shutdown_is_orderly(lab):
+    guest = lab.installed(DEBIAN_12).boot()
+    assert guest.json("rdna1fix verify")["passed"]
+    guest.sh(
+        """systemctl unmask --quiet dbus.socket dbus.service systemd-logind.service
+        systemctl start dbus.socket systemd-logind.service
+        until journalctl -u systemd-logind | grep 'Power Button'; do sleep 1; done"""
+    )
+    guest.press_power_button()
+    assert "reboot: Power down" in guest.wait_down()
+    assert driver(guest.boot()) == "stock"
+    now = status(guest)
+    assert now["state"] == "resting" and "power button" in now["reason"]
+    assert now["kernels"][0]["attempt"]["stage"] == "closed"
+
+
 def _fatal_patch(suite):
     source = next((image.images(suite) / "root/usr/src").glob("linux-source-*"))
     old = (source / packages.TOPOLOGY).read_text().splitlines(keepends=True)
@@ -42,9 +64,11 @@ def _fatal_patch(suite):
     return "".join(difflib.unified_diff(old, new, *(f"{x}/{packages.TOPOLOGY}" for x in "ab")))
 
 
-@on_both
-def test_2_a_module_that_panics_as_it_loads_is_tried_once(lab, suite):
-    guest = lab.fresh(suite).boot()
+@pytest.mark.parametrize(
+    ("suite", "disks"), [(DEBIAN_12, "plain"), (DEBIAN_13, "plain"), (DEBIAN_13, "no-systemd")]
+)
+def test_2_a_module_that_panics_as_it_loads_is_tried_once(lab, suite, disks):
+    guest = lab.fresh(suite, disks).boot()
     guest.sh(f"cat >/root/fatal.patch <<'END'\n{_fatal_patch(suite)}END")
     install(guest, "--no-baseline --patch /root/fatal.patch")
     assert "amdgpu.ko" in guest.sh(
@@ -59,6 +83,7 @@ def test_2_a_module_that_panics_as_it_loads_is_tried_once(lab, suite):
     assert "while the patched module was loading" in status(guest)["reason"]
 
 
+@after_install
 def test_3_without_a_verdict_the_second_boot_is_stock(lab):
     guest = lab.installed(DEBIAN_12).boot()
     assert driver(guest) == "patched"
@@ -68,6 +93,7 @@ def test_3_without_a_verdict_the_second_boot_is_stock(lab):
     assert "patch-inactive" in [finding["id"] for finding in findings]
 
 
+@after_install
 def test_4_a_wrong_conv2d_rolls_back_without_the_package(lab):
     guest = lab.installed(DEBIAN_12).boot()
     guest.sh(f"umount /opt; echo wrong >{doubles.FAULT}")
@@ -79,6 +105,7 @@ def test_4_a_wrong_conv2d_rolls_back_without_the_package(lab):
     assert now["state"] == "rolled-back" and "conv2d-32" in now["reason"]
 
 
+@after_install
 def test_4_a_power_cut_during_conv2d_is_followed_by_stock(lab):
     guest = lab.installed(DEBIAN_12).boot()
     guest.sh(f"echo freeze >{doubles.FAULT}")
@@ -130,10 +157,20 @@ def test_6_a_full_boot_is_refused(lab):
     assert "boot-full" in [finding["id"] for finding in findings]
 
 
-def test_6_secure_boot_without_an_enrolled_key_is_refused(lab):
-    refused = _refused(lab.fresh(DEBIAN_12).boot(secure_boot=True))
+def test_6_secure_boot_is_refused_until_its_remedy_has_enrolled_the_key(lab):
+    guest = lab.fresh(DEBIAN_12).boot(secure_boot=True)
+    refused = _refused(guest)
     assert list(refused) == ["secure-boot"]
-    assert "sudo mokutil --import /var/lib/dkms/mok.pub" in refused["secure-boot"]["commands"]
+
+    for command in refused["secure-boot"]["commands"]:
+        guest.sh(f"yes {image.PASSPHRASE} | {command.removeprefix('sudo ')}")
+    guest.shut_down()
+    enrol_key(guest, image.PASSPHRASE)
+    install(guest.boot(secure_boot=True))
+    guest.shut_down()
+    assert driver(guest.boot(secure_boot=True)) == "patched"
+    assert "[integrity]" in guest.sh("cat /sys/kernel/security/lockdown")
+    assert guest.json("rdna1fix verify")["verdict"] == "passed"
 
 
 def test_6_a_luks_prompt_still_appears_and_the_trial_boots(lab):
@@ -149,6 +186,7 @@ def test_6_a_luks_prompt_still_appears_and_the_trial_boots(lab):
     assert driver(unlock()) == "patched"
 
 
+@after_install
 @pytest.mark.parametrize("debs", ["image headers", "image headers source"])
 def test_7_a_kernel_update_succeeds(lab, debs):
     guest = lab.installed(DEBIAN_12).boot()
@@ -164,7 +202,7 @@ def test_7_a_kernel_update_succeeds(lab, debs):
         assert now["command"].endswith("rdna1fix install --fetch-source")
 
 
-@on_both
+@after_install_on_both
 def test_8_a_rollback_restores_the_state_from_before(lab, suite):
     guest = lab.installed(suite).boot()
     assert changes(guest)
