@@ -7,7 +7,7 @@ TORCH ?= torch==2.13.0
 .PHONY: test lint test-vm test-once test-pythons bench docs
 
 test: $(READY)
-	$(BIN)/pytest $(PYTEST_ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(PYTEST_ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

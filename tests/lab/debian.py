@@ -1,12 +1,10 @@
 """Real packages of any Debian suite, fetched by apt with a private state. Nothing is installed."""
 
-import contextlib
-import fcntl
 import shutil
 import subprocess
 from pathlib import Path
 
-from tests.lab.parts import CACHE, need_program
+from tests.lab.parts import CACHE, locked, need_program
 
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
@@ -20,15 +18,6 @@ def mirror():
         check=True,
     ).stdout.split()
     return listed[0] if listed else "http://deb.debian.org/debian/"
-
-
-@contextlib.contextmanager
-def _locked(suite):
-    state = CACHE / "debian" / suite
-    state.mkdir(parents=True, exist_ok=True)
-    with (state / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield state
 
 
 def _apt(state, *arguments, cwd=None):
@@ -48,7 +37,7 @@ def _apt(state, *arguments, cwd=None):
 
 def download(suite, package) -> Path:
     """The .deb of a package, given as `name` or `name=version`."""
-    with _locked(suite) as state:
+    with locked(CACHE / "debian" / suite) as state:
         folder = state / "debs" / package
         if not any(folder.glob("*.deb")):
             partial = state / "partial"
@@ -66,7 +55,7 @@ def download(suite, package) -> Path:
 def unpack(suite, *packages) -> Path:
     """A folder that holds these packages' files, as `usr/...`. Treat it as read-only."""
     debs = [download(suite, package) for package in packages]
-    with _locked(suite) as state:
+    with locked(CACHE / "debian" / suite) as state:
         folder = state / "files" / "+".join(packages)
         if not folder.exists():
             partial = state / "unpacking"

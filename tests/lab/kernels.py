@@ -14,7 +14,7 @@ import pytest
 from rdna1fix.dkms_templates.builder.source import DRIVER, open_source
 from rdna1fix.dkms_templates.builder.target import with_headers
 from tests.lab import debian
-from tests.lab.parts import CACHE, need_program
+from tests.lab.parts import CACHE, locked, need_program
 
 TOPOLOGY = "amdkfd/kfd_topology.c"
 _FOLDER = CACHE / "kernels"
@@ -26,11 +26,11 @@ _ROOT_PACKAGES = (
 
 def _cached(folder, make):
     """A folder that `make(path)` fills once, and that is never seen half-made."""
-    if not folder.exists():
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            make(Path(scratch, "draft"))
-            Path(scratch, "draft").rename(folder)
+    with locked(folder.parent):
+        if not folder.exists():
+            with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+                make(Path(scratch, "draft"))
+                Path(scratch, "draft").rename(folder)
     return folder
 
 
@@ -44,7 +44,8 @@ class RealKernel:
     @functools.cached_property
     def tree(self):
         """The top Makefile and the driver. Treat it as read-only."""
-        return open_source(self.tarball, _FOLDER).tree
+        with locked(_FOLDER):
+            return open_source(self.tarball, _FOLDER).tree
 
     @functools.cached_property
     def image(self):

@@ -1,5 +1,7 @@
 """Find the real parts that tests run on, or skip with the reason."""
 
+import contextlib
+import fcntl
 import os
 import shutil
 from pathlib import Path
@@ -11,6 +13,15 @@ ON_MACHINE = REPO / "tests/lab/on-machine"
 
 #: Downloads and guests that are kept between runs.
 CACHE = Path(os.environ.get("RDNA1FIX_TEST_CACHE", Path.home() / ".cache/rdna1fix-tests"))
+
+
+@contextlib.contextmanager
+def locked(folder):
+    """Have a folder of the cache alone; tests run in several processes."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield folder
 
 
 def need_program(name):
