@@ -56,7 +56,7 @@ def boot_space(kernel: InstalledKernel | None, system: System | None = None) -> 
     if not initramfs.generator_for(path):
         text = f"None of initramfs-tools, dracut and mkinitcpio is there to rebuild {path}."
         return Guard("boot-space", False, text, "Install the one that your distribution uses.")
-    if initramfs.may_boot_another(path, kernel.release):
+    if not copies and initramfs.has_boot_loader_hooks():
         return _out_of_reach(f"The boot loader may use an image that it makes from {path}.", system)
     return Guard("boot-space", True, f"{path.parent} has room for a new initramfs.")
 

@@ -107,9 +107,9 @@ def copies_of(image: Path, kernel: str) -> list[Path]:
     return copies
 
 
-def may_boot_another(image: Path, kernel: str) -> bool:
-    """Whether a boot loader's hook makes something of the image that is no plain copy of it."""
-    return any(_BOOT_LOADER_HOOKS.glob("*")) and not copies_of(image, kernel)
+def has_boot_loader_hooks() -> bool:
+    """Whether a boot loader makes something of each new image: a copy, or a unified image."""
+    return any(_BOOT_LOADER_HOOKS.glob("*"))
 
 
 def _digest(path: Path) -> str:
