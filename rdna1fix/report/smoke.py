@@ -6,6 +6,7 @@ from rdna1fix.report.layout import (
     GOOD,
     QUIET,
     STRONG,
+    WARN,
     Block,
     Paragraph,
     Table,
@@ -51,12 +52,15 @@ def _subject(report: Report) -> str:
 
 def _heading(report: Report) -> Block:
     verdict = words("Passed ", GOOD) if report.passed else words("Failed ", BAD)
+    if report.passed and any(case.failed for case in report.cases):
+        verdict = words("Passed in part ", WARN)
     if report.passed and report.card_lost:
         verdict = words("The card is lost. ", BAD) + words("The needed cases passed ", STRONG)
     block: Block = [Paragraph(verdict + words(f"on {_subject(report)}.", STRONG))]
     for one in report.capabilities:
         aside = "" if one.needed or one.works else f" (not needed for {report.need})"
-        block.append(check(one.works if one.needed else one.works or None, one.text + aside))
+        mark = None if one.partly else one.works if one.needed else one.works or None
+        block.append(check(mark, one.text + aside))
     if device := report.device:
         free = f", {text.size(device.free_memory)} free" if device.free_memory else ""
         miopen = "" if device.miopen else ", MIOpen off"

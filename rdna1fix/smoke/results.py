@@ -11,6 +11,7 @@ Status = Literal["pass", "wrong", "error", "crash", "hang", "skipped"]
 _CAPABILITIES = {"inference": "fp32 inference", "training": "training", "fp16": "fp16"}
 _FAILURES = {"wrong": "is wrong", "error": "fails", "crash": "crashes", "hang": "hangs"}
 MIOPEN_CASES = frozenset(case.name for case in workloads.CASES if case.uses_miopen)
+_EXTRA_CASES = frozenset(case.name for case in workloads.CASES if not case.decides)
 
 
 @frozen
@@ -76,6 +77,8 @@ class Capability:
     works: bool | None
     text: str
     needed: bool
+    partly: bool = False
+    """It `works` by the cases that decide, and another of its cases failed."""
 
 
 @frozen
@@ -123,7 +126,9 @@ class Report:
         return sum(timing.median_ms for timing in timings if timing)
 
     def _capability(self, name: str) -> Capability:
-        cases = [case for case in self.cases if case.capability == name and not case.optional]
+        subject = _CAPABILITIES[name]
+        own = [case for case in self.cases if case.capability == name and not case.optional]
+        cases = [case for case in own if case.name not in _EXTRA_CASES]
         passes = sum(case.status == "pass" for case in cases)
         works: bool | None = None
         if failure := next((case for case in cases if case.failed), None):
@@ -132,5 +137,9 @@ class Report:
             works, verdict = True, "works"
         else:
             verdict = "was tested only in part" if passes else "was not tested"
-        text = f"{_CAPABILITIES[name]} {verdict}"
-        return Capability(name, works, text, workloads.is_needed(name, self.need))
+        flaws = [f"{c.title} {_FAILURES[c.status]}" for c in own if c.failed and works is not False]
+        if flaws:
+            subject = subject.split()[0]
+            verdict = " and ".join(flaws) + (" (its other cases pass)" if works else "")
+        text, needed = f"{subject} {verdict}", workloads.is_needed(name, self.need)
+        return Capability(name, works, text, needed, bool(works and flaws))

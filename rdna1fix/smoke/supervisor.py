@@ -41,7 +41,8 @@ def all_cases(need: str) -> list[CaseResult]:
     """Every case, not yet run. Those that are needed come first, so no other can spoil them."""
     rows = [(workloads.STARTUP, "start-up", "inference")]
     rows += [(case.name, case.title, case.capability) for case in workloads.CASES]
-    cases = (CaseResult(*row, "skipped", workloads.is_needed(row[2], need)) for row in rows)
+    needed = {workloads.STARTUP, *(case.name for case in workloads.needed_cases(need))}
+    cases = (CaseResult(*row, "skipped", row[0] in needed) for row in rows)
     return sorted(cases, key=lambda case: not case.needed)
 
 
@@ -53,25 +54,23 @@ class _Run:
         self._timeout = plan.options.timeout
         self._link: Link | None = None
         self._restarts = 0
-        self._ended = {  # why each capability is tested no further
-            name: "not needed"
-            for name in workloads.NEEDS
-            if plan.options.verdict_only and not workloads.is_needed(name, plan.options.need)
-        }
+        self._ended: dict[str, str] = {}  # why each capability is tested no further
         self._culprit = workloads.STARTUP
         self._since = None if plan.options.device == "cpu" else kernel_clock()
         self.device: Device | None = None
         self.card_lost = ""
 
-    def will_try(self, case: CaseResult) -> bool:
-        return case.capability not in self._ended
+    def why_not(self, case: CaseResult) -> str:
+        if self._plan.options.verdict_only and not case.needed:
+            return "not needed"
+        return self._ended.get(case.capability, "")
 
     def attempt(self, case: CaseResult) -> CaseResult:
         """Run a case, unless what went before forbids it."""
-        if case.name != workloads.STARTUP and not self._link and self.will_try(case):
+        if case.name != workloads.STARTUP and not self._link and not self.why_not(case):
             self._recover()
-        if not self.will_try(case):
-            return replace(case, detail=self._ended[case.capability])
+        if reason := self.why_not(case):
+            return replace(case, detail=reason)
         reply = self._start(case.name) if case.name == workloads.STARTUP else self._ask(case.name)
         result = codec.from_json(CaseResult, codec.to_json(case) | reply)
         if result.failed and (cause := self._outside_cause(result)):
@@ -244,7 +243,7 @@ def run_smoke(plan: SmokePlan, progress: Progress = silent) -> Report:
         run = _Run(plan, script, marks)
         try:
             for number, case in enumerate(cases):
-                if run.will_try(case):
+                if not run.why_not(case):
                     progress(case.name, number, len(cases))
                 results.append(run.attempt(case))
             if {one.needed for one in results if one.failed} == {False}:

@@ -297,9 +297,7 @@ def run_alone(options: argparse.Namespace) -> int:
         return 3
     where = "the CPU (a self-test; no GPU was tested)" if device == "cpu" else identity["name"]
     say(f"PyTorch {identity['torch']} on {where}")
-    for case in (
-        case for case in workloads.CASES if workloads.is_needed(case.capability, options.need)
-    ):
+    for case in workloads.needed_cases(options.need):
         say(f"{case.name:<25}", end="")
         watchdog(options.timeout)
         result = run_case(case, device, identity["free_memory"])

@@ -135,6 +135,26 @@ def groupnorm(data: Data) -> Work:
     return Work(lambda x, *affine: F.silu(F.group_norm(x, 32, *affine)), inputs, terms=2 * 32**2)
 
 
+def layernorm(data: Data) -> Work:
+    inputs = [data.normal(data.batch, 77, 768) * 2 + 1, data.normal(768), data.normal(768)]
+    return Work(lambda x, *affine: F.layer_norm(x, (768,), *affine), inputs, terms=768)
+
+
+def lstm(data: Data) -> Work:
+    def layer(x: Tensor, *weights: Tensor) -> Any:
+        start = [x.new_zeros(1, data.batch, 64)] * 2
+        return torch.lstm(x, start, weights, True, 1, 0.0, False, False, False)
+
+    weights = [data.normal(256, *width, fan_in=64) for width in ([64], [64], [], [])]
+    return Work(layer, [data.normal(16, data.batch, 64), *weights], terms=16 * 128)
+
+
+def conv_640(data: Data) -> Work:
+    """The first layer of a YOLO."""
+    data.batch = 1
+    return conv(data, pixels=640, channels=3, out=16, stride=2)
+
+
 def attention(data: Data) -> Work:
     def by_hand(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         return torch.softmax(query @ key.transpose(-1, -2) / math.sqrt(64), -1) @ value
@@ -173,9 +193,9 @@ def nms(data: Data) -> Work:
     return Work(lambda boxes, scores: operations.nms(boxes, scores, 0.4501), [boxes, scores])
 
 
-def in_half(build: Callable[[Data], Work], data: Data) -> Work:
+def in_half(build: Callable[[Data], Work], data: Data, stages: int = 1) -> Work:
     work = build(data)
-    return work._replace(inputs=[tensor.half() for tensor in work.inputs], half_stages=1)
+    return work._replace(inputs=[tensor.half() for tensor in work.inputs], half_stages=stages)
 
 
 def autocast_step(data: Data) -> Work:
@@ -206,6 +226,16 @@ class Case(NamedTuple):
     capability: str
     build: Callable[[Data], Work]
     uses_miopen: bool = False
+    decides: bool = True
+    """Whether it counts towards a pass. A new case must not, or `verify` would fail what works."""
+
+
+def extra(
+    name: str, title: str, build: Callable[[Data], Work], miopen: bool = False, half_stages: int = 0
+) -> Case:
+    if half_stages:
+        return Case(name, title, "fp16", partial(in_half, build, stages=half_stages), miopen, False)
+    return Case(name, title, "inference", build, miopen, False)
 
 
 def forward(name: str, title: str, **shape: int) -> Case:
@@ -249,11 +279,21 @@ CASES = (
     Case("fp16-matmul", "matmul", "fp16", partial(in_half, matmul)),
     Case("fp16-conv2d", "Conv2d", "fp16", partial(in_half, partial(conv, pixels=48)), True),
     Case("fp16-autocast-step", "an autocast step", "fp16", autocast_step, True),
+    extra("layernorm", "LayerNorm", layernorm),
+    extra("conv2d-640", "Conv2d at 640 pixels", conv_640, miopen=True),
+    extra("lstm", "LSTM", lstm, miopen=True),
+    extra("fp16-groupnorm", "GroupNorm", groupnorm, half_stages=2),
+    extra("fp16-layernorm", "LayerNorm", layernorm, half_stages=1),
+    extra("fp16-attention", "attention", attention, half_stages=2),
 )
 
 
 def is_needed(capability: str, need: str) -> bool:
     return NEEDS.index(capability) <= NEEDS.index(need)
+
+
+def needed_cases(need: str) -> list[Case]:
+    return [case for case in CASES if case.decides and is_needed(case.capability, need)]
 
 
 def describe(error: BaseException) -> str:

@@ -152,3 +152,18 @@ def test_a_likely_freeze_needs_consent(bench):
     assert statuses(bench.json("smoke", "--yes", env=SPOOF, code=1))["elementwise"] == "crash"
     posing.set_version(bench.python, "5.2", "1.13.1")  # on which owners report that it works
     assert statuses(bench.json("smoke", env=SPOOF, code=1))["elementwise"] == "crash"
+
+
+@pytest.mark.parametrize(
+    ("fault", "says"),
+    [
+        (dict(op="scaled_dot_product_attention", dtype="float16"), "fp16 attention is wrong"),
+        (dict(op="layer_norm", dtype="float32"), "fp32 LayerNorm is wrong"),
+        (dict(op="conv2d", above=600), "fp32 Conv2d at 640 pixels is wrong"),
+    ],
+)
+def test_a_case_that_does_not_decide_makes_a_partial_pass(bench, fault, says):
+    bench.inject(fault | {"do": "wrong"})
+    report = bench.json("smoke", "--need=fp16", code=0)
+    assert report["passed"] and says in report["summary"]
+    assert [one["partly"] for one in report["capabilities"]].count(True) == 1
