@@ -15,15 +15,20 @@ from rdna1fix.probes.kfd import probe_kfd
 from rdna1fix.probes.logs import probe_kernel_log, read_files
 from rdna1fix.probes.machine import Machine
 from rdna1fix.probes.modules import ModuleState, probe_modules
+from rdna1fix.probes.ollama import probe_journal, probe_service
 from rdna1fix.probes.origins import probe_origins
 from rdna1fix.probes.past_tests import probe_freezes, probe_refused_queue
 from rdna1fix.probes.pci import probe_pci
+from rdna1fix.probes.project import Project
 from rdna1fix.probes.stack import Stack, probe_stack
 from rdna1fix.probes.system import probe_system
 from rdna1fix.probes.tree import Tree
 
 T = TypeVar("T")
 U = TypeVar("U")
+
+#: The cards that lspci calls "Navi 1x", by which launchers know them.
+_NAVI_1 = range(0x7310, 0x7370)
 
 
 def _attempt(tree: Tree, subject: str, probe: Callable[[], T], nothing: U) -> T | U:
@@ -78,6 +83,7 @@ def collect(
     python: str | None = None,
     pid: int | None = None,
     logs: Sequence[str] = (),
+    project: Project | None = None,
 ) -> Machine:
     """Read a machine: this one, or the one below `root`. No GPU work is started.
 
@@ -88,18 +94,28 @@ def collect(
     own = os.environ if env is None else env
     variables = own if pid is None else process_environment(tree, pid)
     machine = _hardware(tree, variables)
+    own_origins = project.origins if project else ()
+    if project:
+        navi_1 = any(device.device_id in _NAVI_1 for device in machine.pci)
+        variables, python = project.environment(own, navi_1), python or project.python
+        own_origins += (project.launcher,) if project.launcher and navi_1 else ()
     stack = _attempt(tree, "Python", lambda: probe_stack(tree, variables, python, pid), Stack())
     places = {**own, **variables}
     origins = _attempt(tree, "profiles", lambda: probe_origins(tree, places, stack.python), ())
     tested = stack.python, machine.system.kernel
     refused = _attempt(tree, "test results", lambda: probe_refused_queue(tree, own, *tested), ())
     kernels_own = probe_kernel_log(tree) if tree.live and machine.pci else ()
+    ollama = _attempt(tree, "ollama", lambda: probe_service(tree, own), None)
+    ollama = None if project or python or pid else ollama  # those name another program
+    ollamas_own = probe_journal(tree, ollama) if ollama and tree.live and machine.pci else ()
     return replace(
         machine,
-        environment=replace(machine.environment, origins=origins, of_process=pid),
+        environment=Environment(relevant(variables), (*own_origins, *origins), pid),
+        ollama=ollama,
+        project=project,
         stack=stack,
         logs=len(set(logs)),
-        log_events=(*read_files(logs), *kernels_own, *refused),
+        log_events=(*read_files(logs), *kernels_own, *refused, *ollamas_own),
         modules=_attempt(tree, "DKMS", lambda: probe_modules(tree, machine.system), ModuleState()),
         freezes=_attempt(tree, "test marks", lambda: probe_freezes(tree, own), ()),
         gaps=tuple(dict.fromkeys(tree.gaps)),

@@ -59,6 +59,14 @@ def _node(tree: Tree, path: str) -> DeviceNode:
     return DeviceNode(path, access, stat.S_IMODE(status.st_mode), group, joined)
 
 
+def device_groups(tree: Tree) -> tuple[int, ...]:
+    """The numbers of the groups, other than root's, that own the GPUs' nodes."""
+    nodes = [KFD, *(f"/dev/dri/{name}" for name in tree.names("/dev/dri") if name[-1].isdigit())]
+    return tuple(
+        sorted({tree.locate(node).stat().st_gid for node in filter(tree.exists, nodes)} - {0})
+    )
+
+
 def probe_devices(tree: Tree, render_minors: set[int]) -> tuple[DeviceNode, ...]:
     """/dev/kfd and these render nodes. A tree with no /dev at all says nothing about them."""
     if not tree.exists("/dev"):

@@ -8,7 +8,8 @@ from rdna1fix.distros import Family, family_of
 from rdna1fix.frozen import frozen
 
 Flavour = Literal["in-tree", "amdgpu-dkms", "rdna1fix"]
-OriginKind = Literal["shell", "environment", "systemd", "activation"]
+OriginKind = Literal["shell", "environment", "systemd", "activation", "app"]
+"""An `app`'s own files, its launcher and its compose file among them, are never edited."""
 Access = Literal["ok", "absent", "denied", "blocked"]
 """`denied` by the node's permissions; `blocked` by a container's device rules."""
 

@@ -24,6 +24,8 @@ class Interpreter:
     version: str | None = None
     """Such as `3.10`."""
     search_path: tuple[str, ...] = ()
+    sites: tuple[str, ...] = ()
+    """Those of its folders that packages are installed into."""
 
 
 def read_interpreter(tree: Tree, executable: str, env: Mapping[str, str]) -> Interpreter:
@@ -45,7 +47,8 @@ def read_interpreter(tree: Tree, executable: str, env: Mapping[str, str]) -> Int
     path = [os.path.abspath(folder) for folder in extra.split(":") if folder]
     for site in sites:
         path += [site, *_added_by(tree, site)]
-    return Interpreter(executable, version, tuple(dict.fromkeys(filter(tree.exists, path))))
+    search_path = tuple(dict.fromkeys(filter(tree.exists, path)))
+    return Interpreter(executable, version, search_path, tuple(sites))
 
 
 def _pyenvs_choice(tree: Tree, shim: str, env: Mapping[str, str]) -> str | None:

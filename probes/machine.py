@@ -7,7 +7,9 @@ from rdna1fix.frozen import frozen
 from rdna1fix.probes.facts import DeviceNode, Driver, Environment, PastedReport, PciDevice, System
 from rdna1fix.probes.kfd import KfdNode
 from rdna1fix.probes.modules import ModuleState
+from rdna1fix.probes.ollama import Service
 from rdna1fix.probes.past_tests import Freeze
+from rdna1fix.probes.project import Project
 from rdna1fix.probes.stack import Stack
 from rdna1fix.probes.tree import Gap
 
@@ -30,5 +32,7 @@ class Machine:
     """One of the bundled examples."""
     logs: int = 0
     """How many of the user's logs were read."""
+    ollama: Service | None = None
+    project: Project | None = field(default=None, metadata={"stored": False})
     report: PastedReport | None = field(default=None, metadata={"stored": False})
     """Set if all that is known is a pasted text. Its driver is then only taken to be loaded."""

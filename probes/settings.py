@@ -39,7 +39,7 @@ def _of_match(match: re.Match[str], offset: int = 0) -> _Found:
     return offset + match.start("name"), match["name"], value, match["all"]
 
 
-def _in_command(words: list[ShellWord]) -> Iterator[_Found]:
+def assignments(words: list[ShellWord]) -> Iterator[_Found]:
     """An assignment before a command is for that command alone."""
     texts = [word.text.rstrip("\r") for word in words]
     alone = all(_ASSIGNMENT.match(word.raw) or re.match(r"\d?[<>]", word.raw) for word in words)
@@ -64,7 +64,7 @@ def _in_command(words: list[ShellWord]) -> Iterator[_Found]:
 def settings_in(path: str, kind: OriginKind, content: str) -> dict[int, Origin]:
     """Each setting, by the place of its variable's name in the text."""
     if is_script(path, kind):
-        found = [one for words in script_of(path, content).commands for one in _in_command(words)]
+        found = [one for words in script_of(path, content).commands for one in assignments(words)]
     else:
         matches = [m for way in _IN_TABLES for m in re.finditer(way, content, re.MULTILINE)]
         for line in _UNIT_LINE.finditer(content):

@@ -81,6 +81,16 @@ def _llama(tree: Tree, env: Mapping[str, str]) -> Iterator[str]:
         yield from (join(folder, "ggml"), join(folder, "libggml-hip.so"))
 
 
+def has_vulkan_driver(tree: Tree, env: Mapping[str, str]) -> bool:
+    """Whether Vulkan's loader will find one of AMD's or Mesa's, or is told which to take."""
+    shared = [*_path_list(env, "XDG_DATA_DIRS"), "/etc", "/usr/local/share", "/usr/share"]
+    names = (name for folder in shared for name in tree.names(f"{folder}/vulkan/icd.d"))
+    is_told = env.get("VK_DRIVER_FILES") or env.get("VK_ICD_FILENAMES")
+    return bool(is_told) or any(
+        re.fullmatch(r"(radeon|amd)(?!.*(686|32)).*\.json", n) for n in names
+    )
+
+
 def rocm_release(tree: Tree, library: str) -> str | None:
     """The ROCm release of a library that came without PyTorch."""
     real = tree.resolve(library)

@@ -26,3 +26,8 @@ class User(Protocol):
     def warn(self, message: str) -> None: ...
 
     def progress(self) -> AbstractContextManager[Progress]: ...
+
+
+class Audience(User, Protocol):
+    def relay(self, output: bytes) -> None:
+        """Show what a program of theirs has printed."""

@@ -22,7 +22,7 @@ LAYERS = [
     "cli",
 ]
 # These are programs of their own, run by another Python.
-PROGRAMS = {"smoke/worker.py", "builder/main.py"}
+PROGRAMS = {"smoke/worker.py", "builder/main.py", "fix/importer.py"}
 
 SOURCES = {
     str(path.relative_to(PACKAGE)): ast.parse(path.read_text())

@@ -21,7 +21,6 @@ STORED = Path(__file__).with_name("stored")
 FORMATS = {
     value.name: value
     for module in pkgutil.walk_packages(rdna1fix.__path__, "rdna1fix.")
-    if not module.name.endswith(".no_miopen")  # a hook, which acts when it is imported
     for value in vars(importlib.import_module(module.name)).values()
     if isinstance(value, Format)
 }

@@ -1,14 +1,17 @@
 """`rdna1fix diagnose`."""
 
+import os
 from pathlib import Path
 
 import click
 
+from rdna1fix import storage
 from rdna1fix.cli import output
-from rdna1fix.cli.machine import log_option, pid_option, read_machine, snapshot_option
+from rdna1fix.cli.machine import app_option, log_option, pid_option, read_machine, snapshot_option
 from rdna1fix.cli.options import example_option, json_option, python_option, root_option
 from rdna1fix.diagnosis import engine
 from rdna1fix.diagnosis.snapshot import shareable
+from rdna1fix.probes.project import read_project
 from rdna1fix.report.diagnosis import diagnosis_view
 from rdna1fix.report.markdown import diagnosis_markdown
 from rdna1fix.report.summary import diagnosis_json
@@ -25,6 +28,7 @@ from rdna1fix.report.summary import diagnosis_json
     help="Diagnose the machine that a pasted post describes; - is standard input.",
 )
 @python_option
+@app_option
 @pid_option
 @log_option
 @click.option("--verbose", "-v", is_flag=True, help="Show all evidence, and each route in full.")
@@ -36,6 +40,7 @@ def diagnose(
     example: str | None,
     report: str | None,
     python: str | None,
+    app: str | None,
     pid: int | None,
     logs: tuple[str, ...],
     verbose: bool,
@@ -51,14 +56,22 @@ def diagnose(
     Examples:
       rdna1fix diagnose
       rdna1fix diagnose --example rx5600xt --verbose
-      rdna1fix diagnose --python ~/ComfyUI/venv/bin/python --log crash.txt
+      rdna1fix diagnose --app ~/ComfyUI --log crash.txt
       rdna1fix diagnose --markdown > report.md
       rdna1fix diagnose --report post.txt --markdown
     """
     if markdown and as_json:
         raise click.UsageError("Give only one of --markdown and --json.")
-    machine = read_machine(root, snapshot, example, python, pid, logs, report)
+    if app is not None and pid:
+        raise click.UsageError("Give only one of --app and --pid.")
+    project = None if app is None else read_project(app, os.environ)
+    machine = read_machine(root, snapshot, example, python, pid, logs, report, project)
     diagnosis = engine.diagnose(shareable(machine, root) if markdown and not report else machine)
+    is_as_it_stands = not any((root, snapshot, example, report, pid, logs, markdown))
+    if is_as_it_stands and storage.config_dir().exists():
+        from rdna1fix.fix.fixed import once_fixed
+
+        diagnosis = once_fixed(diagnosis, os.environ, own_python=python is not None)
     if markdown:
         click.echo(diagnosis_markdown(diagnosis), nl=False)
     else:

@@ -20,13 +20,13 @@ from rdna1fix.errors import Refused
 from rdna1fix.report.fallback import plan_view, search_json, search_view
 from rdna1fix.smoke.plan import SmokeOptions
 from rdna1fix.smoke.planning import ask_about_freezes
-from rdna1fix.smoke.profiles import profile_path
+from rdna1fix.smoke.profiles import nearest_profile
 from rdna1fix.smoke.refusals import users_python
 from rdna1fix.smoke.search import find_profile, forget_search, plan_search, predict_obstacle
 
 
 def _reset(env: Mapping[str, str], dry_run: bool, as_json: bool) -> int:
-    existed = os.path.lexists(path := profile_path(env))
+    existed = os.path.lexists(path := nearest_profile(env))
     if not dry_run:
         storage.remove_synced(path)
         forget_search(env)

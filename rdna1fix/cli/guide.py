@@ -25,10 +25,11 @@ class TerminalGuide(output.Terminal):
 
     def offer_edit(self, edit: FileEdit, env: Mapping[str, str]) -> bool:
         output.show(["", *views.edit_view(edit)], stderr=True)
-        if not self.ask("Disable it? `rdna1fix rollback` restores it."):
+        question = "Add them? {} removes them." if edit.adds else "Disable it? {} restores it."
+        if not self.ask(question.format("`rdna1fix rollback`")):
             return False
         apply_edit(edit, env)
-        output.note("Disabled for new shells.")
+        output.note("Added." if edit.adds else "Disabled for new shells.")
         return True
 
     def consents(self, step: Step) -> bool:

@@ -10,6 +10,7 @@ from rdna1fix.diagnosis.snapshot import load_example, load_snapshot
 from rdna1fix.probes.collect import collect
 from rdna1fix.probes.logs import read_files
 from rdna1fix.probes.machine import Machine
+from rdna1fix.probes.project import Project
 
 snapshot_option = click.option(
     "--snapshot",
@@ -22,6 +23,11 @@ pid_option = click.option(
     type=click.IntRange(min=1),
     metavar="N",
     help="Take the variables and libraries of this running process.",
+)
+app_option = click.option(
+    "--app",
+    metavar="DIR",
+    help="Take the Python and the variables from this app's or project's folder.",
 )
 log_option = click.option(
     "--log",
@@ -41,13 +47,14 @@ def read_machine(
     pid: int | None = None,
     logs: Sequence[str] = (),
     report: str | None = None,
+    project: Project | None = None,
 ) -> Machine:
     if sum(source is not None for source in (root, snapshot, example, report)) > 1:
         raise click.UsageError("Give only one of --root, --snapshot, --example and --report.")
     if snapshot is None and example is None and report is None:
-        return collect(root, python=python, pid=pid, logs=logs)
-    if python is not None or pid is not None:
-        raise click.UsageError("That machine has its own Python; drop --python and --pid.")
+        return collect(root, python=python, pid=pid, logs=logs, project=project)
+    if python is not None or pid is not None or project:
+        raise click.UsageError("That machine has its own Python; drop --python, --pid and --app.")
     if report is not None:
         from rdna1fix.probes.pasted import read_report
 

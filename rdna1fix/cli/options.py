@@ -45,8 +45,10 @@ def variables(settings: tuple[str, ...]) -> dict[str, str]:
     return {name: value for name, _, value in (setting.partition("=") for setting in settings)}
 
 
-def _seconds(context: click.Context, parameter: click.Parameter, value: float) -> float:
-    if not 0 < value < math.inf:
+def _seconds(
+    context: click.Context, parameter: click.Parameter, value: float | None
+) -> float | None:
+    if value is not None and not 0 < value < math.inf:
         raise click.BadParameter("give a number of seconds above 0.")
     return value
 
@@ -66,6 +68,14 @@ timeout_option = click.option(
     metavar="SECONDS",
     callback=_seconds,
     help="How long each case may take, MIOpen's first compile included.",
+)
+for_option = click.option(
+    "--for",
+    "seconds",
+    type=float,
+    metavar="SECONDS",
+    callback=_seconds,
+    help="Stop your program after this long; a server never ends.",
 )
 retry_option = click.option(
     "--retry", is_flag=True, help="Run again what took the machine down before."

@@ -110,6 +110,9 @@ class Terminal:
     yes: bool
     note, warn, progress = staticmethod(note), staticmethod(warn), staticmethod(progress)
 
+    def relay(self, output: bytes) -> None:
+        click.echo(output, nl=False, err=True)
+
     def ask(self, question: str, word: str | None = None) -> bool:
         """Ask for consent: y or n, or a `word` to type out. With nobody to ask, refuse."""
         if self.yes:

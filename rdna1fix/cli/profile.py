@@ -9,17 +9,37 @@ from rdna1fix.cli import output
 from rdna1fix.cli.options import json_option
 from rdna1fix.errors import Refused
 from rdna1fix.report.profile import env_json, env_text
-from rdna1fix.smoke import profiles, setups
-from rdna1fix.smoke.profiles import Profile
+from rdna1fix.smoke import profiles
+from rdna1fix.smoke.commands import command_under
+from rdna1fix.smoke.profiles import Changes, Profile
+
+_CONTAINERS = ("docker", "compose")
+_project_option = click.option(
+    "--project",
+    type=click.Path(exists=True, file_okay=False),
+    metavar="DIR",
+    help="Take this folder's profile, and not the current folder's.",
+)
 
 
-def _ready_profile() -> tuple["Profile", list[str]]:
+def _for_container(profile: Profile, changes: Changes, form: str) -> str:
+    from rdna1fix.diagnosis.situation import assess
+    from rdna1fix.probes.collect import collect_hardware
+    from rdna1fix.probes.devices import device_groups
+    from rdna1fix.probes.tree import Tree
+    from rdna1fix.report.containers import Container, compose, docker
+
+    gfx = next((card.gfx for card in assess(collect_hardware()).rdna1), None)
+    container = Container(changes, device_groups(Tree()), gfx, profile.torch_from)
+    return "\n".join((docker if form == "docker" else compose)(container))
+
+
+def _ready_profile(project: str | None) -> tuple[Profile, list[str]]:
     """The saved profile, and what has changed under it, of which the user has been warned."""
-    profile = profiles.load_profile(os.environ)
+    profile = profiles.load_profile(os.environ, project or ".")
     if profile is None:
         raise Refused("No profile is saved.", "Find one with:\n    rdna1fix fix")
-    if not profile.setup.miopen:
-        setups.write_hook(os.environ)
+    profile.setup.write_hook(os.environ)
     changed = profiles.drift(profile, os.environ)
     for sentence in changed:
         output.warn(sentence)
@@ -35,13 +55,14 @@ def _ready_profile() -> tuple["Profile", list[str]]:
     "--format",
     "--shell",
     "form",
-    type=click.Choice(("bash", "fish", "systemd", "docker")),
+    type=click.Choice(("bash", "fish", "systemd", *_CONTAINERS)),
     default="bash",
     show_default=True,
     help="What will read the output. bash also suits sh and zsh.",
 )
+@_project_option
 @json_option
-def env(form: str, as_json: bool) -> int:
+def env(form: str, project: str | None, as_json: bool) -> int:
     """Print the saved profile's variables, for a shell, service or container.
 
     \b
@@ -50,29 +71,36 @@ def env(form: str, as_json: bool) -> int:
       rdna1fix env --format fish | source
       rdna1fix env --format systemd          a drop-in for `systemctl edit`
       rdna1fix env --format docker >go.sh    then: sh go.sh -it IMAGE
+      rdna1fix env --format compose          lines for a compose file's service
     """
-    profile, changed = _ready_profile()
+    profile, changed = _ready_profile(project)
     changes = profiles.changes(profile, os.environ)
     if as_json:
         output.show_json(env_json(profile, changes, changed))
     else:  # as bytes, for a path need not be text in this locale
-        click.echo(os.fsencode(env_text(changes, form)))
+        said = (
+            _for_container(profile, changes, form)
+            if form in _CONTAINERS
+            else env_text(changes, form)
+        )
+        click.echo(os.fsencode(said))
     return 0
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
+@_project_option
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
-def run(command: tuple[str, ...]) -> int:
+def run(project: str | None, command: tuple[str, ...]) -> int:
     """Run a command under the saved profile.
 
-    `python` is the profile's interpreter. The command takes the place of rdna1fix, so signals and
-    the exit code are its own.
+    That is the profile of the project that you are in, or else the default one. `python` is its
+    interpreter. The command takes the place of rdna1fix, so signals and the exit code are its own.
 
     \b
     Examples:
       rdna1fix run -- python train.py
       rdna1fix run -- rdna1fix smoke --need fp16
     """
-    profile, _ = _ready_profile()
+    profile, _ = _ready_profile(project)
     variables = profiles.changes(profile, os.environ).apply(os.environ)
-    runner.become(profiles.command(profile, command), variables)
+    runner.become(command_under(profile.setup.python, command, variables), variables)

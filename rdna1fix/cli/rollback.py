@@ -7,6 +7,7 @@ from rdna1fix.cli.options import dry_run_option, json_option, yes_option
 from rdna1fix.cli.sudo import need_root
 from rdna1fix.errors import BadInput, Refused
 from rdna1fix.fix.journal import restore_all
+from rdna1fix.fix.service import remove_drop_ins
 from rdna1fix.install import undo
 from rdna1fix.report.install import rollback_plan_view, rolled_back_view
 from rdna1fix.trial import verify
@@ -15,12 +16,13 @@ from rdna1fix.trial import verify
 def _restore_edits(dry_run: bool, alone: bool) -> tuple[str, ...]:
     """A damaged record of `fix`'s edits must not stand between the user and the stock driver."""
     try:
-        return restore_all(dry_run)
+        restored = restore_all(dry_run)
     except BadInput as error:
-        if alone:
+        if alone and not remove_drop_ins(dry_run=True):
             raise
         output.warn(f"{error.message} {error.hint}")
-        return ()
+        restored = ()
+    return (*restored, *remove_drop_ins(dry_run))
 
 
 @click.command()
@@ -30,7 +32,8 @@ def _restore_edits(dry_run: bool, alone: bool) -> tuple[str, ...]:
 def rollback(dry_run: bool, yes: bool, as_json: bool) -> int:
     """Restore the stock driver, and the files that `fix` edited.
 
-    It works from any point, and twice in a row. It needs root only if the kernel patch is there.
+    It works from any point, and twice in a row. It needs root only if the kernel patch is there,
+    and calls sudo for ollama's service.
 
     \b
     Examples:

@@ -16,6 +16,7 @@ from rdna1fix.probes.machine import Machine
 
 Rule = Callable[[Situation], Iterable[Finding]]
 
+FIXED = "fixed"
 #: What keeps ROCm from reaching the card, whatever the PyTorch: the lowest layer first.
 BLOCKERS = (
     "driver-blacklisted",
@@ -52,6 +53,10 @@ class Diagnosis:
     situation: Situation
     findings: tuple[Finding, ...]
     routes: tuple[Route, ...]
+
+    @property
+    def fixed(self) -> Finding | None:
+        return next((one for one in self.findings[:1] if one.id == FIXED), None)
 
     @property
     def ok(self) -> bool:

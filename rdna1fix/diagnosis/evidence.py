@@ -51,9 +51,17 @@ def edit_command(line: Line) -> str:
     return f"${{EDITOR:-nano}} +{line.number} {shell_path(line.path)}"
 
 
+def fix_command(situation: Situation) -> str:
+    project = situation.machine.project
+    return "rdna1fix fix" + (f" --app {shell_path(project.folder)}" if project else "")
+
+
 def removal(situation: Situation, *names: str) -> tuple[str, ...]:
     """Commands that unset variables now, and open the files that would set them again."""
-    edits = (edit_command(origin.line) for origin in _origins(situation, names))
+    origins, project = _origins(situation, names), situation.machine.project
+    if project and any(origin.kind == "app" for origin in origins):
+        return (fix_command(situation),)
+    edits = (edit_command(origin.line) for origin in origins if origin.kind != "app")
     return (shlex.join(["unset", *dict.fromkeys(names)]), *dict.fromkeys(edits))
 
 

@@ -1,6 +1,8 @@
 """What a log shows when it has one of the catalogue's messages, and what to do about it."""
 
+from rdna1fix.diagnosis.finding import Finding
 from rdna1fix.frozen import frozen
+from rdna1fix.probes.ollama import JOURNAL
 
 
 @frozen
@@ -190,4 +192,12 @@ NO_HEADERS = Meaning(
 #: These are told only of a log that shows no cause.
 SYMPTOMS = ("gpu-not-found", "program-crashed")
 #: No other PyTorch would change these.
+FIX_OLLAMA = "rdna1fix fix --route vulkan"
+
+
+def is_of_ollama(finding: Finding) -> bool:
+    """Whether it is about ollama's service, and not the caller's own programs."""
+    return FIX_OLLAMA in finding.commands or any(JOURNAL in one.source for one in finding.evidence)
+
+
 NOT_FOR_FIX = ("out-of-memory", "vulkan-device-lost", "igpu-dropped", "build-lacks-target")

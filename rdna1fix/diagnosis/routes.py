@@ -127,6 +127,7 @@ def rank_routes(situation: Situation) -> tuple[Route, ...]:
     if gfx is None:
         return ()
     ids = [route_id for route_id, is_open in _OPEN.items() if is_open(situation, gfx)]
-    if stack.built_with is None and (stack.has("ollama") or stack.has("llama.cpp")):
+    has_llm = situation.machine.ollama or stack.has("ollama") or stack.has("llama.cpp")
+    if stack.built_with is None and has_llm and not situation.machine.project:
         ids.sort(key=lambda route_id: route_id != VULKAN)
     return tuple(_route(route_id, situation, gfx) for route_id in ids)

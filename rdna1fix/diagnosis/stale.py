@@ -36,4 +36,5 @@ def stale_origins(situation: Situation) -> tuple[Origin, ...]:
         origin
         for origin in situation.machine.environment.origins
         if harms(situation, origin) and not _serves_another_card(situation, origin)
+        if origin.kind != "app"
     )

@@ -2,6 +2,7 @@
 
 import functools
 import shlex
+from dataclasses import replace
 from typing import Any
 
 from rdna1fix import resources
@@ -37,6 +38,14 @@ class Wheels:
     @property
     def pythons(self) -> str:
         return f"Python {self.oldest_python} to {self.newest_python}"
+
+    def up_to(self, python: str) -> "Wheels":
+        """For an app that takes no later Python."""
+        newest, to_get = (
+            python if older_than(python, own) else own
+            for own in (self.newest_python, self.python_to_get)
+        )
+        return replace(self, newest_python=newest, python_to_get=to_get)
 
     def fits(self, python_version: str | None) -> bool:
         too_old = older_than(python_version, self.oldest_python)

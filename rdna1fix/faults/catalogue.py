@@ -33,7 +33,7 @@ _GPU_DRIVER, _DRIVER = "amdgpu|gfx_v|sdma_v", r"amdgpu|kfd|\[drm"
 #: A program, or a library that one cannot do without. HIP looks into all that are loaded.
 _NEEDED = r"(?!(?:\S*/)?lib(?!torch_hip|torchvision|ggml|rocblas|rocrand)[^/\s]*\.so)"
 _ROCM_LIBRARY = r"^(?!.*CK grouped).*\blib(?:roc|hip|amd|hsa|rccl|MIOpen|aotriton|\w+_hip)\S*: cann"
-_RDNA1_NAME = r"(?i)gfx101|navi ?1[024]|BC-(?:160|250)|RX 5[3-7]00|W5[57]00|V520"
+RDNA1_NAME = r"(?i)gfx101|navi ?1[024]|BC-(?:160|250)|RX 5[3-7]00|W5[57]00|V520"
 _ALONE = r"(?:^|\d |: ){}(?:\s*$|  )"
 
 #: By the id of the finding that they are evidence for.
@@ -336,7 +336,7 @@ FINDINGS = {
         Message("Triton", "error: unsupported target: 'gfx"),
     ],
     "igpu-dropped": [
-        Message("ollama", "dropping integrated GPU", on_line=_RDNA1_NAME),
+        Message("ollama", "dropping integrated GPU", on_line=RDNA1_NAME),
     ],
     "gpu-not-found": [
         Message("HIP", "no ROCm-capable device is detected"),

@@ -1,5 +1,6 @@
-"""Disable an override in the files that set it, by giving its variable another name.
+"""Edits to an owner's files: a block of lines in an app's settings, or a disabled override.
 
+An override is disabled by giving its variable another name.
 A comment could empty a block or cut a continued line. The new name is as long as the old, so the
 file is changed in place, where its links, owner and mode stay and no other byte moves.
 """
@@ -19,6 +20,8 @@ from rdna1fix.probes.facts import Origin
 from rdna1fix.probes.settings import is_script, script_of, settings_in
 
 DISABLED = "RDNA1FIX_OFF_GFX_VERSION"
+_BEGIN = "\n# Added by rdna1fix. `rdna1fix rollback` removes these lines.\n"
+_END = "# End of rdna1fix's lines.\n"
 
 #: Each shell's check of its syntax, by a part of the names of its files. Any other is bash's.
 _SYNTAX_CHECKS = {
@@ -37,6 +40,8 @@ class FileEdit:
     before: str
     after: str
     syntax_check: tuple[str, ...] = ()
+    adds: bool = False
+    """It puts our block of lines at the end, and may make the file."""
 
     @property
     def diff(self) -> list[str]:
@@ -59,7 +64,22 @@ class FileEdit:
 
 def read(path: Path) -> str:
     """A file's text, from which its very bytes can be written back."""
-    return path.read_bytes().decode(errors="surrogateescape")
+    return path.read_bytes().decode(errors="surrogateescape") if path.exists() else ""
+
+
+def without_block(content: str) -> str:
+    before, begin, rest = content.partition(_BEGIN)
+    _, end, after = rest.partition(_END)
+    if not (begin and end):
+        return content
+    return before + ("\n" if after and before[-1:] not in ("", "\n") else "") + after
+
+
+def with_block(path: Path, lines: Iterable[str]) -> FileEdit:
+    """For a shell file. Any earlier block of ours goes."""
+    before, block = read(path), "".join(f"{line}\n" for line in lines)
+    after = without_block(before) + _BEGIN + block + _END
+    return FileEdit(path, before, after, syntax_check_of(""), adds=True)
 
 
 def syntax_check_of(path: str) -> tuple[str, ...]:

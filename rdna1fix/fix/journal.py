@@ -11,7 +11,7 @@ from pathlib import Path
 
 from rdna1fix import storage
 from rdna1fix.errors import Refused
-from rdna1fix.fix.edits import DISABLED, FileEdit, read
+from rdna1fix.fix.edits import DISABLED, FileEdit, read, without_block
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.environment import OVERRIDE
 from rdna1fix.smoke.marks import exclusive
@@ -31,6 +31,9 @@ class _EditedFile:
     outline: tuple[int, ...] = ()
     """Two bytes of a checksum of each line as we left it, by which our lines are known again."""
     renamed: tuple[int, ...] = ()
+    added: bool = False
+    """It got our block of lines."""
+    created: bool = False
     backup: Path | None = None
     changes: tuple[LineChange, ...] = ()
     """These two are what the first release wrote in their place."""
@@ -60,6 +63,9 @@ def _outline(lines: list[str]) -> tuple[int, ...]:
 
 def _write(path: Path, content: str) -> None:
     """In place only if no byte moves: a power cut would leave any other write torn."""
+    if not path.exists():
+        storage.write_synced(path, content)
+        return
     data, status = content.encode(errors="surrogateescape"), path.stat()
     if len(data) == status.st_size:
         with path.open("r+b") as file:
@@ -79,11 +85,14 @@ def apply_edit(edit: FileEdit, env: Mapping[str, str]) -> None:
         raise Refused(f"{edit.path} has changed since its diff was shown.", "Run this again.")
     journal = _journal_path(env)
     entries = _JOURNAL.load(journal).entries if journal.exists() else ()
-    old, new = edit.before.split("\n"), edit.after.split("\n")
-    renamed = tuple(number for number, line in enumerate(old) if line != new[number])
-    _JOURNAL.save(
-        journal, _EditLog((*entries, _EditedFile(edit.path, _outline(new), renamed))), 0o600
-    )
+    if edit.adds:
+        entry = _EditedFile(edit.path, added=True, created=not edit.path.exists())
+    else:
+        old, new = edit.before.split("\n"), edit.after.split("\n")
+        renamed = tuple(number for number, line in enumerate(old) if line != new[number])
+        entry = _EditedFile(edit.path, _outline(new), renamed)
+    if not (edit.adds and any(one.added and one.path == edit.path for one in entries)):
+        _JOURNAL.save(journal, _EditLog((*entries, entry)), 0o600)
     _write(edit.path, edit.after)
 
 
@@ -96,8 +105,23 @@ def _our_lines(entry: _EditedFile, lines: list[str]) -> set[int]:
     return set(range(len(lines)))
 
 
+def _remove_block(entry: _EditedFile, dry_run: bool) -> str:
+    if dry_run:
+        return f"Our lines in {entry.path} would be removed."
+    content = read(entry.path)
+    if (rest := without_block(content)) == content:
+        return f"{entry.path} no longer has our lines, and is left as it is."
+    if entry.created and not rest:
+        storage.remove_synced(entry.path)
+    else:
+        _write(entry.path, rest)
+    return f"Our lines in {entry.path} are removed."
+
+
 def _restore(entry: _EditedFile, dry_run: bool) -> str:
     """Put back our lines alone, so that what the user has written since stays."""
+    if entry.added:
+        return _remove_block(entry, dry_run)
     if dry_run:
         return f"The override in {entry.path} would be restored."
     lines = read(entry.path).split("\n") if entry.path.is_file() else []

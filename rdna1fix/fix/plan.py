@@ -11,11 +11,12 @@ from rdna1fix.diagnosis.situation import assess
 from rdna1fix.diagnosis.stale import stale_origins
 from rdna1fix.errors import Refused
 from rdna1fix.fix.edits import FileEdit, may_edit, plan_edits
+from rdna1fix.fix.packages import OldEnvironment, read_old_environment
 from rdna1fix.fix.steps import Step, plan_steps
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.facts import Environment, Origin
 from rdna1fix.probes.stack import Stack
-from rdna1fix.smoke.profiles import load_profile
+from rdna1fix.smoke.profiles import load_profile, serves
 
 
 @frozen
@@ -26,6 +27,7 @@ class FixPlan:
     edits: tuple[FileEdit, ...]
     locked: tuple[Origin, ...]
     obstacle: Refused | None
+    old: OldEnvironment
 
 
 def _obstacle(diagnosis: Diagnosis, env: Mapping[str, str]) -> Refused | None:
@@ -58,9 +60,14 @@ def make_plan(
     diagnosis: Diagnosis, env: Mapping[str, str], only: Collection[str], index: str | None
 ) -> FixPlan:
     """Plan the routes named in `only`, or all. This starts no GPU work and writes nothing."""
-    real = not diagnosis.situation.machine.made_up
-    saved = load_profile(env) if real and not only else None
-    steps = plan_steps(diagnosis, env, saved, index)
+    machine = diagnosis.situation.machine
+    real, python, project = not machine.made_up, machine.stack.python, machine.project
+    saved = load_profile(env, project.folder if project else None) if real and not only else None
+    if saved and (project or saved.replaces) and not serves(saved, python):
+        saved = None
+    has_failed = real and (project or machine.stack.torch)
+    old = read_old_environment(python, env) if python and has_failed else OldEnvironment()
+    steps = plan_steps(diagnosis, env, saved, index, old)
     steps = tuple(step for step in steps if not only or step.route.id in only)
     if set(only) == {QUEUE_PATCH}:  # with no test before it, asking for it is reason enough
         steps = tuple(replace(step, if_refused=False) for step in steps)
@@ -73,4 +80,4 @@ def make_plan(
             "`fix` has no step to take for this card and PyTorch.",
             "To see the routes that can be taken by hand:\n    rdna1fix diagnose --verbose",
         )
-    return FixPlan(steps, plan_edits(editable), locked, obstacle)
+    return FixPlan(steps, plan_edits(editable), locked, obstacle, old)

@@ -23,15 +23,15 @@ from rdna1fix.diagnosis.routes import (
 from rdna1fix.diagnosis.runtime import older_than
 from rdna1fix.diagnosis.situation import Situation
 from rdna1fix.diagnosis.wheels import wheels_for
+from rdna1fix.fix.packages import OldEnvironment
 from rdna1fix.fix.venvs import Venv, plan_venv
 from rdna1fix.frozen import frozen
 from rdna1fix.identity import FINE_GRAINED_VRAM, QUEUE_SIZES
+from rdna1fix.probes.apps import SPOOF, App
 from rdna1fix.probes.environment import OVERRIDE
 from rdna1fix.probes.stack import Stack
 from rdna1fix.smoke.profiles import Profile, changes
 from rdna1fix.smoke.setups import Setup, without_overrides
-
-_SPOOF = "10.3.0"
 
 
 @frozen
@@ -52,6 +52,12 @@ class Step:
     """It is taken only once a test has shown that the kernel refuses the runtime's queue."""
 
     @property
+    def to_make(self) -> Venv | None:
+        """A search follows the step that was to make its venv."""
+        is_due = self.venv and not self.venv.finished and self.method != "search"
+        return self.venv if is_due else None
+
+    @property
     def patch(self) -> str:
         return QUEUE_SIZES if self.route.id == QUEUE_PATCH else FINE_GRAINED_VRAM
 
@@ -69,6 +75,8 @@ class _Planner:
     gfx: str
     env: Mapping[str, str]
     index: str | None
+    old: OldEnvironment
+    newest_python: str
 
     @property
     def own(self) -> Setup | None:
@@ -84,9 +92,8 @@ class _Planner:
         route, wheels = general_route(entry, self.gfx), wheels_for(entry, self.gfx)
         if wheels is None:
             return []
-        venv = plan_venv(
-            replace(wheels, index=self.index or wheels.index), self.stack.python, self.env
-        )
+        wheels = replace(wheels, index=self.index or wheels.index).up_to(self.newest_python)
+        venv = plan_venv(wheels, self.stack.python, self.env, self.old)
         setup = _spoofed(without_overrides(venv.python, self.env), wheels.override)
         return [Step(f"{entry}-venv", route, f"{route.title}, in a new venv", "test", setup, venv)]
 
@@ -121,7 +128,7 @@ class _Planner:
     def rocm_52(self, route: Route) -> Iterator[Step]:
         if self.own and older_than(self.stack.built_with, "5.3"):
             title = "Your own ROCm 5.2 PyTorch, with the override"
-            yield Step("own-rocm-5.2", route, title, "test", _spoofed(self.own, _SPOOF))
+            yield Step("own-rocm-5.2", route, title, "test", _spoofed(self.own, SPOOF))
         else:
             yield from self.new_venv(route.id)
 
@@ -130,7 +137,7 @@ class _Planner:
         setup = next((step.setup for step in reversed(earlier) if not step.if_refused), None)
         if self.own:
             native = has_code(self.stack, self.gfx) and OVERRIDE not in self.env
-            setup = _spoofed(self.own, None if native else _SPOOF)
+            setup = _spoofed(self.own, None if native else SPOOF)
         if setup:
             yield Step(route.id, route, route.title, "patch", setup)
 
@@ -140,27 +147,35 @@ def _searches(route: Route, natives: list[Step]) -> Iterator[Step]:
         older = step.id.startswith(OLDER_NATIVE)
         whose = "the ROCm 7.13 venv's" if older else "the new venv's" if step.venv else "your own"
         title = f"Other MIOpen settings for {whose} PyTorch"
-        yield Step(f"miopen-{step.id}", route, title, "search", step.setup)
+        yield Step(f"miopen-{step.id}", route, title, "search", step.setup, step.venv)
 
 
-def _saved(profile: Profile, route: Route, env: Mapping[str, str]) -> Step:
+def _saved(profile: Profile, route: Route, env: Mapping[str, str], others: list[Step]) -> Step:
     setup = replace(profile.setup, unset=changes(profile, env).unset)
-    return Step("saved-profile", route, "The profile that is already saved", "test", setup)
+    venv = next((one.venv for one in others if one.setup.python == setup.python), None)
+    return Step("saved-profile", route, "The profile that is already saved", "test", setup, venv)
 
 
 def plan_steps(
-    diagnosis: Diagnosis, env: Mapping[str, str], saved: Profile | None, index: str | None = None
+    diagnosis: Diagnosis,
+    env: Mapping[str, str],
+    saved: Profile | None,
+    index: str | None = None,
+    old: OldEnvironment | None = None,
 ) -> tuple[Step, ...]:
     """From the best record and least risk onward; the unproven kernel patch last."""
     gfx = next((card.gfx for card in diagnosis.situation.rdna1), None)
     if gfx is None:
         return ()
-    planner = _Planner(diagnosis.situation.machine.stack, gfx, env, index)
+    machine = diagnosis.situation.machine
+    app = machine.project.app if machine.project else None
+    newest = app.newest_python if app else App.newest_python
+    planner = _Planner(machine.stack, gfx, env, index, old or OldEnvironment(), newest)
     offered = {route.id for route in diagnosis.routes}
     steps = planner.native(diagnosis.situation)
     steps += planner.rocm_52(general_route(ROCM_52, gfx)) if ROCM_52 in offered else ()
     if KERNEL_PATCH in offered:
         steps += list(planner.patch(general_route(KERNEL_PATCH, gfx), steps))
     if saved and saved.route in ROUTE_IDS and os.path.exists(saved.setup.python):
-        steps.insert(0, _saved(saved, general_route(saved.route, gfx), env))
+        steps.insert(0, _saved(saved, general_route(saved.route, gfx), env, steps))
     return tuple(steps)

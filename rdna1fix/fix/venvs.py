@@ -14,15 +14,17 @@ from rdna1fix.credentials import without_secrets
 from rdna1fix.diagnosis.wheels import SOUND_PIP, Wheels
 from rdna1fix.elf import Damaged, Elf
 from rdna1fix.errors import Failed, NoVerdict, Rdna1fixError
+from rdna1fix.fix import pip
+from rdna1fix.fix.packages import OldEnvironment
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.gpucode.files import Files
 from rdna1fix.probes.tree import Tree
 from rdna1fix.progress import Progress
 
 _UNFINISHED, _FINISHED = ".rdna1fix-unfinished", ".rdna1fix-finished"
+_NOTHING = OldEnvironment()
 _ASK_VERSION = "import ensurepip, sys, venv; print('%d.%d' % sys.version_info[:2])"
 _OTHER_PYTHONS = (".pyenv/versions/3.*", ".local/share/uv/python/cpython-3.*", "*conda*/envs/*")
-_PIP_DOING = re.compile(r"Collecting [\w.-]+|Installing collected packages")
 _PINNED = re.compile(r"(torch|torchvision|torchaudio|(amd|rocm)([-_].*)?|.*triton.*)==", re.I)
 
 # pip reads a blank as an empty list, and the environment outranks its files. So the route's index
@@ -33,18 +35,7 @@ _ONE_INDEX = {
     "PIP_CONSTRAINT": " ",
     "PIP_NO_INDEX": "0",
 }
-_UNATTENDED = {"PIP_USER": "0", "PIP_NO_INPUT": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
-_ELSEWHERE = ("PYTHONPATH", "PYTHONHOME", "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_PYTHON")
-
-
-_TROUBLE = re.compile(
-    r"(No space left on device|Disk quota exceeded|MemoryError|Connection refused"
-    r"|Network is unreachable|failure in name resolution|Name or service not known|\w+ timed out"
-    r"|CERTIFICATE_VERIFY_FAILED|Cannot connect to proxy|too many 5\d\d error responses"
-    r"|(?!404)[45]\d\d (?:Client|Server) Error: \w+|DO NOT MATCH THE HASHES)"
-)
 _NOT_ON_OFFER = re.compile(r"404 Client Error|from versions: \d|Skipping link|ResolutionImpossible")
-_RESUMES = "That says nothing of this route. Repair it and run this again: it goes on from here."
 
 
 class NotOffered(Failed):
@@ -58,6 +49,8 @@ class Venv:
     wheels: Wheels
     folder: Path
     make: tuple[str, ...] | None
+    old: OldEnvironment = _NOTHING
+    """Whose packages it takes over."""
 
     @property
     def python(self) -> str:
@@ -70,13 +63,40 @@ class Venv:
     @property
     def renew_pip(self) -> tuple[str, ...]:
         """The command that replaces a pip which is too old, from wherever the user gets theirs."""
-        pip = (self.python, "-m", "pip", "install")
-        return (*pip, "--extra-index-url", self.wheels.index, SOUND_PIP)
+        return (
+            self.python,
+            "-m",
+            "pip",
+            "install",
+            "--extra-index-url",
+            self.wheels.index,
+            SOUND_PIP,
+        )
 
     @property
     def install(self) -> tuple[str, ...]:
-        pip = (self.python, "-m", "pip", "install")
-        return (*pip, "--index-url", self.wheels.index, *self.wheels.packages)
+        return (
+            self.python,
+            "-m",
+            "pip",
+            "install",
+            "--index-url",
+            self.wheels.index,
+            *self.wheels.packages,
+        )
+
+    @property
+    def torch_from(self) -> tuple[str, ...]:
+        """pip's arguments for the very versions that it has."""
+        pins = (Tree().text(str(self.folder / "constraints.txt")) or "").split()
+        versions = dict(pin.partition("==")[::2] for pin in pins)
+        packages = (
+            f"{package}=={versions[name]}"
+            if (name := package.partition("[")[0]) in versions and not {*"=<"} & {*package}
+            else package
+            for package in self.wheels.packages
+        )
+        return ("--index-url", self.wheels.index, *packages)
 
 
 def _pythons(preferred: str | None, env: Mapping[str, str]) -> Iterator[str]:
@@ -106,19 +126,28 @@ def _maker(wheels: Wheels, preferred: str | None, env: Mapping[str, str]) -> tup
     )
 
 
-def _is_free(folder: Path) -> bool:
-    """Nothing is there but what we made ourselves, and that still runs."""
-    usable = (folder / _FINISHED).exists() and (folder / "bin/python").exists()
-    return not os.path.lexists(folder) or usable or (folder / _UNFINISHED).exists()
+def _is_free(folder: Path, old: OldEnvironment) -> bool:
+    """Nothing is there but what we left half-made, or made for this very environment."""
+    if (folder / _FINISHED).exists() and (folder / "bin/python").exists():
+        made_for = os.fsdecode((folder / _FINISHED).read_bytes())
+        return made_for == _source(old) or os.path.realpath(folder) == old.prefix
+    is_empty = folder.is_dir() and not folder.is_symlink() and not any(folder.iterdir())
+    return not os.path.lexists(folder) or is_empty or (folder / _UNFINISHED).exists()
 
 
-def plan_venv(wheels: Wheels, preferred: str | None, env: Mapping[str, str]) -> Venv:
+def _source(old: OldEnvironment) -> str:
+    return old.prefix if old.carry else ""
+
+
+def plan_venv(
+    wheels: Wheels, preferred: str | None, env: Mapping[str, str], old: OldEnvironment = _NOTHING
+) -> Venv:
     """Choose a folder that holds nobody's work, and a Python that the wheels are built for."""
     base = storage.data_dir(env) / "venvs"
     names = (wheels.folder + (f"-{n}" if n > 1 else "") for n in itertools.count(1))
-    folder = next(base / name for name in names if _is_free(base / name))
+    folder = next(base / name for name in names if _is_free(base / name, old))
     maker = _maker(wheels, preferred, env)
-    return Venv(wheels, folder, maker and (*maker, str(folder)))
+    return Venv(wheels, folder, maker and (*maker, str(folder)), old)
 
 
 def clear_executable_stack(library: Path) -> None:
@@ -141,51 +170,31 @@ def _pin(venv: Venv, env: Mapping[str, str]) -> None:
     )
 
 
-def _failure(index: str, done: runner.Result, log: bytes) -> Rdna1fixError:
-    """pip says "no matching distribution" also when it reached no index. Its log tells which."""
-    said = without_secrets(log.decode(errors="replace") + done.stdout)
-    start = f"pip could not install from {without_secrets(index)}"
-    last_words = said.strip().rpartition("\n")[2] if done.code > 0 else runner.ending(done.code)
-    if trouble := _TROUBLE.search(said):
-        return NoVerdict(f"{start}: {trouble[1].strip().rstrip('.')}.", _RESUMES)
-    if _NOT_ON_OFFER.search(said) and done.code > 0:
-        return NotOffered(f"{start}: {last_words}")
-    return NoVerdict(f"{start}: {last_words}", _RESUMES)
-
-
 def _fill(venv: Venv, env: Mapping[str, str], progress: Progress) -> None:
     assert venv.make is not None
-    scratch = venv.folder / "tmp"  # the wheels are gigabytes, and /tmp is often in memory
-    scratch.mkdir()
-    pip_env = {name: value for name, value in env.items() if name not in _ELSEWHERE}
-    pip_env |= _UNATTENDED | {"TMPDIR": str(scratch)}
+    env = pip.environment(env)
     progress("Making the venv", 0, None)
-    if (made := runner.run(venv.make, env=pip_env, accept=None)).code:
+    if (made := runner.run(venv.make, env=env, accept=None)).code:
         said = without_secrets((made.stderr or made.stdout).strip().rpartition("\n")[2])
-        raise NoVerdict(f"Cannot make the venv {venv.folder}: {said}", _RESUMES)
-    runner.run(venv.renew_pip, env=pip_env, accept=None)  # the old one may do for this index
-    pip_env |= _ONE_INDEX
-
-    def on_line(line: str) -> None:
-        if doing := _PIP_DOING.match(line):
-            progress(doing[0], 0, None)
-
-    log = scratch / "pip.log"
-    done = runner.stream(venv.install, on_line, env=pip_env | {"PIP_LOG": str(log)}, accept=None)
-    if done.code:
-        raise _failure(venv.wheels.index, done, Tree().data(str(log), limit=1 << 28) or b"")
-    _pin(venv, pip_env)
+        raise NoVerdict(f"Cannot make the venv {venv.folder}: {said}", pip.RESUMES)
+    runner.run(venv.renew_pip, env=env, accept=None)  # the old one may do for this index
+    env |= _ONE_INDEX
+    failing = f"pip could not install from {without_secrets(venv.wheels.index)}"
+    code, said = pip.install(venv.install, env, venv.folder, progress, failing)
+    if code:
+        message = f"{failing}: {said.splitlines()[-1] if said else runner.ending(code)}"
+        raise NotOffered(message) if _NOT_ON_OFFER.search(said) else NoVerdict(message, pip.RESUMES)
+    _pin(venv, env)
     if venv.wheels.exec_stack_refused_from_glibc:  # whatever the glibc is now, it will be upgraded
         for library in venv.folder.glob("lib/python*/site-packages/torch/lib/*.so*"):
             clear_executable_stack(library)
-    shutil.rmtree(scratch)
 
 
 def make_venv(venv: Venv, env: Mapping[str, str], progress: Progress) -> None:
     """Make it whole, or leave nothing of it. It is on disk before a test can freeze the machine."""
     if venv.finished:
         return
-    if (venv.folder / _UNFINISHED).exists():
+    if venv.folder.exists():  # half-made
         shutil.rmtree(venv.folder)
     storage.make_dirs(venv.folder.parent)
     if (free := shutil.disk_usage(venv.folder.parent).free) < venv.wheels.disk_bytes:
@@ -195,7 +204,7 @@ def make_venv(venv: Venv, env: Mapping[str, str], progress: Progress) -> None:
         )
     venv.folder.mkdir()
     try:
-        storage.write_synced(venv.folder / _UNFINISHED, "")
+        storage.write_synced(venv.folder / _UNFINISHED, _source(venv.old))
         _fill(venv, env, progress)
         os.sync()
         (venv.folder / _UNFINISHED).rename(venv.folder / _FINISHED)

@@ -11,6 +11,9 @@ from rdna1fix.credentials import without_secrets
 from rdna1fix.diagnosis import queues
 from rdna1fix.diagnosis.routes import QUEUE_PATCH
 from rdna1fix.errors import NoVerdict, Rdna1fixError, Refused, Unanswered
+from rdna1fix.fix.carry import carry
+from rdna1fix.fix.goal import Goal
+from rdna1fix.fix.proof import prove
 from rdna1fix.fix.steps import Step
 from rdna1fix.fix.venvs import NotOffered, make_venv
 from rdna1fix.frozen import frozen
@@ -19,14 +22,14 @@ from rdna1fix.install import paths
 from rdna1fix.install.records import INSTALLATION
 from rdna1fix.probes.installed import running_patches
 from rdna1fix.probes.tree import Tree
-from rdna1fix.progress import User
+from rdna1fix.progress import Audience
 from rdna1fix.smoke.plan import SmokeOptions
 from rdna1fix.smoke.planning import DiagnosedPlan, accepts_risk, prepare
-from rdna1fix.smoke.profiles import Profile
+from rdna1fix.smoke.profiles import Profile, store
 from rdna1fix.smoke.results import Report
 from rdna1fix.smoke.search import plan_search, run_search
 from rdna1fix.smoke.setups import Setup
-from rdna1fix.smoke.testing import run_and_explain, save_profile
+from rdna1fix.smoke.testing import run_and_explain
 from rdna1fix.trial.verify import status
 
 Outcome = Literal["passed", "failed", "froze", "declined", "unavailable", "waiting"]
@@ -49,19 +52,23 @@ class Attempt:
     card_lost: bool = False
     queue_refused: bool | None = None
     """Whether the kernel refused the runtime's queue; None where the test did not tell."""
+    program_failed: bool = False
+    """The smoke test passed, and the owner's program did not."""
 
 
 @frozen
 class Walk:
-    """How it all ended. Only `fixed` has a profile."""
+    """How it all ended. `fixed` has a profile, unless it was by Vulkan."""
 
     ending: Ending
     attempts: tuple[Attempt, ...]
     profile: Profile | None = None
     stop: NoVerdict | None = None
+    start: str = ""
+    """The line that starts the owner's program."""
 
 
-class Guide(User, Protocol):
+class Guide(Audience, Protocol):
     def consents(self, step: Step) -> bool:
         """Show a step, and ask whether to take it."""
 
@@ -76,6 +83,7 @@ class Guide(User, Protocol):
 class _Notes:
     need: str = "training"
     attempts: tuple[Attempt, ...] = ()
+    goal: str = ""
 
 
 _NOTES = storage.Format("fix-progress", 1, _Notes, "`rdna1fix fix --restart` starts afresh.")
@@ -85,12 +93,13 @@ def _notes_path(env: Mapping[str, str]) -> Path:
     return storage.state_dir(env) / "fix/progress.json"
 
 
-def remembered(env: Mapping[str, str], need: str) -> tuple[Attempt, ...]:
+def remembered(env: Mapping[str, str], need: str, goal: Goal) -> tuple[Attempt, ...]:
     """What an unfinished walk found. A refusal is asked again, unless the patch is on its way."""
     notes = _NOTES.load(_notes_path(env)) if _notes_path(env).exists() else _Notes()
     if any(attempt.outcome == "waiting" for attempt in notes.attempts):
         return notes.attempts
-    return tuple(one for one in notes.attempts if one.outcome in _TESTED and notes.need == need)
+    is_same = (notes.need, notes.goal) == (need, goal.key)
+    return tuple(one for one in notes.attempts if one.outcome in _TESTED and is_same)
 
 
 def _sentence(text: str) -> str:
@@ -102,6 +111,7 @@ class _Walker:
     env: Mapping[str, str]
     options: SmokeOptions
     guide: Guide
+    goal: Goal
     profile: Profile | None = field(default=None, init=False)
     lacks_wheels: bool = field(default=False, init=False)
 
@@ -121,55 +131,73 @@ class _Walker:
     def _plan(self, step: Step) -> DiagnosedPlan:
         return prepare(step.setup, self.env, self.options, pin=True)
 
-    def _judged(self, attempt: Attempt, plan: DiagnosedPlan, report: Report) -> Attempt:
-        if report.passed:
-            self.profile = save_profile(plan, report, attempt.route)
+    def _proven(self, step: Step, attempt: Attempt, plan: DiagnosedPlan, report: Report) -> Attempt:
+        judged = prove(self.goal, step, plan, report, self.guide)
+        attempt = replace(attempt, detail=f"{attempt.detail} {judged.detail}".strip())
+        if judged.profile:
+            store(judged.profile, self.env)
+            self.profile = judged.profile
+            return attempt
+        if judged.card_lost:  # it is taken again after the reboot
+            return replace(attempt, outcome="unavailable", card_lost=True)
+        return replace(attempt, outcome="froze" if judged.froze else "failed", program_failed=True)
+
+    def _judged(self, step: Step, attempt: Attempt, plan: DiagnosedPlan, report: Report) -> Attempt:
         detail = " ".join(map(_sentence, filter(None, (report.summary, report.card_lost))))
         outcome: Outcome = "passed" if report.passed else "failed"
         refused = any(finding.id == queues.FINDING for finding in report.findings)
-        return replace(
+        attempt = replace(
             attempt,
             outcome=outcome,
             detail=" ".join([detail, *(f"{one.summary} [{one.id}]" for one in report.findings)]),
             card_lost=bool(report.card_lost),
             queue_refused=refused or (False if report.ran_a_kernel else None),
         )
+        return self._proven(step, attempt, plan, report) if report.passed else attempt
 
-    def _run(self, attempt: Attempt, plan: DiagnosedPlan) -> Attempt:
+    def _run(self, step: Step, attempt: Attempt, plan: DiagnosedPlan) -> Attempt:
         if plan.freeze:
             detail = f"The machine went down in {plan.freeze.mark.case}."
             return replace(attempt, outcome="froze", detail=detail)
         with self.guide.progress() as update:
-            return self._judged(attempt, plan, run_and_explain(plan, update))
+            report = run_and_explain(plan, update)
+        return self._judged(step, attempt, plan, report)
 
     def _agreed(self, step: Step) -> bool:
-        """Ask, and with consent make the step's venv if it is not there."""
-        venv = step.venv if step.venv and not step.venv.finished else None
-        if venv and venv.make is None:
+        """Ask, and with consent make the step's venv and bring the owner's packages to it."""
+        if (venv := step.to_make) and venv.make is None:
             raise Refused(f"It needs {venv.wheels.pythons} with venv, or uv (`pipx install uv`).")
-        if (agreed := self.guide.consents(step)) and venv:
+        if (agreed := self.guide.consents(step)) and step.venv:
             with self.guide.progress() as update:
-                make_venv(venv, self.env, update)
+                make_venv(step.venv, self.env, update)
+                notes = carry(step.venv, self.env, update)
+            for note in notes:
+                self.guide.warn(note)
         return agreed
 
     def _test(self, step: Step, attempt: Attempt) -> Attempt:
         if (step.venv is None or step.venv.finished) and (plan := self._plan(step)).freeze:
-            return self._run(attempt, plan)
+            return self._run(step, attempt, plan)
         if not self._agreed(step):
             return attempt
         plan = self._plan(step)
-        return self._run(attempt, plan) if accepts_risk(plan, self.guide) else attempt
+        return self._run(step, attempt, plan) if accepts_risk(plan, self.guide) else attempt
 
     def _search(self, step: Step, attempt: Attempt) -> Attempt:
         search = plan_search(step.setup.python, self.env, self.options)
         if not search.obstacle:
-            if not (self.guide.consents(step) and accepts_risk(search.tests[0].plan, self.guide)):
+            if not (self._agreed(step) and accepts_risk(search.tests[0].plan, self.guide)):
                 return attempt
             with self.guide.progress() as update:
                 search = run_search(search, update)
-        if (best := search.best) and best.report:
-            passed = self._judged(attempt, best.plan, best.report)
-            return replace(passed, detail=f"With the profile {best.miopen.name}. {passed.detail}")
+        last = None
+        for test, report in search.passing:
+            last = self._judged(step, attempt, test.plan, report)
+            last = replace(last, detail=f"With the profile {test.miopen.name}. {last.detail}")
+            if last.outcome != "failed":
+                break
+        if last:
+            return last
         if search.obstacle and search.obstacle.id == "card-lost":  # the search itself resumes
             return replace(
                 attempt, outcome="unavailable", detail=search.obstacle.text, card_lost=True
@@ -231,7 +259,7 @@ class _Walker:
             self.guide.run_as_root(["verify", *arguments], self.env)
         now = status().patch
         if now.phase == "kept":
-            return self._run(attempt, self._plan(step))
+            return self._run(step, attempt, self._plan(step))
         waits = now.phase in ("awaiting-reboot", "on-trial", "resting", "busy")
         detail = f"{now.headline} {now.reason}".strip()
         return replace(attempt, outcome="waiting" if waits else "failed", detail=detail)
@@ -257,7 +285,7 @@ def _steps_to_take(steps: Sequence[Step], earlier: Sequence[Attempt]) -> list[St
 
 def _is_pointless(step: Step, attempts: Sequence[Attempt]) -> bool:
     """The test on the card outranks a prediction, both ways."""
-    if step.venv is None and not os.path.exists(step.setup.python):
+    if not step.to_make and not os.path.exists(step.setup.python):
         return True
     if step.if_refused and not any(attempt.queue_refused for attempt in attempts):
         return True
@@ -265,7 +293,9 @@ def _is_pointless(step: Step, attempts: Sequence[Attempt]) -> bool:
     refused = {attempt.queue_refused for attempt in same}
     if step.method != "patch":
         return False
-    return False in refused if step.patch == QUEUE_SIZES else True in refused
+    if step.patch == QUEUE_SIZES:
+        return False in refused
+    return True in refused or any(attempt.program_failed for attempt in attempts)
 
 
 def _must_reboot() -> bool:
@@ -285,9 +315,10 @@ def walk(
     env: Mapping[str, str],
     options: SmokeOptions,
     guide: Guide,
+    goal: Goal,
 ) -> Walk:
     """Stop at the first step that passes, and save it as the profile. The caller holds the lock."""
-    walker, notes = _Walker(env, options, guide), _notes_path(env)
+    walker, notes = _Walker(env, options, guide, goal), _notes_path(env)
     attempts = [attempt for attempt in earlier if attempt.outcome != "waiting"]
     on_trial = {attempt.step for attempt in earlier if attempt.outcome == "waiting"}
     for attempt in attempts:
@@ -305,11 +336,13 @@ def walk(
         guide.tell(attempt)
         if walker.profile:
             break
-        _NOTES.save(notes, _Notes(options.need, tuple(attempts)))
+        _NOTES.save(notes, _Notes(options.need, tuple(attempts), goal.key))
         if attempt.outcome == "waiting" or attempt.card_lost:
             return Walk("card-lost" if attempt.card_lost else "reboot", tuple(attempts))
     storage.remove_synced(notes)
     if walker.lacks_wheels and all(one.outcome == "unavailable" for one in attempts):
         stop = NoVerdict("No route could be downloaded, so none was tested.", "Check the index.")
         return Walk("stopped", tuple(attempts), stop=stop)
-    return Walk("fixed" if walker.profile else _ending(attempts), tuple(attempts), walker.profile)
+    if profile := walker.profile:
+        return Walk("fixed", tuple(attempts), profile, start=profile.start)
+    return Walk(_ending(attempts), tuple(attempts))

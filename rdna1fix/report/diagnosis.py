@@ -21,7 +21,6 @@ from rdna1fix.report.layout import (
     words,
 )
 from rdna1fix.report.summary import (
-    FIX_COMMAND,
     counted,
     evidence_text,
     gap_lines,
@@ -93,8 +92,11 @@ def diagnosis_view(diagnosis: Diagnosis, verbose: bool = False) -> Block:
         wsl = diagnosis.situation.machine.system.wsl
         return [*block, Paragraph(diagnosis.findings[0].summary)] if wsl else block
     block += _details(diagnosis, verbose)
+    if diagnosis.fixed and not verbose:
+        return block
     if diagnosis.routes:
-        block += ["", *routes_view(diagnosis.routes, verbose, needed=command == FIX_COMMAND)]
+        needed = command.startswith("rdna1fix fix")
+        block += ["", *routes_view(diagnosis.routes, verbose, needed)]
     if not verbose:
         more = "--verbose spells out every route. " * bool(diagnosis.routes)
         block += ["", styled(f"{more}`rdna1fix explain ID` explains a finding.", QUIET)]

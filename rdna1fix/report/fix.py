@@ -10,6 +10,8 @@ from rdna1fix.diagnosis.engine import Diagnosis, diagnose
 from rdna1fix.diagnosis.routes import VULKAN
 from rdna1fix.diagnosis.snapshot import shareable, shareable_lines
 from rdna1fix.fix.edits import FileEdit
+from rdna1fix.fix.goal import Goal
+from rdna1fix.fix.packages import OldEnvironment
 from rdna1fix.fix.plan import FixPlan
 from rdna1fix.fix.steps import Step
 from rdna1fix.fix.walk import Attempt, Walk
@@ -33,6 +35,7 @@ from rdna1fix.report.layout import (
     words,
 )
 from rdna1fix.report.profile import profile_json, usage_view
+from rdna1fix.report.project import project_view, start_view
 
 _STYLES = {"passed": GOOD, "failed": BAD, "froze": BAD, "waiting": WARN}
 
@@ -42,7 +45,7 @@ def _actions(step: Step) -> list[str]:
     setup, venv = step.setup, step.venv
     command = {"test": "smoke", "search": "fallback", "patch": "install"}[step.method]
     settings = [f"{name}={value}" for name, value in setup.variables.items()]
-    to_make = venv.make if venv and not venv.finished else None
+    to_make = venv.make if venv and step.to_make else None
     making = [to_make, venv.renew_pip, venv.install] if venv and to_make else []
     last = [*(["sudo"] * (step.method == "patch")), *settings, "rdna1fix", command]
     last += ["--only", step.patch, "--fetch-source"] if step.method == "patch" else []
@@ -57,13 +60,31 @@ def _heading(step: Step, number: int) -> Paragraph:
 
 def step_view(step: Step, number: int) -> Block:
     block: Block = [_heading(step, number)]
-    installs = step.venv is not None and not step.venv.finished
+    installs = step.to_make is not None
     if installs or step.method != "test":
         block += record_view(step.route)
     if step.venv and installs and step.venv.make is None:
         needs = f"No {step.venv.wheels.pythons} is here; with uv installed, one is fetched."
         block.append(Paragraph(words(needs, WARN), 3))
     return block + commands(_actions(step), 5)
+
+
+def packages_view(old: OldEnvironment) -> Block:
+    if not old.carry:
+        return []
+    names = (
+        f"{one.name} {one.version}".strip() + " (editable)" * one.editable for one in old.carry
+    )
+    block: Block = [f"A new venv takes over your packages from {old.prefix}, which is only read:"]
+    block.append(Paragraph(words(", ".join(names), QUIET), 2))
+    by_reason: dict[str, list[str]] = {}
+    for one in old.left_behind:
+        by_reason.setdefault(one.reason, []).append(one.name)
+    block += [
+        Paragraph(f"Left behind, as {why}: {', '.join(which)}", 2)
+        for why, which in by_reason.items()
+    ]
+    return [*block, ""]
 
 
 def outline_view(steps: Sequence[Step]) -> Block:
@@ -74,7 +95,12 @@ def outline_view(steps: Sequence[Step]) -> Block:
 def edit_view(edit: FileEdit) -> Block:
     styles = {"+": GOOD, "-": BAD}
     lines = (Verbatim(line, styles.get(line[:1], QUIET), 2) for line in edit.diff)
-    return [f"{edit.path} sets an override that harms the card:", *lines]
+    what = (
+        "needs these lines, for the app to start fixed"
+        if edit.adds
+        else "sets an override that harms the card"
+    )
+    return [f"{edit.path} {what}:", *lines]
 
 
 def locked_view(origins: Sequence[Origin]) -> Block:
@@ -86,12 +112,17 @@ def locked_view(origins: Sequence[Origin]) -> Block:
     return block
 
 
-def plan_view(plan: FixPlan) -> Block:
+def plan_view(plan: FixPlan, goal: Goal) -> Block:
     block = [line for edit in plan.edits for line in (*edit_view(edit), "")]
     block += outline_view(plan.steps)[:1]
     for number, step in enumerate(plan.steps, 1):
         block += ["", *step_view(step, number)]
-    return [*block, "", "This was a dry run: nothing was changed or tested."]
+    if goal.program:
+        block += ["", "A route has passed once this has run too:"]
+        block += commands([runner.pasteable(goal.program.argv)])
+    if goal.project and (app := goal.project.app) and app.settings:
+        block += ["", f"Then you are shown the lines that {app.name}'s {app.settings} needs."]
+    return block
 
 
 def attempt_view(attempt: Attempt) -> Paragraph:
@@ -110,13 +141,16 @@ def _dead_end(walk: Walk, diagnosis: Diagnosis, report: Path | None) -> Block:
     return [*block, "", said, Verbatim(str(report), indent=4)]
 
 
-def ending_view(walk: Walk, diagnosis: Diagnosis, report: Path | None) -> Block:
-    again = commands(["rdna1fix fix"])
+def ending_view(walk: Walk, diagnosis: Diagnosis, report: Path | None, command: str) -> Block:
+    again, project = commands([command]), diagnosis.situation.machine.project
     if walk.stop:
         return error_view(walk.stop)
     if walk.profile:
         verdict = f"Conv2d is right on your card: {walk.profile.summary}."
-        return [styled(verdict, f"{STRONG} {GOOD}"), *usage_view(walk.profile)]
+        block: Block = [styled(verdict, f"{STRONG} {GOOD}")]
+        if project:
+            return [*block, *project_view(project, walk.profile), *start_view(walk.start)]
+        return [*block, *usage_view(walk.profile)]
     if walk.ending == "reboot" and all(one.outcome != "waiting" for one in walk.attempts):
         said = "The queue patch that runs now is not kept. Reboot; then this goes on from here:"
         return [said, *again]
@@ -156,14 +190,17 @@ def plan_json(plan: FixPlan) -> dict[str, object]:
             for step in plan.steps
         ],
         "edits": [{"path": str(edit.path), "diff": edit.diff} for edit in plan.edits],
+        "carry": [{"name": one.name, "version": one.version} for one in plan.old.carry],
+        "left_behind": codec.to_json(plan.old.left_behind),
     }
 
 
 def walk_json(walk: Walk, report: Path | None) -> dict[str, object]:
     return {
-        "passed": walk.profile is not None,
+        "passed": walk.ending == "fixed",
         "ending": walk.ending,
-        "route": walk.profile.route if walk.profile else None,
+        "route": walk.attempts[-1].route if walk.ending == "fixed" else None,
+        "start": walk.start or None,
         "attempts": codec.to_json(walk.attempts),
         "profile": profile_json(walk.profile) if walk.profile else None,
         "stopped_by": walk.stop and {"message": walk.stop.message, "hint": walk.stop.hint},

@@ -13,7 +13,6 @@ from rdna1fix.identity import VERSION
 from rdna1fix.probes.people import Personal
 from rdna1fix.report.gpus import card_line
 from rdna1fix.report.summary import (
-    FIX_COMMAND,
     evidence_text,
     gap_lines,
     next_step,
@@ -74,7 +73,7 @@ def _reply(diagnosis: Diagnosis) -> list[str]:
     """An answer to the one who pasted the text, with the best route alone."""
     cards = [prose(card_line(card, pasted=True)) for card in diagnosis.situation.cards]
     question, command = open_question(diagnosis)
-    needed = diagnosis.routes[:1] if next_step(diagnosis)[0] == FIX_COMMAND else ()
+    needed = diagnosis.routes[:1] if next_step(diagnosis)[0].startswith("rdna1fix fix") else ()
     return [
         f"**{prose(verdict(diagnosis))}**",
         f"From your post: {'; '.join(cards)}." if cards else "",

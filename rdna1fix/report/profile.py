@@ -7,9 +7,7 @@ from collections.abc import Callable
 from rdna1fix import codec
 from rdna1fix.report.layout import Block, commands
 from rdna1fix.smoke.profiles import Changes, Profile
-from rdna1fix.smoke.setups import MIOPEN_CACHE, MIOPEN_DB
 
-_OF_HOST = (MIOPEN_DB, MIOPEN_CACHE, "VIRTUAL_ENV", "PYTHONPATH")
 _SERVICE_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
@@ -60,29 +58,10 @@ def _systemd(changes: Changes) -> list[str]:
     ]
 
 
-def _docker(changes: Changes) -> list[str]:
-    """`-e NAME` removes an image's variable only if the client lacks it too; hence `env -u`.
-
-    The image has its own Python and MIOpen, so ours and its caches are left out.
-    """
-    settings = {name: value for name, value in changes.variables.items() if name not in _OF_HOST}
-    unset = [name for name in changes.unset if name not in _OF_HOST]
-    lines = [
-        ["env", *(word for name in unset for word in ("-u", name))],
-        ["docker", "run", "--device", "/dev/kfd", "--device", "/dev/dri"],
-        *(["-e", name] for name in unset),
-        *(["-e", f"{name}={value}"] for name, value in settings.items()),
-    ]
-    if hook := changes.prepend.get("PYTHONPATH"):
-        lines += [["-v", f"{hook}:{hook}:ro"], ["-e", f"PYTHONPATH={hook}"]]
-    return [" \\\n  ".join([*map(shlex.join, lines), '"$@"'])]
-
-
 FORMATS: dict[str, Callable[[Changes], list[str]]] = {
     "bash": _bash,
     "fish": _fish,
     "systemd": _systemd,
-    "docker": _docker,
 }
 
 

@@ -6,8 +6,9 @@ from typing import Any
 from rdna1fix import codec
 from rdna1fix.diagnosis import queues
 from rdna1fix.diagnosis.engine import BLOCKERS, Diagnosis
+from rdna1fix.diagnosis.evidence import fix_command
 from rdna1fix.diagnosis.finding import Evidence, Finding
-from rdna1fix.diagnosis.meanings import NOT_FOR_FIX
+from rdna1fix.diagnosis.meanings import FIX_OLLAMA, NOT_FOR_FIX, is_of_ollama
 from rdna1fix.diagnosis.pasted import unknowns
 from rdna1fix.diagnosis.routes import VULKAN
 from rdna1fix.faults.clues import UNRECOGNISED
@@ -15,7 +16,6 @@ from rdna1fix.identity import VERSION
 from rdna1fix.probes.machine import Machine
 from rdna1fix.report.gpus import card_json
 
-FIX_COMMAND = "rdna1fix fix"
 _GAP_WORDS = {"absent": "absent", "not-permitted": "not permitted", "unparsable": "unparsable"}
 
 
@@ -43,7 +43,7 @@ def not_understood(diagnosis: Diagnosis) -> Finding | None:
 
 def verdict(diagnosis: Diagnosis) -> str:
     situation, machine = diagnosis.situation, diagnosis.situation.machine
-    if not diagnosis.ok:
+    if diagnosis.fixed or not diagnosis.ok:
         return diagnosis.findings[0].summary
     if unknown := not_understood(diagnosis):
         return f"{unknown.summary} This is no all-clear."
@@ -73,14 +73,18 @@ def next_step(diagnosis: Diagnosis) -> tuple[str, str]:
     """The one command to run next, and what it does. The command is empty if there is none."""
     first, situation = next(iter(diagnosis.findings), None), diagnosis.situation
     fixable = situation.rdna1 and diagnosis.routes[0].id != VULKAN
+    if diagnosis.fixed:
+        return diagnosis.fixed.commands[0], "starts your program"
     if diagnosis.ok and (unknown := not_understood(diagnosis)):
         return "", f"Collect more, as shown below under {unknown.id}."
     if first and not diagnosis.ok:
-        if fixable and first.id not in (*BLOCKERS, *NOT_FOR_FIX):
-            return FIX_COMMAND, "tries the ways out below, and asks before each"
+        if situation.rdna1 and first.id not in (*BLOCKERS, *NOT_FOR_FIX):
+            if not fixable or is_of_ollama(first):
+                return FIX_OLLAMA, "has ollama or llama.cpp take the card by Vulkan"
+            return fix_command(situation), "tries the ways out below, and asks before each"
         return "", f"Repair {first.id} as shown below, then diagnose again."
     if fixable and any(one.id == queues.FINDING for one in diagnosis.findings):
-        return FIX_COMMAND, "tests the card, and tries the ways out below"
+        return fix_command(situation), "tests the card, and tries the ways out below"
     if situation.rdna1:
         return "rdna1fix smoke", "checks Conv2d on the card against the CPU"
     return "rdna1fix diagnose --example rx5600xt", "shows a made-up RX 5600 XT"
@@ -142,6 +146,7 @@ def diagnosis_json(diagnosis: Diagnosis) -> dict[str, object]:
         "version": VERSION,
         "ok": diagnosis.ok,
         "verdict": verdict(diagnosis),
+        "fixed": diagnosis.fixed is not None,
         "made_up": machine.made_up,
         "gpus": [card_json(card) for card in diagnosis.situation.cards],
         "findings": codec.to_json(diagnosis.findings),

@@ -92,6 +92,14 @@ def plan_for(
     return replace(plan, combination=combination, slot=slot, expected=expected, freeze=freeze)
 
 
+def apart(plan: DiagnosedPlan, work: str) -> DiagnosedPlan:
+    """For other work on this set-up. A freeze in it bars that work, and not the smoke test."""
+    combination = hashlib.sha256(os.fsencode(plan.combination + work)).hexdigest()[:16]
+    freezes = plan.diagnosis.situation.machine.freezes
+    freeze = next((one for one in freezes if one.mark.combination == combination), None)
+    return replace(plan, combination=combination, freeze=freeze)
+
+
 def accepts_risk(plan: DiagnosedPlan, user: User) -> bool:
     """Ask first where the diagnosis expects a freeze."""
     findings = () if plan.options.device == "cpu" else plan.diagnosis.findings

@@ -1,19 +1,22 @@
 """The saved profile: a set-up that passed the test, and what it was proven on."""
 
+import hashlib
 import os
 import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from rdna1fix import storage, text
-from rdna1fix.errors import BadInput, Refused
+from rdna1fix.errors import BadInput
 from rdna1fix.frozen import frozen
-from rdna1fix.probes.environment import is_override
+from rdna1fix.probes.environment import HOOK_VARIABLES, is_override
 from rdna1fix.probes.facts import PciDevice
 from rdna1fix.probes.installed import RELEASE_FILE, RUNNING_VERSION
 from rdna1fix.probes.packages import Torch
 from rdna1fix.probes.pci import probe_pci
+from rdna1fix.probes.scripts import prefix_of
 from rdna1fix.probes.stack import probe_stack
 from rdna1fix.probes.tree import Tree
 from rdna1fix.smoke import setups
@@ -41,6 +44,16 @@ class Profile:
     summary: str = ""
     proven: str = ""
     ground: TestedOn = TestedOn()
+    project: str = ""
+    """The folder that it is for. The default profile has none."""
+    replaces: str = ""
+    """The Python that failed."""
+    start: str = ""
+    """The line that starts the owner's program under it."""
+    torch_from: tuple[str, ...] = ()
+    """pip's arguments for its PyTorch, if we installed that."""
+    fp32: bool = False
+    """Its app has to be kept from fp16."""
 
 
 @frozen
@@ -63,8 +76,24 @@ class Changes:
 PROFILE = storage.Format("profile", 1, Profile, _REMEDY)
 
 
-def profile_path(env: Mapping[str, str]) -> Path:
-    return storage.config_dir(env) / "profile.json"
+def profile_path(env: Mapping[str, str], project: str = "") -> Path:
+    """Never in the project's folder, where a download could bring one that runs anything."""
+    name = f"projects/{hashlib.sha256(os.fsencode(project)).hexdigest()[:16]}" if project else ""
+    return storage.config_dir(env) / f"{name or 'profile'}.json"
+
+
+def nearest_profile(env: Mapping[str, str], folder: str = ".") -> Path:
+    """The file of the project that this folder is in, or else the default's."""
+    try:
+        here = Path(folder).resolve()
+    except FileNotFoundError:  # the current folder has been deleted
+        return profile_path(env)
+    paths = (profile_path(env, str(place)) for place in (here, *here.parents))
+    return next(filter(os.path.lexists, paths), profile_path(env))
+
+
+def store(profile: Profile, env: Mapping[str, str]) -> None:
+    PROFILE.save(profile_path(env, profile.project), profile)
 
 
 def _card(device: PciDevice) -> str:
@@ -106,14 +135,21 @@ def _faults(profile: Profile) -> Iterator[str]:
         yield "python should be a full path"
 
 
-def load_profile(env: Mapping[str, str]) -> Profile | None:
-    path = profile_path(env)
+def load_profile(env: Mapping[str, str], folder: str | None = ".") -> Profile | None:
+    """That of a folder, or for None the default."""
+    path = profile_path(env) if folder is None else nearest_profile(env, folder)
     if not os.path.lexists(path):
         return None
     profile = PROFILE.load(path)
     if fault := next(_faults(profile), None):
         raise BadInput(f"Cannot use the profile {path}: {fault}.", _REMEDY)
     return profile
+
+
+def serves(profile: Profile, python: str | None) -> bool:
+    """Whether it has the packages of this Python."""
+    own = map(prefix_of, filter(None, (profile.setup.python, profile.replaces)))
+    return python is not None and prefix_of(python) in own
 
 
 def drift(profile: Profile, env: Mapping[str, str]) -> list[str]:
@@ -137,28 +173,18 @@ def changes(profile: Profile, env: Mapping[str, str]) -> Changes:
     """An override or a MIOpen setting that the profile was not proven with goes too."""
     setup = profile.setup
     strays = {name for name in env if is_override(name) or setups.steers_miopen(name)}
-    unset = {*setup.unset, *filter(_NAME.fullmatch, strays)}
+    unset = {*setup.unset, *filter(_NAME.fullmatch, strays), *(env.keys() & set(HOOK_VARIABLES))}
     variables, prepend = dict(setup.variables), {"PATH": os.path.dirname(setup.python)}
     prefix = Path(setup.python).parent.parent
-    if (prefix / "pyvenv.cfg").exists():  # or pip's kin would serve the venv that is active
-        variables["VIRTUAL_ENV"] = str(prefix)
+    if (prefix / "pyvenv.cfg").exists() and "VIRTUAL_ENV" not in setup.unset:
+        variables["VIRTUAL_ENV"] = str(prefix)  # or pip's kin would serve the venv that is active
     elif "VIRTUAL_ENV" in env:
         unset.add("VIRTUAL_ENV")
-    if not setup.miopen:
-        prepend["PYTHONPATH"] = str(setups.hook_folder(env))
-    elif setups.has_hook(env):  # left by an earlier profile
+    setup = replace(setup, unset=tuple(unset))
+    if hook := setup.hook(env):
+        prepend["PYTHONPATH"] = str(hook)
+    elif setups.hooks_in(env):  # left by an earlier profile
         rest = setup.environment(env).get("PYTHONPATH")
         variables |= {"PYTHONPATH": rest} if rest else {}
         unset.add("PYTHONPATH")
     return Changes(dict(sorted(variables.items())), tuple(sorted(unset - set(variables))), prepend)
-
-
-def command(profile: Profile, argv: Sequence[str]) -> list[str]:
-    """The command, with the profile's interpreter for a bare `python` or `python3`."""
-    python = profile.setup.python
-    if not shutil.which(python):
-        raise Refused(
-            f"The profile's Python, {python}, is gone.",
-            "Find a new profile with `rdna1fix fix` or `rdna1fix fallback`.",
-        )
-    return [python if argv[0] in ("python", "python3") else argv[0], *argv[1:]]

@@ -57,9 +57,14 @@ class Search:
     obstacle: Check | None = None
 
     @property
+    def passing(self) -> list[tuple[ProfileTest, Report]]:
+        """The fastest first."""
+        passed = [(one, one.report) for one in self.tests if one.report and one.passed]
+        return sorted(passed, key=lambda pair: pair[1].miopen_ms)
+
+    @property
     def best(self) -> ProfileTest | None:
-        timed = [(one.report.miopen_ms, one) for one in self.tests if one.report and one.passed]
-        return min(timed, key=lambda pair: pair[0])[1] if timed else None
+        return next((test for test, _ in self.passing), None)
 
 
 @frozen

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from rdna1fix import storage
 from rdna1fix.frozen import frozen
-from rdna1fix.probes.environment import OVERRIDE, is_override
+from rdna1fix.probes.environment import HOOK_VARIABLES, OVERRIDE, is_override
 
 MIOPEN_DB = "MIOPEN_USER_DB_PATH"
 MIOPEN_CACHE = "MIOPEN_CUSTOM_CACHE_DIR"
 
-_HOOK_SOURCE = Path(__file__).with_name("no_miopen.py")
-_HOOK_FOLDER = "no-miopen"
+_HOOK_SOURCE = Path(__file__).with_name("hook.py")
+#: The hook's folder, by whether MIOpen stays on. It keeps working after rdna1fix is removed.
+_HOOK_FOLDERS = {True: "hook", False: "no-miopen"}
 
 
 @frozen
@@ -26,14 +27,28 @@ class Setup:
     name: str = ""
     miopen: bool = True
 
+    def _with_variables(self, env: Mapping[str, str]) -> dict[str, str]:
+        kept = {name: value for name, value in env.items() if name not in self.unset}
+        return kept | dict(self.variables)
+
+    def hook(self, env: Mapping[str, str]) -> Path | None:
+        """The hook's folder, if it has work to do."""
+        idle = self.miopen and not self._with_variables(env).keys() & set(HOOK_VARIABLES)
+        return None if idle else storage.data_dir(env) / _HOOK_FOLDERS[self.miopen]
+
+    def write_hook(self, env: Mapping[str, str]) -> None:
+        if folder := self.hook(env):
+            place, source = folder / "sitecustomize.py", _HOOK_SOURCE.read_bytes()
+            if not place.is_file() or place.read_bytes() != source:
+                storage.write_synced(place, source)
+
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
-        result = {name: value for name, value in env.items() if name not in self.unset}
-        result.update(self.variables)
-        if not self.miopen or has_hook(result):
-            own = [] if self.miopen else [str(hook_folder(env))]
-            path = own + [folder for folder in _python_path(result) if not _is_hook(folder)]
+        result, hook = self._with_variables(env), self.hook(env)
+        if hook or hooks_in(result):
+            others = [folder for folder in _python_path(result) if folder not in hooks_in(result)]
             result.pop("PYTHONPATH", None)
-            result |= {"PYTHONPATH": os.pathsep.join(path)} if path else {}
+            if path := [str(hook), *others] if hook else others:
+                result["PYTHONPATH"] = os.pathsep.join(path)
         return result
 
 
@@ -41,24 +56,15 @@ def _python_path(env: Mapping[str, str]) -> list[str]:
     return env["PYTHONPATH"].split(os.pathsep) if env.get("PYTHONPATH") else []
 
 
-def _is_hook(folder: str) -> bool:
-    return Path(folder).parts[-2:] == ("rdna1fix", _HOOK_FOLDER)
+def hooks_in(env: Mapping[str, str]) -> list[str]:
+    ours = [("rdna1fix", name) for name in _HOOK_FOLDERS.values()]
+    return [folder for folder in _python_path(env) if Path(folder).parts[-2:] in ours]
 
 
-def has_hook(env: Mapping[str, str]) -> bool:
-    """Whether these variables keep PyTorch from MIOpen."""
-    return any(map(_is_hook, _python_path(env)))
-
-
-def hook_folder(env: Mapping[str, str]) -> Path:
-    """Where the hook lives. It keeps working after rdna1fix is removed."""
-    return storage.data_dir(env) / _HOOK_FOLDER
-
-
-def write_hook(env: Mapping[str, str]) -> None:
-    place, source = hook_folder(env) / "sitecustomize.py", _HOOK_SOURCE.read_bytes()
-    if not place.is_file() or place.read_bytes() != source:
-        storage.write_synced(place, source)
+def as_it_is(python: str, env: Mapping[str, str]) -> Setup:
+    """The caller's own, which under `rdna1fix run` is the profile's."""
+    first = next(iter(hooks_in(env)), "")
+    return Setup(python, miopen=Path(first).name != _HOOK_FOLDERS[False])
 
 
 def steers_miopen(name: str) -> bool:
@@ -67,5 +73,6 @@ def steers_miopen(name: str) -> bool:
 
 
 def without_overrides(python: str, env: Mapping[str, str], name: str = "") -> Setup:
-    """The caller's variables, less every override."""
-    return Setup(python, unset=tuple(sorted({OVERRIDE, *filter(is_override, env)})), name=name)
+    """The caller's variables, less every override and an earlier profile's hook."""
+    gone = {OVERRIDE, *filter(is_override, env), *(env.keys() & set(HOOK_VARIABLES))}
+    return Setup(python, unset=tuple(sorted(gone)), name=name)

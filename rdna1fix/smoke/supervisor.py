@@ -18,7 +18,7 @@ from rdna1fix.faults import kernel_log
 from rdna1fix.faults.kernel_log import gpu_messages_since, kernel_clock
 from rdna1fix.faults.matching import lines_showing
 from rdna1fix.progress import Progress, silent
-from rdna1fix.smoke import refusals, setups, workloads
+from rdna1fix.smoke import refusals, workloads
 from rdna1fix.smoke.link import Link, Reply
 from rdna1fix.smoke.marks import Marks, marking, process_name
 from rdna1fix.smoke.plan import SmokePlan
@@ -236,8 +236,8 @@ def run_smoke(plan: SmokePlan, progress: Progress = silent) -> Report:
     options = plan.options
     if plan.freeze and not options.retry:
         raise refusals.froze_before(plan.freeze)
-    if not plan.setup.miopen and options.account is None:
-        setups.write_hook(plan.env)
+    if options.account is None:
+        plan.setup.write_hook(plan.env)
     cases, results = all_cases(options.need), []
     with marking(plan) as marks, _readable_worker(options.account) as script:
         run = _Run(plan, script, marks)

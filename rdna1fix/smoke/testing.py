@@ -14,17 +14,19 @@ from rdna1fix.progress import Progress, User
 from rdna1fix.smoke.plan import SmokeOptions
 from rdna1fix.smoke.planning import DiagnosedPlan, accepts_risk, ask_about_freezes, prepare
 from rdna1fix.smoke.profiles import (
-    PROFILE,
     Profile,
     TestedOn,
     load_profile,
-    profile_path,
+    store,
     tested_on,
 )
 from rdna1fix.smoke.results import Report
-from rdna1fix.smoke.setups import Setup, has_hook
+from rdna1fix.smoke.setups import as_it_is
 from rdna1fix.smoke.supervisor import run_smoke
 from rdna1fix.smoke.workloads import is_needed
+
+#: Without this, one owner's Triton kernels silently wrote nothing.
+_NATIVE = {"AMDGCN_USE_BUFFER_OPS": "0"}
 
 
 def run_and_explain(plan: DiagnosedPlan, progress: Progress) -> Report:
@@ -57,16 +59,21 @@ def _tested_on(plan: DiagnosedPlan) -> TestedOn:
     )
 
 
-def save_profile(plan: DiagnosedPlan, report: Report, route: str) -> Profile:
-    """Keep a set-up that passed, with the inherited variables that it passed under."""
+def profile_of(plan: DiagnosedPlan, report: Report, route: str) -> Profile:
+    """A set-up that passed, with the inherited variables that it passed under."""
     if not report.passed or report.self_test:
         raise ValueError("only a set-up that passed on a GPU may be saved")
     variables = {**plan.variables, **plan.setup.variables}
+    variables |= {} if OVERRIDE in variables else _NATIVE
     unset = tuple(sorted({OVERRIDE, *plan.setup.unset} - set(variables)))
     setup = replace(plan.setup, variables=variables, unset=unset)
     today = time.strftime("%Y-%m-%d")
-    profile = Profile(setup, route, report.need, report.summary, today, _tested_on(plan))
-    PROFILE.save(profile_path(plan.env), profile)
+    return Profile(setup, route, report.need, report.summary, today, _tested_on(plan))
+
+
+def save_profile(plan: DiagnosedPlan, report: Report, route: str) -> Profile:
+    """Keep it as the default."""
+    store(profile := profile_of(plan, report, route), plan.env)
     return profile
 
 
@@ -84,14 +91,14 @@ def renew(plan: DiagnosedPlan, report: Report) -> bool:
     if not (same and is_needed(profile.need, report.need) and profile.ground != _tested_on(plan)):
         return False
     renewed = replace(profile, proven=time.strftime("%Y-%m-%d"), ground=_tested_on(plan))
-    PROFILE.save(profile_path(plan.env), renewed)
+    store(renewed, plan.env)
     return True
 
 
 def smoke_test(python: str, env: Mapping[str, str], options: SmokeOptions, user: User) -> Report:
     if options.device != "cpu" and not options.retry:
         ask_about_freezes(env, user)
-    plan = prepare(Setup(python, miopen=not has_hook(env)), env, options)
+    plan = prepare(as_it_is(python, env), env, options)
     for mark in (
         one.mark for one in plan.diagnosis.situation.machine.freezes if one != plan.freeze
     ):

@@ -6,6 +6,7 @@ import pytest
 
 from tests.diagnosis.helpers import SPOOF
 from tests.fix import index
+from tests.fix.owner import Owner
 from tests.lab import stacks
 from tests.lab.parts import ON_MACHINE, need_root
 
@@ -35,3 +36,9 @@ def fix(cli, make_machine, wheels, tmp_path):
 
     run.prefix = prefix
     return run
+
+
+@pytest.fixture
+def owner(tmp_path, make_machine, user_env, wheels):
+    need_root()
+    return Owner(tmp_path, make_machine("rx5700xt"), user_env, wheels[1], wheels[0])

@@ -11,7 +11,7 @@ from pathlib import Path
 from tests.lab import posing, stacks
 
 
-def add_wheel(index, name, version, files=None, requires=(), extras=()):
+def add_wheel(index, name, version, files=None, requires=(), extras=(), script=None):
     stem = f"{name.replace('-', '_')}-{version}"
     metadata = [f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}"]
     metadata += [f"Provides-Extra: {extra}" for extra in extras]
@@ -20,6 +20,8 @@ def add_wheel(index, name, version, files=None, requires=(), extras=()):
         f"{stem}.dist-info/METADATA": "\n".join(metadata) + "\n",
         f"{stem}.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     }
+    if script:
+        files[f"{stem}.dist-info/entry_points.txt"] = f"[console_scripts]\n{script}\n"
     files[f"{stem}.dist-info/RECORD"] = "".join(f"{path},,\n" for path in files)
     (index / name).mkdir(parents=True, exist_ok=True)
     with zipfile.ZipFile(index / name / f"{stem}-py3-none-any.whl", "w") as wheel:
@@ -49,7 +51,8 @@ def add_native(index, faults=(), older=False):
     device = [f'amd-torch-device-gfx1010=={version}; extra == "device-gfx1010"']
     add_wheel(index, "torch", version, _posing_files(index.parent, version, faults), device, extra)
     add_wheel(index, "amd-torch-device-gfx1010", version)
-    add_wheel(index, "torchvision", f"{vision}.0+rocm{rocm}", requires=["torch"], extras=extra)
+    module = {"torchvision/__init__.py": ""}
+    add_wheel(index, "torchvision", f"{vision}.0+rocm{rocm}", module, ["torch"], extra)
     add_wheel(index, "torchaudio", f"2.11.0+rocm{rocm}")
 
 

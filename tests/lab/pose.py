@@ -1,5 +1,6 @@
 """Loaded into a venv made by posing.py: dresses the real PyTorch up, and breaks it as told."""
 
+import ctypes
 import importlib.machinery
 import json
 import os
@@ -19,7 +20,10 @@ def record(**entry):
 
 
 def holds(variables):
-    return all(os.environ.get(name) == value for name, value in variables.items())
+    """By the C library's variables, which are those that ROCm reads."""
+    getenv = ctypes.CDLL(None).getenv
+    getenv.restype = ctypes.c_char_p
+    return all(getenv(n.encode()) == (v and v.encode()) for n, v in variables.items())
 
 
 def applies(fault, torch, tensor):
@@ -49,8 +53,6 @@ def act(fault):
     if kind == "abort":
         os.abort()
     if kind == "segfault":
-        import ctypes
-
         ctypes.string_at(0)
     if kind == "deaf":
         signal.signal(signal.SIGTERM, signal.SIG_IGN)

@@ -133,7 +133,7 @@ def test_a_dry_run_without_a_card_lists_all_and_exits_as_the_search_would(bench,
 def test_the_hook_keeps_the_users_own_sitecustomize(tmp_path, user_env, own):
     made_up = "from types import SimpleNamespace as S\nbackends = S(cudnn=S(enabled=True))"
     stacks.write(tmp_path / "mine", {"sitecustomize.py": own, "torch/__init__.py": made_up})
-    setups.write_hook(user_env)
+    setups.Setup("", miopen=False).write_hook(user_env)
     env = setups.Setup("", miopen=False).environment(user_env | {"PYTHONPATH": f"{tmp_path}/mine"})
     program = "import sitecustomize, torch; print(sitecustomize.seen, torch.backends.cudnn.enabled)"
     done = subprocess.run([sys.executable, "-c", program], env=env, capture_output=True, text=True)

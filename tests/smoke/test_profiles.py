@@ -91,7 +91,8 @@ def test_docker_is_told_to_unset_and_does_not_inherit(cli, save, tmp_path):
     said = subprocess.check_output(["sh", "-c", script, "sh", "IMAGE"], env=env, text=True)
     words = said.split("\0")
     assert words[:2] == ["gone", "run"]
-    assert words[-6:] == ["-e", OVERRIDE, "-e", f"MIOPEN_X={AWKWARD}", "IMAGE", ""]
+    settings = [OVERRIDE, "AMDGCN_USE_BUFFER_OPS=0", f"MIOPEN_X={AWKWARD}"]
+    assert words[-8:] == [*(word for one in settings for word in ("-e", one)), "IMAGE", ""]
 
 
 def test_another_route_keeps_its_override_and_what_it_was_proven_with(cli, save):

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from rdna1fix.smoke import no_miopen, worker, workloads
+from rdna1fix.smoke import hook, worker, workloads
 from tests.lab import posing
 
 pytestmark = [pytest.mark.real, pytest.mark.filterwarnings("ignore:Failed to initialize NumPy")]
@@ -111,7 +111,7 @@ def test_the_rdna1_card_is_chosen(monkeypatch, gpus, override, hints, chosen):
         assert worker.choose_gpu(options)["index"] == chosen
 
 
-@pytest.mark.parametrize("module", [worker, workloads, no_miopen])
+@pytest.mark.parametrize("module", [worker, workloads, hook])
 def test_what_the_users_python_runs_is_python_38_and_stands_alone(module):
     tree = ast.parse(Path(module.__file__).read_text(), feature_version=(3, 8))
     imported = {node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)}

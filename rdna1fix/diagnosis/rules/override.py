@@ -9,6 +9,7 @@ from rdna1fix.diagnosis.runtime import older_than, parse_override
 from rdna1fix.diagnosis.situation import Situation
 from rdna1fix.diagnosis.stale import harms
 from rdna1fix.probes.environment import OVERRIDE, is_override
+from rdna1fix.probes.ollama import UNIT
 
 
 def _presented(situation: Situation) -> list[tuple[Card, str, str]]:
@@ -143,10 +144,12 @@ def override_ineffective(situation: Situation) -> Iterator[Finding]:
 
 
 def override_elsewhere(situation: Situation) -> Iterator[Finding]:
+    service = situation.machine.ollama
     lines = [
         origin.line
         for origin in situation.machine.environment.origins
         if origin.variable not in situation.variables and harms(situation, origin)
+        if not (service and UNIT in origin.line.path)  # it has a rule of its own
     ]
     if lines:
         yield Finding(

@@ -1,0 +1,64 @@
+"""The apps that we know. To add one, give it a row."""
+
+from rdna1fix.frozen import frozen
+
+
+@frozen
+class App:
+    name: str
+    marks: tuple[str, ...]
+    """Paths that its folder has, or with `bin/` its Python environment."""
+    start: tuple[str, ...]
+    fp32: str
+    """The argument that keeps it from fp16."""
+    venvs: tuple[str, ...] = ()
+    """Where its Python is, if not where any project's is."""
+    settings: str = ""
+    """The shell file that its launcher reads, and that is the owner's to change."""
+    launcher: str = ""
+    """The file that sets the override for an RDNA1 card, and a pattern of the place."""
+    sets: str = ""
+    always: bool = True
+    """Else it does so only if neither the override nor TORCH_COMMAND is set."""
+    torch_command: str = ""
+    """What TORCH_COMMAND has before pip's arguments."""
+    newest_python: str = "3.99"
+
+
+def _web_ui(name: str, mark: str, fp32: str) -> App:
+    return App(
+        name,
+        ("webui.sh", mark),
+        ("./webui.sh",),
+        fp32,
+        venvs=("venv",),
+        settings="webui-user.sh",
+        launcher="webui.sh",
+        sets=r'"Navi 1"[^;]{0,200}?(export HSA_OVERRIDE_GFX_VERSION=\S+)',
+        torch_command="pip install ",
+        newest_python="3.11",
+    )
+
+
+#: The first that fits is taken.
+APPS = (
+    App(
+        "SD.Next",
+        ("webui.sh", "installer.py"),
+        ("./webui.sh",),
+        "--no-half",
+        venvs=("venv",),
+        settings="webui-user.sh",
+        launcher="installer.py",
+        sets=r"(os\.environ\.setdefault\(.HSA_OVERRIDE_GFX_VERSION.*)",
+        always=False,
+        newest_python="3.13",
+    ),
+    _web_ui("Forge", "modules_forge", "--all-in-fp32"),
+    _web_ui("AUTOMATIC1111", "launch.py", "--no-half"),
+    App("ComfyUI", ("main.py", "comfy"), ("python", "main.py"), "--force-fp32"),
+    App("Ultralytics", ("bin/yolo",), ("yolo", "train"), "amp=False"),
+)
+
+#: What each of those launchers sets the override to.
+SPOOF = "10.3.0"

@@ -1,0 +1,118 @@
+"""An app's or a project's folder: its Python, and the variables that it will run under."""
+
+import os
+import re
+import shutil
+import string
+from collections.abc import Mapping, Sequence
+from dataclasses import field
+from os.path import basename, dirname, join
+
+from rdna1fix.errors import BadInput
+from rdna1fix.frozen import frozen
+from rdna1fix.probes.apps import APPS, SPOOF, App
+from rdna1fix.probes.environment import NO_OVERRIDE, OVERRIDE, find_python, is_override, relevant
+from rdna1fix.probes.facts import Line, Origin
+from rdna1fix.probes.scripts import has_torch, python_of
+from rdna1fix.probes.settings import assignments, script_of
+from rdna1fix.probes.tree import Tree
+
+_VENVS = (".venv", "venv", "env", ".conda", ".")
+
+
+@frozen
+class Project:
+    """`origins` are its own settings of the override, of which the last holds."""
+
+    folder: str
+    python: str | None = None
+    app: App | None = None
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """ROCm's variables, as the caller's stand after the app's settings file."""
+    origins: tuple[Origin, ...] = ()
+    launcher: Origin | None = None
+    """The setting that its launcher makes for an RDNA1 card."""
+    uses_uv: bool = False
+    compose_file: str | None = None
+
+    def environment(self, env: Mapping[str, str], navi_1: bool) -> dict[str, str]:
+        others = {name: env[name] for name in env.keys() - relevant(env).keys()}
+        spoofed = {OVERRIDE: SPOOF} if self.launcher and navi_1 else {}
+        return {**others, **self.variables, **spoofed}
+
+
+def _after(path: str, env: Mapping[str, str]) -> tuple[dict[str, str], list[Origin]]:
+    """The variables once a shell has read this file. Every branch of it is taken."""
+    content, result, origins = Tree().text(path) or "", dict(env), []
+    for words in script_of(path, content).commands:
+        for word in words[1:] if words[0].raw == "unset" else ():
+            result.pop(word.text, None)
+        for at, name, value, shown in assignments(words):
+            value = re.sub(r"^~(?=/)", "${HOME}", value)
+            known = {"SCRIPT_DIR": dirname(path), **result}
+            result[name] = string.Template(value).safe_substitute(known)
+            if is_override(name):
+                line = Line(path, content.count("\n", 0, at) + 1, shown)
+                origins.append(Origin(name, result[name], "app", line))
+    return result, [origin for origin in origins if origin.variable in result]
+
+
+def _launchers_setting(folder: str, app: App, env: Mapping[str, str]) -> Origin | None:
+    path = join(folder, app.launcher)
+    content = (Tree().text(path) if app.launcher else None) or ""
+    is_spared = not app.always and (OVERRIDE in env or env.get("TORCH_COMMAND"))
+    if not content or is_spared or NO_OVERRIDE in env or not (at := re.search(app.sets, content)):
+        return None
+    line = Line(path, content.count("\n", 0, at.start(1)) + 1, at[1].strip())
+    return Origin(OVERRIDE, SPOOF, "app", line)
+
+
+def _find_python(
+    folder: str, venvs: Sequence[str], env: Mapping[str, str], program: str | None
+) -> str | None:
+    """The one that the program names, or the folder's own, or the active one: if it has PyTorch."""
+    own = [os.path.abspath(join(folder, venv, "bin/python")) for venv in venvs]
+    own = [python for python in own if os.path.isfile(python)]
+    found = program and shutil.which(program, path=env.get("PATH"))
+    named = python_of(found, env) if found else None
+    if named and "/" in (program or "") and (basename(named) == basename(program or "")):
+        return named
+    pythons = [python for python in (named, *own, find_python(None, env)) if python]
+    return next((python for python in pythons if has_torch(python, env)), next(iter(pythons), None))
+
+
+def _has(marks: Sequence[str], folder: str, python: str | None) -> bool:
+    prefix = dirname(dirname(python)) if python else folder
+    return all(os.path.exists(join(prefix if m[:4] == "bin/" else folder, m)) for m in marks)
+
+
+def read_project(folder: str, env: Mapping[str, str], program: str | None = None) -> Project:
+    """`program` is the first word of the owner's command. Nothing in the folder is run."""
+    if not os.path.isdir(folder):
+        raise BadInput(f"{folder} is not a folder.", "Name the folder that your app starts from.")
+    folder = os.path.realpath(folder)
+    app = next((one for one in APPS if _has(one.marks, folder, None)), None)
+    after, origins = _after(join(folder, app.settings), env) if app and app.settings else (env, [])
+    venvs = [
+        after.get("venv_dir"),
+        after.get("UV_PROJECT_ENVIRONMENT"),
+        *(app.venvs if app else ()),
+    ]
+    python = _find_python(folder, [*filter(None, venvs), *_VENVS], env, program)
+    app = app or next((one for one in APPS if _has(one.marks, folder, python)), None)
+
+    from rdna1fix.probes import compose  # YAML is slow to import
+
+    files = compose.files_in(folder)
+    in_container = compose.overrides(folder, files, env)
+    variables = relevant(after) | {origin.variable: origin.value for origin in in_container}
+    return Project(
+        folder,
+        python,
+        app,
+        variables,
+        (*origins, *in_container),
+        _launchers_setting(folder, app, after) if app else None,
+        uses_uv=os.path.exists(join(folder, "uv.lock")) or program == "uv",
+        compose_file=files[0] if files else None,
+    )

@@ -1,0 +1,99 @@
+"""Run pip, or uv in its place, and tell a package that is not on offer from a failed download."""
+
+import functools
+import re
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion
+
+from rdna1fix import runner
+from rdna1fix.credentials import without_secrets
+from rdna1fix.errors import NoVerdict
+from rdna1fix.probes.tree import Tree
+from rdna1fix.progress import Progress
+
+RESUMES = "That says nothing of this route. Repair it and run this again: it goes on from here."
+
+_UNATTENDED = {"PIP_USER": "0", "PIP_NO_INPUT": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+_ELSEWHERE = ("PYTHONPATH", "PYTHONHOME", "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_PYTHON")
+_DOING = re.compile(
+    r"Collecting [\w.-]+|Downloading \S+ \([\d.]+ ?\w+\)|Installing collected packages"
+)
+_TROUBLE = re.compile(
+    r"(No space left on device|Disk quota exceeded|MemoryError|Connection refused"
+    r"|Network is unreachable|failure in name resolution|Name or service not known|\w+ timed out"
+    r"|CERTIFICATE_VERIFY_FAILED|Cannot connect to proxy|too many 5\d\d error responses"
+    r"|(?!404)[45]\d\d (?:Client|Server) Error: \w+|DO NOT MATCH THE HASHES)"
+)
+
+
+def environment(env: Mapping[str, str]) -> dict[str, str]:
+    """One in which pip asks nothing, and sees and changes only its own venv."""
+    return {name: value for name, value in env.items() if name not in _ELSEWHERE} | _UNATTENDED
+
+
+def admits(specifier: SpecifierSet, version: str) -> bool:
+    try:
+        return specifier.contains(version, prereleases=True)
+    except InvalidVersion:
+        return False
+
+
+def install(
+    argv: Sequence[str], env: Mapping[str, str], venv: Path, progress: Progress, failing: str
+) -> tuple[int, str]:
+    """The exit code and all that was said. Trouble that is not the package's raises."""
+
+    def on_line(line: str) -> None:
+        if doing := _DOING.match(line.strip()):
+            progress(doing[0], 0, None)
+
+    # Wheels are gigabytes, and /tmp is often in memory.
+    with tempfile.TemporaryDirectory(dir=venv) as scratch:
+        log = f"{scratch}/pip.log"  # only this tells whether an index was reached
+        env = {**env, "TMPDIR": scratch, "PIP_LOG": log}
+        done = runner.stream(argv, on_line, env=env, accept=None)
+        logged = Tree().data(log, limit=1 << 28) or b"" if done.code else b""
+    said = without_secrets(logged.decode(errors="replace") + done.stdout).strip()
+    if done.code and (trouble := _TROUBLE.search(said)):
+        raise NoVerdict(f"{failing}: {trouble[1].strip().rstrip('.')}.", RESUMES)
+    if done.code < 0:
+        raise NoVerdict(f"{failing}: it {runner.ending(done.code)}.", RESUMES)
+    return done.code, said
+
+
+@dataclass
+class Installer:
+    """It installs from the owner's own indexes, and no dependencies: the list is whole."""
+
+    python: str
+    env: Mapping[str, str]
+    progress: Progress
+    owner_uses_uv: bool
+
+    @functools.cached_property
+    def _command(self) -> list[str]:
+        """uv is many times faster, but does not know of an index that was set for pip."""
+        pip, uv = [self.python, "-m", "pip"], shutil.which("uv", path=self.env.get("PATH"))
+        if uv and not self.owner_uses_uv:
+            settings = runner.run([*pip, "config", "list"], env=self.env, accept=None).stdout
+            uv = None if re.search("index|find-links|cert|proxy", settings) else uv
+        return [uv, "pip", "install", f"--python={self.python}"] if uv else [*pip, "install"]
+
+    def install(self, requirements: Sequence[str]) -> str:
+        """Why it failed, or nothing."""
+        argv, venv = (
+            [*self._command, "--no-deps", "--", *requirements],
+            Path(self.python).parents[1],
+        )
+        code, said = install(argv, self.env, venv, self.progress, "Cannot fetch your packages")
+        return " ".join(said.split("\n")[-1].split()) or runner.ending(code) if code else ""
+
+    def uninstall(self, names: Sequence[str]) -> None:
+        if names:
+            runner.run([self.python, "-m", "pip", "uninstall", "--yes", *names], env=self.env)

@@ -1,0 +1,111 @@
+"""After the smoke test has passed: make the project's profile, and let its program judge it."""
+
+import shlex
+from dataclasses import replace
+from pathlib import Path
+
+from rdna1fix import storage
+from rdna1fix.credentials import without_secrets
+from rdna1fix.fix.goal import Goal
+from rdna1fix.fix.judge import failure
+from rdna1fix.fix.steps import Step
+from rdna1fix.frozen import frozen
+from rdna1fix.probes.environment import NEW_PYTHON, NO_OVERRIDE, OLD_PREFIX, OVERRIDE
+from rdna1fix.probes.scripts import prefix_of
+from rdna1fix.progress import Audience
+from rdna1fix.smoke.commands import command_under
+from rdna1fix.smoke.marks import marking
+from rdna1fix.smoke.planning import DiagnosedPlan, apart
+from rdna1fix.smoke.profiles import Profile, changes
+from rdna1fix.smoke.program import SOURCE, run_program
+from rdna1fix.smoke.results import Report
+from rdna1fix.smoke.testing import profile_of, run_and_explain
+
+
+@frozen
+class Judged:
+    """Without a profile, `detail` says why."""
+
+    profile: Profile | None
+    detail: str = ""
+    froze: bool = False
+    card_lost: bool = False
+
+
+def _is_redirectable(prefix: Path) -> bool:
+    """Not the system's Python or conda's base, on which other tools run."""
+    is_conda = (prefix / "conda-meta").exists() and not (prefix / "condabin").exists()
+    return is_conda or (prefix / "pyvenv.cfg").exists()
+
+
+def _for_project(profile: Profile, goal: Goal) -> Profile:
+    """Whatever its launcher does, a program gets this Python and no override."""
+    assert goal.project is not None
+    setup, old = profile.setup, prefix_of(profile.replaces or profile.setup.python)
+    added = {} if OVERRIDE in setup.variables else {NO_OVERRIDE: "1"}
+    if old != prefix_of(setup.python) and _is_redirectable(Path(old)):
+        added |= {OLD_PREFIX: old, NEW_PYTHON: setup.python}
+    added |= {"UV_NO_SYNC": "1"} if goal.project.uses_uv else {}
+    unset = tuple(name for name in setup.unset if name not in added)
+    if (app := goal.project.app) and app.settings:
+        torch = shlex.join(profile.torch_from or ("torch", "torchvision"))
+        added["TORCH_COMMAND"] = app.torch_command + torch
+        if (venv := Path(setup.python).parents[1]).joinpath("pyvenv.cfg").exists():
+            added["venv_dir"] = str(venv)  # with a venv active, it would take any Python on PATH
+            unset = tuple({*unset, "VIRTUAL_ENV"})
+    setup = replace(setup, variables={**setup.variables, **added}, unset=unset)
+    return replace(profile, setup=setup, project=goal.project.folder)
+
+
+def _whole_ladder(plan: DiagnosedPlan, user: Audience) -> Report | None:
+    """For an app, which needs to know of fp16. What harmed the card once is not run again."""
+    whole = replace(apart(plan, "whole"), options=replace(plan.options, verdict_only=False))
+    note = storage.state_dir(plan.env) / f"fix/harmed-by-{whole.combination}"
+    if OVERRIDE in plan.variables or whole.freeze or note.exists():
+        return None
+    with user.progress() as update:
+        report = run_and_explain(whole, update)
+    if report.card_lost:
+        storage.write_synced(note, "")
+    return report
+
+
+def _run(goal: Goal, plan: DiagnosedPlan, profile: Profile, user: Audience) -> Judged:
+    assert goal.program is not None
+    plan = apart(plan, goal.key)
+    if plan.freeze:
+        return Judged(None, "The machine went down in your program.", froze=True)
+    profile.setup.write_hook(plan.env)
+    env = changes(profile, plan.env).apply(plan.env)
+    argv = command_under(profile.setup.python, goal.arguments(profile.fp32), env, goal.program.cwd)
+    user.note("The card passed. Now your program; if it never ends, press Ctrl-C once it works.")
+    with marking(plan) as marks:
+        marks.begin(SOURCE)
+        run = run_program(replace(goal.program, argv=tuple(argv)), env, user.relay)
+    if how := failure(run, user):
+        return Judged(None, how)
+    until = " until it was stopped" if run.stopped else " to its end"
+    return Judged(profile, f"Your program ran{until}.")
+
+
+def prove(goal: Goal, step: Step, plan: DiagnosedPlan, report: Report, user: Audience) -> Judged:
+    """Nothing is saved."""
+    torch_from = step.venv.torch_from if step.venv else ()
+    profile = profile_of(plan, report, step.route.id)
+    profile = replace(
+        profile, replaces=goal.python, torch_from=tuple(map(without_secrets, torch_from))
+    )
+    if goal.project is None:
+        return Judged(profile)
+    profile = _for_project(profile, goal)
+    if goal.project.app:
+        whole = _whole_ladder(plan, user)
+        if whole and whole.card_lost:
+            return Judged(
+                None, f"In the cases beyond those needed, {whole.card_lost}.", False, True
+            )
+        half = whole.capabilities[-1] if whole else None
+        fp32 = not (half and half.works and not half.partly)
+        profile = replace(profile, fp32=fp32, summary=(whole or report).summary)
+    profile = replace(profile, start=without_secrets(goal.start_line(profile.fp32)))
+    return _run(goal, plan, profile, user) if goal.program else Judged(profile)

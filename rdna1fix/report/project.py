@@ -1,0 +1,48 @@
+"""What a project needs once it is fixed: its app's settings, uv's lines, and how to start it."""
+
+import json
+
+from rdna1fix.probes.apps import App
+from rdna1fix.probes.project import Project
+from rdna1fix.report.layout import COMMAND, Block, Verbatim, offer
+from rdna1fix.report.profile import env_text
+from rdna1fix.smoke.profiles import Changes, Profile
+
+
+def settings_lines(app: App, profile: Profile, changes: Changes) -> list[str]:
+    fp32 = [f'export COMMANDLINE_ARGS="${{COMMANDLINE_ARGS-}} {app.fp32}";'] * profile.fp32
+    return [env_text(changes, "bash"), *fp32]
+
+
+def uv_lines(profile: Profile) -> list[str]:
+    """The index is not `explicit`, or torch's own dependencies would come from PyPI."""
+    _, index, *packages = profile.torch_from
+    return [
+        "[tool.uv]",
+        "override-dependencies = [",
+        *(f"    {json.dumps(package)}," for package in packages),
+        "]",
+        "[[tool.uv.index]]",
+        'name = "rdna1"',
+        f"url = {json.dumps(index)}",
+    ]
+
+
+def project_view(project: Project, profile: Profile) -> Block:
+    block: Block = []
+    if project.uses_uv and profile.torch_from:
+        said = (
+            "`uv sync` and a plain `uv run` would put the old PyTorch back. To have them install "
+            "this one, add these lines to pyproject.toml, and remove any other source of torch:"
+        )
+        block += ["", said, *(Verbatim(line, indent=4) for line in uv_lines(profile))]
+    if project.compose_file:
+        said = f"This prints the lines for your service in {project.compose_file}:"
+        block += ["", *offer(said, "rdna1fix env --format compose")]
+    if project.app and profile.fp32:
+        block += ["", f"fp16 is not proven right, so {project.app.name} needs {project.app.fp32}."]
+    return block
+
+
+def start_view(line: str) -> Block:
+    return ["", "Start it with:", Verbatim(line, COMMAND, 4)]

@@ -1,0 +1,39 @@
+"""What a command becomes under a profile: never a program of the environment that failed."""
+
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from os.path import basename, dirname, join
+
+from rdna1fix import runner
+from rdna1fix.errors import Refused
+from rdna1fix.probes.scripts import has_torch, is_python, prefix_of, python_of
+
+
+def command_under(
+    python: str, argv: Sequence[str], env: Mapping[str, str], cwd: str = ""
+) -> list[str]:
+    """`env` has the profile applied. A Python that has no PyTorch is left to its own work."""
+    if not shutil.which(python):
+        raise Refused(
+            f"The profile's Python, {python}, is gone.",
+            "Find a new profile with `rdna1fix fix` or `rdna1fix fallback`.",
+        )
+    program, *arguments = argv
+    if program in ("python", "python3"):
+        return [python, *arguments]
+    found = shutil.which(join(cwd, program) if "/" in program else program, path=env.get("PATH"))
+    other = python_of(found, env) if found and basename(found) != "rdna1fix" else None
+    if not (found and other) or prefix_of(other) == prefix_of(python) or not has_torch(other, env):
+        return list(argv)
+    if is_python(found):
+        return [python, *arguments]
+    is_installed = "/" not in program or prefix_of(found) == prefix_of(other)
+    if not is_installed:
+        return [python, found, *arguments]
+    if os.path.exists(twin := join(dirname(python), basename(found))):
+        return [twin, *arguments]
+    raise Refused(
+        f"{found} would run on {other}, whose PyTorch is not the one that passed the test.",
+        f"To bring your packages along:\n    rdna1fix fix -- {runner.pasteable(argv)}",
+    )

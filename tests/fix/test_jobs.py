@@ -1,0 +1,156 @@
+"""Five jobs, each from a failing start to the program's own output. The apps here are made up.
+
+tests/fix/test_real_apps.py has the real ones.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.diagnosis.helpers import OVERRIDE
+from tests.fix import index
+from tests.fix.owner import CONVOLVE, RESULT, files_of
+from tests.lab import stacks
+from tests.lab.parts import need_program
+
+pytestmark = pytest.mark.real
+
+FP16_ATTENTION = dict(op="scaled_dot_product_attention", do="wrong", dtype="float16")
+
+
+def journey(owner, start, fix, before=""):
+    """Fail, fix, start by the printed line; and at the end, roll back. Gives what each said."""
+    theirs = files_of(owner.project)
+    assert "Memory access fault" in owner.types(before + start, code=None)
+    said = owner.fixes(fix, before=before)
+    output = owner.types(before + owner.last_line)
+    assert RESULT in output
+    yield said, output
+    owner.types("rdna1fix rollback --yes")
+    assert files_of(owner.project) == theirs
+
+
+def test_a_yolo_training(owner):
+    main = "def main():\n" + "".join(f"    {line}\n" for line in CONVOLVE.splitlines())
+    index.add_wheel(
+        owner.pypi,
+        "ultralytics",
+        "8.1",
+        {"ultralytics/__init__.py": main},
+        ["torch"],
+        script="yolo = ultralytics:main",
+    )
+    owner.old_venv("venv", "ultralytics")
+    owner.offer_native(FP16_ATTENTION)
+    active = ". venv/bin/activate; "
+    for said, output in journey(owner, "yolo train", "-- yolo train epochs=1", active):
+        assert "ultralytics 8.1" in said and "fp16 attention is wrong" in " ".join(said.split())
+        assert f"{RESULT} train epochs=1 amp=False" in said and "amp=False" in output
+        assert RESULT in owner.types("rdna1fix run -- venv/bin/yolo")
+
+        diagnosed = owner.types(f"{active}rdna1fix diagnose")
+        assert "This is fixed" in diagnosed and "rdna1fix fix" not in diagnosed
+        assert "rdna1fix run -- yolo train epochs=1" in " ".join(diagnosed.split())
+        assert "rdna1fix fix" in owner.types(f"{active}cd /; rdna1fix diagnose", code=1)
+        assert "No profile" in owner.types("cd /; rdna1fix run -- true", code=3)
+
+
+def test_comfyui(owner):
+    stacks.write(owner.project, {"main.py": CONVOLVE, "comfy/x.py": ""})
+    owner.old_venv(".venv")
+    owner.offer_native()
+    for _, output in journey(owner, ".venv/bin/python main.py", "--app ."):
+        assert "--force-fp32" not in output
+
+
+def test_a_web_ui(owner):
+    launcher = f"""#!/bin/bash
+. ./webui-user.sh
+case "Navi 10" in *"Navi 1"*) export {OVERRIDE}=10.3.0 ;; esac
+[ -n "$VIRTUAL_ENV" ] || . "${{venv_dir:-venv}}/bin/activate"
+python launch.py $COMMANDLINE_ARGS
+"""
+    settings = 'export COMMANDLINE_ARGS="--medvram"'
+    stacks.write(
+        owner.project, {"webui.sh": launcher, "webui-user.sh": settings, "launch.py": CONVOLVE}
+    )
+    (owner.project / "webui.sh").chmod(0o755)
+    owner.old_venv()
+    owner.offer_native(FP16_ATTENTION)
+    del owner.env[OVERRIDE]
+    assert "webui.sh:3" in owner.types("rdna1fix diagnose --app . --json", code=1)
+    for said, output in journey(owner, "./webui.sh", "--app ."):
+        assert "+export TORCH_COMMAND='pip install --index-url" in said
+        assert f"{RESULT} --medvram --no-half" in output
+        assert "This is fixed" in owner.types("rdna1fix diagnose --app .")
+        once = (owner.project / "webui-user.sh").read_text()
+        assert "saved-profile" in owner.fixes("--app . --json")
+        assert (owner.project / "webui-user.sh").read_text() == once
+
+
+def test_a_uv_project_with_a_container(owner):
+    about = '[project]\nname = "mine"\nversion = "1"\ndependencies = ["torch==2.5.1"]\n'
+    about += 'requires-python = "=={}.{}.*"\n'.format(*sys.version_info)
+    compose = f"services:\n  app:\n    image: mine\n    environment: [{OVERRIDE}=10.3.0]\n"
+    script = f"import os\nos.environ['{OVERRIDE}'] = '10.3.0'\n{CONVOLVE}"
+    stacks.write(
+        owner.project, {"pyproject.toml": about, "compose.yaml": compose, "train.py": script}
+    )
+    owner.old_venv(".venv")
+    owner.offer_native()
+    (owner.bin / "uv").symlink_to(Path(sys.executable).with_name("uv"))
+    for said, _ in journey(owner, "uv run --no-sync train.py", "-- uv run train.py"):
+        lines = said[said.index("    [tool.uv]") : said.index("\n\nThis prints")]
+        regroup = "chgrp 987 /dev/kfd; chgrp 44 /dev/dri/render*; "
+        assert "--group-add 44 --group-add 987" in owner.types(
+            f"{regroup}rdna1fix env --format docker"
+        )
+        owner.types(f"{regroup}rdna1fix env --format compose")
+        service = "".join(f"    {line}\n" for line in ["image: mine", *owner.stdout.splitlines()])
+
+    stacks.write(
+        owner.project,
+        {"pyproject.toml": about + lines, "compose.yaml": f"services:\n  app:\n{service}"},
+    )
+    owner.env["UV_PROJECT_ENVIRONMENT"] = "synced"
+    owner.types("uv sync")
+    assert list(owner.project.glob("synced/lib/*/site-packages/amd_torch_device_gfx1010-*"))
+
+    read = subprocess.check_output(
+        [need_program("docker-compose"), "config"], cwd=owner.project, env=owner.env, text=True
+    )
+    assert f"{OVERRIDE}: 10.1.0" in read and "'987'" in read and "/dev/kfd" in read
+    report = json.loads(owner.types("rdna1fix diagnose --app . --json --log /dev/null", code=1))
+    assert report["gpus"][0]["effective_gfx"] == "gfx1010"
+
+
+def test_ollama(owner, home):
+    """systemd and ollama are doubles here, and real in tests/vm/test_ollama.py."""
+    units = home / ".config/systemd/user"
+    stacks.write(units, {"ollama.service": f"[Service]\nEnvironment={OVERRIDE}=10.3.0\n"})
+    took = 'library=Vulkan name=Vulkan0 description=\\"AMD Radeon RX 5700 XT (RADV NAVI10)\\"'
+    owner.program(
+        "systemctl",
+        f"""case "$*" in *restart*)
+        grep -qs '^UnsetEnvironment={OVERRIDE}' {units}/ollama.service.d/* &&
+        echo 'msg="inference compute"' "{took}" >~/log || echo 'msg="inference compute" library=cpu' >~/log; esac""",
+    )
+    owner.program("journalctl", 'case "$*" in *ollama*) cat ~/log; esac')
+    owner.program("ollama", "grep -q Vulkan ~/log && echo Hello")
+    owner.types("systemctl restart ollama; ollama run llama3", code=1)
+    theirs = files_of(units)
+    assert "Next: rdna1fix fix --route vulkan" in owner.types(
+        f"env -u {OVERRIDE} rdna1fix diagnose", code=1
+    )
+    assert "ollama took the card" in owner.types("rdna1fix fix --yes -- ollama run llama3")
+    assert owner.types(owner.last_line) == "Hello\n"
+    assert (
+        "fix --route"
+        not in owner.types(f"env -u {OVERRIDE} rdna1fix diagnose").partition("Ways out")[0]
+    )
+    owner.types("rdna1fix rollback --yes")
+    assert files_of(units) == theirs and os.listdir(units) == ["ollama.service"]
