@@ -60,7 +60,8 @@ def _read(site: str, name: str) -> Distribution | None:
     if "subdirectory" in origin:
         address += f"#subdirectory={origin['subdirectory']}"
     rows = csv.reader((record.read_text("RECORD") or "").splitlines())
-    files = tuple(row[0] for row in rows if row and "__pycache__" not in row[0])
+    listed = [row[0] for row in rows if row and "__pycache__" not in row[0]]
+    files = tuple(dict.fromkeys([*listed, f"{name}/RECORD"] if listed else []))
     first = {key: (about.get_all(key) or [""])[0] for key in ("Name", "Version", "Requires-Python")}
     return Distribution(
         first["Name"] or name.partition("-")[0],

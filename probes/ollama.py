@@ -22,7 +22,7 @@ _SYSTEMS = ("/etc", "/run", "/usr/local/lib", "/usr/lib", "/lib")
 _DIRECTIVE = re.compile(
     r"(?m)^[ \t]*(Environment|EnvironmentFile|UnsetEnvironment) *=((?:\\\n|.)*)"
 )
-_ASSIGNMENT = re.compile(r"""(?<![^\s"'])(\w+)(?:=["']?([^\s"']*))?""")
+_ASSIGNMENT = re.compile(r"""(?<![^\s"'=])(\w+)(?:=["']?([^\s"']*))?""")
 
 
 @frozen

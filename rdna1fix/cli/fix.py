@@ -152,7 +152,7 @@ def fix(
     env = dict(os.environ)
     goal = read_goal(project if app is None else app, command, seconds, env)
     machine = read_machine(None, example=example, python=python, project=goal.project)
-    diagnosis, goal = diagnose(machine), replace(goal, python=machine.stack.python or "")
+    diagnosis = diagnose(machine)
     # A case that is not needed could freeze the machine, and so bar a route that works.
     options = SmokeOptions(need, timeout=timeout, verdict_only=True)
     if VULKAN in routes or (not (routes or python) and is_for_vulkan(diagnosis, goal)):
@@ -184,7 +184,7 @@ def fix(
         ask_about_freezes(env, guide)
         edited = [edit.path for edit in plan.edits if guide.offer_edit(edit, env)]
         missing = [step.to_make for step in plan.steps if step.to_make]
-        result = walk(plan.steps, earlier, env, options, guide, goal)
+        result = walk(plan.steps, earlier, env, options, guide, replace(goal, python=plan.python))
         if (edit := _settings_edit(goal, result, env)) and (
             edit.after == edit.before or guide.offer_edit(edit, env)
         ):

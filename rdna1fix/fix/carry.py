@@ -68,10 +68,7 @@ def _fetch(
 
 
 def _install(installer: pip.Installer, packages: Sequence[Distribution]) -> Iterator[str]:
-    exact = [
-        (one, f"{one.name} @ {one.address}" if one.address else f"{one.name}=={one.version}")
-        for one in packages
-    ]
+    exact = [(one, one.address or f"{one.name}=={one.version}") for one in packages]
     for package, cause in list(_fetch(installer, exact)):
         if package.address or installer.install([package.name]):
             yield f"{package.name} {package.version} could not come: {cause}"

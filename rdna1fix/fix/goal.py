@@ -65,7 +65,7 @@ class Goal:
 def read_goal(
     folder: str | None, command: Sequence[str], seconds: float | None, env: Mapping[str, str]
 ) -> Goal:
-    """The command runs in the project, unless it names a file from where the caller is."""
+    """The command runs in the project, unless it names a file that is only where the caller is."""
     if not command:
         return Goal(None if folder is None else read_project(folder, env))
     if "=" in command[0]:
@@ -73,7 +73,10 @@ def read_goal(
             f"{command[0]} is a variable, not a program.", "Put it before `rdna1fix fix`."
         )
     top, here = os.path.realpath(folder or "."), os.getcwd()
-    names_a_file = any(not os.path.isabs(word) and os.path.exists(word) for word in command)
+    names_a_file = any(
+        os.path.exists(word) and not os.path.exists(f"{top}/{word}") and word[0] != "/"
+        for word in command
+    )
     cwd = here if Path(here).is_relative_to(top) or names_a_file else top
     program = os.path.join(cwd, command[0]) if "/" in command[0] else command[0]
     project = read_project(folder or ".", env, program)

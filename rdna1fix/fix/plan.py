@@ -28,6 +28,8 @@ class FixPlan:
     locked: tuple[Origin, ...]
     obstacle: Refused | None
     old: OldEnvironment
+    python: str
+    """The one that failed."""
 
 
 def _obstacle(diagnosis: Diagnosis, env: Mapping[str, str]) -> Refused | None:
@@ -65,6 +67,8 @@ def make_plan(
     saved = load_profile(env, project.folder if project else None) if real and not only else None
     if saved and (project or saved.replaces) and not serves(saved, python):
         saved = None
+    if saved and os.path.exists(saved.replaces):  # an app's settings now name the new one
+        python = saved.replaces
     has_failed = real and (project or machine.stack.torch)
     old = read_old_environment(python, env) if python and has_failed else OldEnvironment()
     steps = plan_steps(diagnosis, env, saved, index, old)
@@ -80,4 +84,4 @@ def make_plan(
             "`fix` has no step to take for this card and PyTorch.",
             "To see the routes that can be taken by hand:\n    rdna1fix diagnose --verbose",
         )
-    return FixPlan(steps, plan_edits(editable), locked, obstacle, old)
+    return FixPlan(steps, plan_edits(editable), locked, obstacle, old, python or "")

@@ -152,8 +152,15 @@ def _searches(route: Route, natives: list[Step]) -> Iterator[Step]:
 
 def _saved(profile: Profile, route: Route, env: Mapping[str, str], others: list[Step]) -> Step:
     setup = replace(profile.setup, unset=changes(profile, env).unset)
-    venv = next((one.venv for one in others if one.setup.python == setup.python), None)
-    return Step("saved-profile", route, "The profile that is already saved", "test", setup, venv)
+    venvs = (one.venv for one in others if one.venv and one.venv.python == setup.python)
+    return Step(
+        "saved-profile",
+        route,
+        "The profile that is already saved",
+        "test",
+        setup,
+        next(venvs, None),
+    )
 
 
 def plan_steps(

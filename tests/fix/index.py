@@ -29,10 +29,10 @@ def add_wheel(index, name, version, files=None, requires=(), extras=(), script=N
             wheel.writestr(path, content)
 
 
-def _posing_files(scratch, version, faults):
+def _posing_files(scratch, version, faults, real=None):
     """What makes a venv import the real CPU PyTorch, posing as this ROCm build."""
     release, _, rocm = version.partition("+rocm")
-    python = posing.posing_python(scratch / version)
+    python = posing.posing_python(scratch / version, real=real)
     posing.set_version(python, rocm, release)
     site = stacks.site_packages(python)
     settings = json.dumps(dict(faults=list(faults), gpus=[posing.RX5600XT]))
@@ -42,16 +42,18 @@ def _posing_files(scratch, version, faults):
     }
 
 
-def add_native(index, faults=(), older=False):
+def add_native(index, faults=(), older=False, real=None):
     """AMD's newest wheels, or those from before the queue-size bug."""
     torch, vision, rocm = (
         ("2.11", "0.26", "7.13.0a20260515") if older else ("2.15", "0.30", "10.2.0")
     )
     version, extra = f"{torch}.0+rocm{rocm}", ["device-gfx1010"]
     device = [f'amd-torch-device-gfx1010=={version}; extra == "device-gfx1010"']
-    add_wheel(index, "torch", version, _posing_files(index.parent, version, faults), device, extra)
+    add_wheel(
+        index, "torch", version, _posing_files(index.parent, version, faults, real), device, extra
+    )
     add_wheel(index, "amd-torch-device-gfx1010", version)
-    module = {"torchvision/__init__.py": ""}
+    module = {} if real else {"torchvision/__init__.py": ""}  # or the one beside `real` is taken
     add_wheel(index, "torchvision", f"{vision}.0+rocm{rocm}", module, ["torch"], extra)
     add_wheel(index, "torchaudio", f"2.11.0+rocm{rocm}")
 

@@ -168,9 +168,10 @@ BUILD = """import zipfile
 def build_wheel(folder, config_settings=None, metadata_directory=None):
     with zipfile.ZipFile(folder + "/from_git-1-py3-none-any.whl", "w") as wheel:
         wheel.write("from_git.py")
-        wheel.writestr("from_git-1.dist-info/METADATA", "Metadata-Version: 2.1\\nName: from-git\\nVersion: 1\\n")
-        wheel.writestr("from_git-1.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n")
-        wheel.writestr("from_git-1.dist-info/RECORD", "")
+        info = "from_git-1.dist-info/"
+        wheel.writestr(info + "METADATA", "Metadata-Version: 2.1\\nName: from-git\\nVersion: 1\\n")
+        wheel.writestr(info + "WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\n")
+        wheel.writestr(info + "RECORD", "")
     return "from_git-1-py3-none-any.whl"
 """
 

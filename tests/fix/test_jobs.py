@@ -124,7 +124,7 @@ def test_a_uv_project_with_a_container(owner):
         [need_program("docker-compose"), "config"], cwd=owner.project, env=owner.env, text=True
     )
     assert f"{OVERRIDE}: 10.1.0" in read and "'987'" in read and "/dev/kfd" in read
-    report = json.loads(owner.types("rdna1fix diagnose --app . --json --log /dev/null", code=1))
+    report = json.loads(owner.types("rdna1fix diagnose --app . --json --log /dev/null"))
     assert report["gpus"][0]["effective_gfx"] == "gfx1010"
 
 
@@ -137,7 +137,11 @@ def test_ollama(owner, home):
         "systemctl",
         f"""case "$*" in *restart*)
         grep -qs '^UnsetEnvironment={OVERRIDE}' {units}/ollama.service.d/* &&
-        echo 'msg="inference compute"' "{took}" >~/log || echo 'msg="inference compute" library=cpu' >~/log; esac""",
+        took="{took}" || took=library=cpu
+        echo 'msg="inference compute"' "$took" >~/log; esac""",
+    )
+    owner.env["XDG_DATA_DIRS"] = str(
+        stacks.write(home / "share", {"vulkan/icd.d/radeon_icd.x86_64.json": ""})
     )
     owner.program("journalctl", 'case "$*" in *ollama*) cat ~/log; esac')
     owner.program("ollama", "grep -q Vulkan ~/log && echo Hello")

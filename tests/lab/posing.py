@@ -55,10 +55,10 @@ def set_faults(python, faults=(), gpus=(RX5600XT,)):
     (python.parents[1] / "pose.json").write_text(json.dumps(settings))
 
 
-def posing_python(folder, faults=(), rocm="6.4", gpus=(RX5600XT,)):
-    """Make the venv, and return its Python."""
+def posing_python(folder, faults=(), rocm="6.4", gpus=(RX5600XT,), real=None):
+    """Make the venv, and return its Python. `real` is a folder `torch` other than the tests'."""
     spec = importlib.util.find_spec("torch") or pytest.skip("PyTorch is not installed")
-    real, site = Path(spec.origin).parent, _site(folder)
+    real, site = real or Path(spec.origin).parent, _site(folder)
     venv.create(folder, symlinks=True)
     _link_all(real, site / "torch", but=("version.py", "__pycache__", "lib"))
     _link_all(real / "lib", site / "torch/lib", but=())

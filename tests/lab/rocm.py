@@ -14,7 +14,7 @@ SUITES = {"sid": ("sid",), "experimental": ("sid", "experimental")}
 _PACKAGES = "python3,libmiopen1,libamdhip64-dev,hipcc,g++"
 
 
-def root(suite):
+def root(suite, packages=_PACKAGES, name=None):
     """The folder, which is made once: 3 to 5 GB."""
 
     def make(folder):
@@ -23,13 +23,13 @@ def root(suite):
             for name in SUITES[suite]
         ]
         argv = [need_program("mmdebstrap"), "--quiet", "--variant=essential", "--mode=root"]
-        argv += [f"--include={_PACKAGES}", "--dpkgopt=force-unsafe-io"]
+        argv += [f"--include={packages}", "--dpkgopt=force-unsafe-io"]
         settings = {"Acquire::Check-Valid-Until": "false", "APT::Sandbox::User": "root"}
         settings["APT::Default-Release"] = suite
         argv += [f'--aptopt={name} "{value}"' for name, value in settings.items()]
         subprocess.run([*argv, "sid", folder, *sources], check=True)
 
-    return cached(CACHE / "rocm" / suite, make)
+    return cached(CACHE / "rocm" / (name or suite), make)
 
 
 _ENTER = """for part in /proc /sys /dev "$1" "$2"; do

@@ -145,11 +145,12 @@ def override_ineffective(situation: Situation) -> Iterator[Finding]:
 
 def override_elsewhere(situation: Situation) -> Iterator[Finding]:
     service = situation.machine.ollama
+    its_files = {one.line.path for one in service.settings} if service else set()
     lines = [
         origin.line
         for origin in situation.machine.environment.origins
         if origin.variable not in situation.variables and harms(situation, origin)
-        if not (service and UNIT in origin.line.path)  # it has a rule of its own
+        if not (service and (UNIT in origin.line.path or origin.line.path in its_files))
     ]
     if lines:
         yield Finding(
