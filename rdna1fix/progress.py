@@ -29,5 +29,5 @@ class User(Protocol):
 
 
 class Audience(User, Protocol):
-    def relay(self, output: bytes) -> None:
+    def relay(self, output: bytes, is_error: bool) -> None:
         """Show what a program of theirs has printed."""

@@ -14,6 +14,7 @@ LAYERS = [
     "probes",
     "diagnosis",
     "smoke",
+    "check",
     "kernel",
     "install",
     "trial",
@@ -87,10 +88,14 @@ def test_no_two_classes_share_a_name():
 
 
 def test_a_record_is_declared_in_one_way():
-    """The worker's files cannot import ours."""
+    """What runs in the owner's Python cannot import ours."""
     other_ways = {"typing.NamedTuple", "collections.namedtuple"}
     users = {name for name, tree in SOURCES.items() if other_ways & set(imported(tree))}
-    assert users | callers("dataclass") == {"smoke/workloads.py"}
+    assert users | callers("dataclass") == {
+        "smoke/workloads.py",
+        "check/inside/twins.py",
+        "check/inside/compare.py",
+    }
 
 
 def test_guards_and_views_start_no_process():

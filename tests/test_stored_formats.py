@@ -21,6 +21,7 @@ STORED = Path(__file__).with_name("stored")
 FORMATS = {
     value.name: value
     for module in pkgutil.walk_packages(rdna1fix.__path__, "rdna1fix.")
+    if ".inside." not in module.name  # these need PyTorch
     for value in vars(importlib.import_module(module.name)).values()
     if isinstance(value, Format)
 }

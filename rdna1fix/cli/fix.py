@@ -26,7 +26,6 @@ from rdna1fix.diagnosis.engine import diagnose
 from rdna1fix.diagnosis.routes import VULKAN
 from rdna1fix.errors import Refused
 from rdna1fix.fix.edits import FileEdit, with_block
-from rdna1fix.fix.goal import Goal, read_goal
 from rdna1fix.fix.journal import one_at_a_time
 from rdna1fix.fix.plan import make_plan
 from rdna1fix.fix.service import drop_in_path
@@ -37,6 +36,7 @@ from rdna1fix.report import vulkan as vulkan_views
 from rdna1fix.report.diagnosis import verdict_view
 from rdna1fix.report.layout import Block
 from rdna1fix.report.project import settings_lines
+from rdna1fix.smoke.goal import Goal, read_goal
 from rdna1fix.smoke.plan import SmokeOptions
 from rdna1fix.smoke.planning import ask_about_freezes
 from rdna1fix.smoke.profiles import changes

@@ -24,6 +24,7 @@ from rdna1fix.report.layout import error_view
 _COMMANDS = {
     "diagnose": "diagnose",
     "fix": "fix",
+    "check": "check",
     "gpus": "gpus",
     "explain": "explain",
     "audit": "audit",

@@ -53,6 +53,22 @@ def _seconds(
     return value
 
 
+def _device(
+    context: click.Context, parameter: click.Parameter, word: str | None
+) -> int | str | None:
+    if word is None or word == "cpu":
+        return word
+    if not word.isdecimal() or len(word) > 4:
+        raise click.BadParameter("give cpu, or a GPU's number in PyTorch, such as 0.")
+    return int(word)
+
+
+device_option = click.option(
+    "--device",
+    metavar="cpu|N",
+    callback=_device,
+    help="PyTorch's GPU number N in place of the RDNA1 card, or the CPU as a self-test.",
+)
 need_option = click.option(
     "--need",
     type=click.Choice(NEEDS),
@@ -67,7 +83,7 @@ timeout_option = click.option(
     show_default=True,
     metavar="SECONDS",
     callback=_seconds,
-    help="How long each case may take, MIOpen's first compile included.",
+    help="How long each case or operator may take, MIOpen's first compile included.",
 )
 for_option = click.option(
     "--for",

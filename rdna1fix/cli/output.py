@@ -110,7 +110,7 @@ class Terminal:
     yes: bool
     note, warn, progress = staticmethod(note), staticmethod(warn), staticmethod(progress)
 
-    def relay(self, output: bytes) -> None:
+    def relay(self, output: bytes, is_error: bool) -> None:
         click.echo(output, nl=False, err=True)
 
     def ask(self, question: str, word: str | None = None) -> bool:

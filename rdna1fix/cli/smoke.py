@@ -7,6 +7,7 @@ import click
 
 from rdna1fix.cli import output
 from rdna1fix.cli.options import (
+    device_option,
     json_option,
     need_option,
     python_option,
@@ -20,24 +21,9 @@ from rdna1fix.smoke.refusals import users_python
 from rdna1fix.smoke.testing import smoke_test
 
 
-def _device(
-    context: click.Context, parameter: click.Parameter, word: str | None
-) -> int | str | None:
-    if word is None or word == "cpu":
-        return word
-    if not word.isdecimal() or len(word) > 4:
-        raise click.BadParameter("give cpu, or a GPU's number in PyTorch, such as 0.")
-    return int(word)
-
-
 @click.command()
 @python_option
-@click.option(
-    "--device",
-    metavar="cpu|N",
-    callback=_device,
-    help="PyTorch's GPU number N in place of the RDNA1 card, or the CPU as a self-test.",
-)
+@device_option
 @need_option
 @timeout_option
 @retry_option

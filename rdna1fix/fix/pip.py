@@ -22,7 +22,7 @@ RESUMES = "That says nothing of this route. Repair it and run this again: it goe
 _UNATTENDED = {"PIP_USER": "0", "PIP_NO_INPUT": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
 _ELSEWHERE = ("PYTHONPATH", "PYTHONHOME", "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_PYTHON")
 _DOING = re.compile(
-    r"Collecting [\w.-]+|Downloading \S+ \([\d.]+ ?\w+\)|Installing collected packages"
+    r"(Downloading) (?:\S*/)?([\w.]+)\S* (\([\d.]+ ?[MG]i?B\))|(Collecting [\w.-]+)|(Installing) coll"
 )
 _TROUBLE = re.compile(
     r"(No space left on device|Disk quota exceeded|MemoryError|Connection refused"
@@ -51,7 +51,7 @@ def install(
 
     def on_line(line: str) -> None:
         if doing := _DOING.match(line.strip()):
-            progress(doing[0], 0, None)
+            progress(" ".join(filter(None, doing.groups())), 0, None)
 
     # Wheels are gigabytes, and /tmp is often in memory.
     with tempfile.TemporaryDirectory(dir=venv) as scratch:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from rdna1fix import storage
 from rdna1fix.credentials import without_secrets
-from rdna1fix.fix.goal import Goal
 from rdna1fix.fix.judge import failure
 from rdna1fix.fix.steps import Step
 from rdna1fix.frozen import frozen
@@ -14,6 +13,7 @@ from rdna1fix.probes.environment import NEW_PYTHON, NO_OVERRIDE, OLD_PREFIX, OVE
 from rdna1fix.probes.scripts import prefix_of
 from rdna1fix.progress import Audience
 from rdna1fix.smoke.commands import command_under
+from rdna1fix.smoke.goal import Goal
 from rdna1fix.smoke.marks import marking
 from rdna1fix.smoke.planning import DiagnosedPlan, apart
 from rdna1fix.smoke.profiles import Profile, changes
@@ -70,22 +70,44 @@ def _whole_ladder(plan: DiagnosedPlan, user: Audience) -> Report | None:
     return report
 
 
-def _run(goal: Goal, plan: DiagnosedPlan, profile: Profile, user: Audience) -> Judged:
-    assert goal.program is not None
-    plan = apart(plan, goal.key)
+def _unwatched(subject: Subject, user: Audience) -> Checked:
+    """For a PyTorch that is too old for `check`."""
+    program, profile = subject.program, subject.profile
+    plan = apart(subject.plan, runner.pasteable([program.cwd, *program.argv]))
     if plan.freeze:
-        return Judged(None, "The machine went down in your program.", froze=True)
+        return Checked((), None)
     profile.setup.write_hook(plan.env)
     env = changes(profile, plan.env).apply(plan.env)
-    argv = command_under(profile.setup.python, goal.arguments(profile.fp32), env, goal.program.cwd)
-    user.note("The card passed. Now your program; if it never ends, press Ctrl-C once it works.")
+    argv = command_under(profile.setup.python, program.argv, env, program.cwd)
     with marking(plan) as marks:
         marks.begin(SOURCE)
-        run = run_program(replace(goal.program, argv=tuple(argv)), env, user.relay)
-    if how := failure(run, user):
-        return Judged(None, how)
-    until = " until it was stopped" if run.stopped else " to its end"
-    return Judged(profile, f"Your program ran{until}.")
+        return Checked((), run_program(replace(program, argv=tuple(argv)), env, user.relay))
+
+
+def _run(subject: Subject, with_detours: bool, user: Audience) -> Judged:
+    user.note("Now your program. If it never ends, press Ctrl-C once it has done some work.")
+    profile = subject.profile
+    if with_detours:
+        done = repair(subject, user)
+        checked, profile = done.last, done.profile
+    else:
+        checked = (
+            _unwatched(subject, user) if subject.is_too_old else check_once(subject, user, True)
+        )
+    faults = " ".join(f"{brief(calls[0])}." for calls in checked.bad.values())
+    if checked.run is None:
+        return Judged(None, f"The machine went down in your program. {faults}", froze=True)
+    if how := faults or failure(checked.run, user):
+        return Judged(None, how, card_lost=bool(checked.card_lost))
+    if not (checked.calls or subject.is_too_old):
+        raise NoVerdict(
+            "Your program never used the card, so it has not passed.",
+            "Have it use the GPU, give a server some work before you stop it, and run this again.",
+        )
+    said = [f"Your program ran {'until it was stopped' if checked.run.stopped else 'to its end'}."]
+    said += [f"{name} goes by {WAYS.get(by, by)}." for name, by in detours_of(profile).items()]
+    said += [f"{name} was not always compared." for name in checked.unchecked if is_miopens(name)]
+    return Judged(profile, " ".join(said))
 
 
 def prove(goal: Goal, step: Step, plan: DiagnosedPlan, report: Report, user: Audience) -> Judged:

@@ -15,7 +15,6 @@ from rdna1fix.diagnosis.routes import VULKAN, Route, general_route
 from rdna1fix.errors import NoVerdict, Refused
 from rdna1fix.faults.catalogue import RDNA1_NAME
 from rdna1fix.fix import service as services
-from rdna1fix.fix.goal import Goal
 from rdna1fix.fix.judge import failure
 from rdna1fix.fix.walk import Attempt, Walk
 from rdna1fix.frozen import frozen
@@ -24,6 +23,7 @@ from rdna1fix.probes.ollama import Service, probe_service
 from rdna1fix.probes.software import has_vulkan_driver
 from rdna1fix.probes.tree import Tree
 from rdna1fix.progress import Audience
+from rdna1fix.smoke.goal import Goal
 from rdna1fix.smoke.program import Program, run_program
 
 _TOOK = "inference compute"
@@ -139,7 +139,7 @@ def _restarted(plan: VulkanPlan, env: Mapping[str, str], user: Audience, seconds
 def _probed(plan: VulkanPlan, env: Mapping[str, str], seconds: float) -> str:
     """On a port of its own, so that an ollama which runs already is left alone."""
     program = Program(tuple(plan.under(*plan.probe, OLLAMA_HOST="127.0.0.1:0")), "/", seconds)
-    return run_program(program, env, lambda _: None, lambda _, tail: _TOOK.encode() in tail).tail
+    return run_program(program, env, lambda *_: None, lambda _, tail: _TOOK.encode() in tail).tail
 
 
 def _card_in(said: str) -> tuple[str | None, str]:

@@ -12,7 +12,6 @@ from rdna1fix.diagnosis import queues
 from rdna1fix.diagnosis.routes import QUEUE_PATCH
 from rdna1fix.errors import NoVerdict, Rdna1fixError, Refused, Unanswered
 from rdna1fix.fix.carry import carry
-from rdna1fix.fix.goal import Goal
 from rdna1fix.fix.proof import prove
 from rdna1fix.fix.steps import Step
 from rdna1fix.fix.venvs import NotOffered, make_venv
@@ -23,6 +22,7 @@ from rdna1fix.install.records import INSTALLATION
 from rdna1fix.probes.installed import running_patches
 from rdna1fix.probes.tree import Tree
 from rdna1fix.progress import Audience
+from rdna1fix.smoke.goal import Goal
 from rdna1fix.smoke.plan import SmokeOptions
 from rdna1fix.smoke.planning import DiagnosedPlan, accepts_risk, prepare
 from rdna1fix.smoke.profiles import Profile, store

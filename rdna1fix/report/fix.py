@@ -10,7 +10,6 @@ from rdna1fix.diagnosis.engine import Diagnosis, diagnose
 from rdna1fix.diagnosis.routes import VULKAN
 from rdna1fix.diagnosis.snapshot import shareable, shareable_lines
 from rdna1fix.fix.edits import FileEdit
-from rdna1fix.fix.goal import Goal
 from rdna1fix.fix.packages import OldEnvironment
 from rdna1fix.fix.plan import FixPlan
 from rdna1fix.fix.steps import Step
@@ -36,6 +35,7 @@ from rdna1fix.report.layout import (
 )
 from rdna1fix.report.profile import profile_json, usage_view
 from rdna1fix.report.project import project_view, start_view
+from rdna1fix.smoke.goal import Goal
 
 _STYLES = {"passed": GOOD, "failed": BAD, "froze": BAD, "waiting": WARN}
 

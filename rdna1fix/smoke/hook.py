@@ -22,6 +22,10 @@ OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
 def after_torch(torch: Any) -> None:
     if os.path.basename(HERE) == "no-miopen":
         torch.backends.cudnn.enabled = False
+    if setting := os.environ.get("RDNA1FIX_DETOURS"):
+        importlib.import_module("rdna1fix_inside.detours").apply(setting)
+    if "RDNA1FIX_CHECK" in os.environ:
+        importlib.import_module("rdna1fix_inside.watch").start()
 
 
 def leave_the_old_environment() -> None:
@@ -99,6 +103,8 @@ def install() -> None:
     leave_the_old_environment()
     if "RDNA1FIX_NO_OVERRIDE" in os.environ:
         keep_the_override_out()
+    if "RDNA1FIX_CHECK" in os.environ:
+        importlib.import_module("rdna1fix_inside").follow_threads()
     try:
         run_hidden_sitecustomize()
     finally:

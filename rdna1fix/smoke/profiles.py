@@ -54,6 +54,8 @@ class Profile:
     """pip's arguments for its PyTorch, if we installed that."""
     fp32: bool = False
     """Its app has to be kept from fp16."""
+    detours_for: str = ""
+    """The PyTorch for which its detours were found."""
 
 
 @frozen
@@ -162,7 +164,12 @@ def drift(profile: Profile, env: Mapping[str, str]) -> list[str]:
         ("The kernel", then.kernel, now.kernel),
         ("PyTorch", then.torch, now.torch),
     )
-    return [
+    is_stale = profile.detours_for not in ("", now.torch)
+    stale = (
+        f"The detours are stale: they were found for PyTorch {profile.detours_for}. "
+        "Find them anew with `rdna1fix check --repair -- COMMAND`."
+    )
+    return [stale] * is_stale + [
         f"{part} has changed since the profile was proven: it was {old}, and is now {new}."
         for part, old, new in parts
         if old != new

@@ -7,7 +7,7 @@ import signal
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import IO, Literal
 
 from rdna1fix import runner
 from rdna1fix.credentials import without_secrets
@@ -31,11 +31,16 @@ class Program:
     cwd: str
     seconds: float | None = None
     """After this long it is stopped, for a server never ends."""
+    takes_input: bool = False
+    """From a pipe too, which otherwise holds the answers to our questions."""
 
 
 @frozen
 class ProgramRun:
-    """`stopped` is why we ended it. `tail` and `events` are of what it printed until then."""
+    """`stopped` is why we ended it, and `code` is None if it would not end.
+
+    `tail` and `events` are of what it printed until then.
+    """
 
     code: int | None
     stopped: Stop | None
@@ -46,23 +51,22 @@ class ProgramRun:
 @dataclass
 class _Watch:
     process: runner.Process
-    relay: Callable[[bytes], None]
+    relay: Callable[[bytes, bool], None]
+    pipes: list[IO[bytes]]
     stopped: Stop | None = None
     tail: bytes = b""
 
     def output(self, over: Callable[[], bool]) -> Iterator[bytes]:
-        """Until it ends. A child of its own may keep the pipe open, or it may close it early."""
-        assert self.process.stdout is not None
-        pipe = self.process.stdout.fileno()
+        """Until it ends. A child of its own may keep a pipe open, or it may close them early."""
         while not over():
             has_ended = self.process.poll() is not None
-            is_ready = select.select([pipe], [], [], 0 if has_ended else _TICK)[0]
-            if data := os.read(pipe, 1 << 20) if is_ready else b"":
-                self.relay(data)
-                self.tail = (self.tail + data)[-_TAIL:]
-                yield data
-            elif is_ready and not has_ended:
-                time.sleep(_TICK)
+            for pipe in select.select(self.pipes, [], [], 0 if has_ended else _TICK)[0]:
+                if data := os.read(pipe.fileno(), 1 << 20):
+                    self.relay(data, pipe is self.process.stderr)
+                    self.tail = (self.tail + data)[-_TAIL:]
+                    yield data
+                else:
+                    self.pipes.remove(pipe)
             if has_ended:
                 return
 
@@ -78,7 +82,7 @@ class _Watch:
 def run_program(
     program: Program,
     env: Mapping[str, str],
-    relay: Callable[[bytes], None],
+    relay: Callable[[bytes, bool], None],
     enough: Callable[[int, bytes], bool] = lambda pid, tail: False,
 ) -> ProgramRun:
     """`enough` is asked ten times a second, with its process id and the end of its output."""
@@ -87,10 +91,9 @@ def run_program(
         program.argv,
         cwd=program.cwd,
         env={**env, "PYTHONUNBUFFERED": "1"},
-        stdin=None if os.isatty(0) else runner.DEVNULL,  # a pipe holds answers to our questions
-        stderr=runner.STDOUT,
+        stdin=None if program.takes_input or os.isatty(0) else runner.DEVNULL,
     )
-    watch = _Watch(process, relay)
+    watch = _Watch(process, relay, [pipe for pipe in (process.stdout, process.stderr) if pipe])
 
     def over() -> bool:
         if not watch.stopped and time.monotonic() > deadline:
@@ -103,7 +106,7 @@ def run_program(
     try:
         events = tuple(scan(without_decoration(watch.output(over)), SOURCE))
         tail = b"".join(without_decoration([watch.tail])).decode(errors="replace")
-        stopped = watch.stopped if process.poll() is None else None
+        stopped = watch.stopped if process.poll() is None or watch.stopped == "enough" else None
         if stopped:
             watch.interrupt()
     finally:

@@ -36,6 +36,8 @@ class Device:
     gfx: str | None = None
     pci_slot: str | None = None
     free_memory: int | None = None
+    kind: str = "cuda"
+    """The type of device that its tensors say they are on."""
 
 
 @frozen

@@ -13,6 +13,7 @@ MIOPEN_DB = "MIOPEN_USER_DB_PATH"
 MIOPEN_CACHE = "MIOPEN_CUSTOM_CACHE_DIR"
 
 _HOOK_SOURCE = Path(__file__).with_name("hook.py")
+_INSIDE = Path(__file__).parents[1] / "check/inside"
 #: The hook's folder, by whether MIOpen stays on. It keeps working after rdna1fix is removed.
 _HOOK_FOLDERS = {True: "hook", False: "no-miopen"}
 
@@ -38,9 +39,10 @@ class Setup:
 
     def write_hook(self, env: Mapping[str, str]) -> None:
         if folder := self.hook(env):
-            place, source = folder / "sitecustomize.py", _HOOK_SOURCE.read_bytes()
-            if not place.is_file() or place.read_bytes() != source:
-                storage.write_synced(place, source)
+            copies = {folder / "rdna1fix_inside" / file.name: file for file in _INSIDE.glob("*.py")}
+            for place, file in {**copies, folder / "sitecustomize.py": _HOOK_SOURCE}.items():
+                if not place.is_file() or place.read_bytes() != file.read_bytes():
+                    storage.write_synced(place, file.read_bytes())
 
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
         result, hook = self._with_variables(env), self.hook(env)

@@ -170,7 +170,7 @@ class _Run:
         if lost or lines_showing(self._kernel_messages(), "gpu-reset"):
             self.close(gently=False)
         if messages := self._kernel_messages():
-            self._wait_out_reset()
+            self.wait_out_reset()
             messages = self._kernel_messages()
             self._since = kernel_clock()  # so that the next failure is not blamed for them
         reason = f"not run after the {result.status} in {result.name}"
@@ -184,7 +184,7 @@ class _Run:
     def _kernel_messages(self) -> tuple[str, ...]:
         return () if self._since is None else gpu_messages_since(self._since)
 
-    def _wait_out_reset(self) -> None:
+    def wait_out_reset(self) -> None:
         deadline = time.monotonic() + _SECONDS_TO_RESET
         while last := lines_showing(kernel_log.messages(), "gpu-reset")[-1:]:
             if "succeeded" in last[0]:
@@ -230,6 +230,20 @@ def _readable_worker(account: runner.Account | None) -> Iterator[Path]:
             Path(shutil.copyfile(file, Path(folder, file.name))).chmod(0o644)
         os.chmod(folder, 0o755)
         yield Path(folder, WORKER.name)
+
+
+def why_card_is_lost(plan: SmokePlan) -> str:
+    """After other work has crashed or hung: nothing, if the card does the simplest work again."""
+    with marking(plan) as marks:
+        run = _Run(plan, WORKER, marks)
+        try:
+            run.wait_out_reset()
+            run.see_that_it_answers()
+        except Refused:  # the worker finds no card of ours to ask
+            pass
+        finally:
+            run.close(gently=False)
+    return run.card_lost
 
 
 def run_smoke(plan: SmokePlan, progress: Progress = silent) -> Report:

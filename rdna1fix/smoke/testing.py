@@ -52,7 +52,7 @@ def run_and_explain(plan: DiagnosedPlan, progress: Progress) -> Report:
     return report
 
 
-def _tested_on(plan: DiagnosedPlan) -> TestedOn:
+def ground_of(plan: DiagnosedPlan) -> TestedOn:
     machine = plan.diagnosis.situation.machine
     return tested_on(
         machine.pci, machine.system.kernel, machine.driver.version, machine.stack.torch
@@ -60,19 +60,19 @@ def _tested_on(plan: DiagnosedPlan) -> TestedOn:
 
 
 def profile_of(plan: DiagnosedPlan, report: Report, route: str) -> Profile:
-    """A set-up that passed, with the inherited variables that it passed under."""
-    if not report.passed or report.self_test:
-        raise ValueError("only a set-up that passed on a GPU may be saved")
+    """A set-up, with the inherited variables that it was tested under."""
     variables = {**plan.variables, **plan.setup.variables}
     variables |= {} if OVERRIDE in variables else _NATIVE
     unset = tuple(sorted({OVERRIDE, *plan.setup.unset} - set(variables)))
     setup = replace(plan.setup, variables=variables, unset=unset)
     today = time.strftime("%Y-%m-%d")
-    return Profile(setup, route, report.need, report.summary, today, _tested_on(plan))
+    return Profile(setup, route, report.need, report.summary, today, ground_of(plan))
 
 
 def save_profile(plan: DiagnosedPlan, report: Report, route: str) -> Profile:
     """Keep it as the default."""
+    if not report.passed or report.self_test:
+        raise ValueError("only a set-up that passed on a GPU may be saved")
     store(profile := profile_of(plan, report, route), plan.env)
     return profile
 
@@ -88,9 +88,9 @@ def renew(plan: DiagnosedPlan, report: Report) -> bool:
     saved, tested = profile.setup, plan.setup
     same = (saved.python, saved.miopen) == (tested.python, tested.miopen)
     same = same and relevant(saved.variables) == plan.variables
-    if not (same and is_needed(profile.need, report.need) and profile.ground != _tested_on(plan)):
+    if not (same and is_needed(profile.need, report.need) and profile.ground != ground_of(plan)):
         return False
-    renewed = replace(profile, proven=time.strftime("%Y-%m-%d"), ground=_tested_on(plan))
+    renewed = replace(profile, proven=time.strftime("%Y-%m-%d"), ground=ground_of(plan))
     store(renewed, plan.env)
     return True
 

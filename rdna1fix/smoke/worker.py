@@ -237,13 +237,15 @@ def open_device(options: argparse.Namespace) -> tuple[str, dict[str, Any]]:
         miopen=bool(torch.backends.cudnn.enabled),
     )
     if options.device == "cpu":
-        return "cpu", dict(identity, name="CPU", free_memory=None)
+        return "cpu", dict(identity, name="CPU", free_memory=None, kind="cpu")
     gpu = choose_gpu(options)
     torch.cuda.set_device(gpu["index"])
     free = int(torch.cuda.mem_get_info(gpu["index"])[0])
     if free < LEAST_FREE_MEMORY:
         raise CannotRun("no-memory", f"{gpu['name']} has only {free // workloads.MIB} MiB free")
-    return f"cuda:{gpu['index']}", dict(identity, **gpu, free_memory=free)
+    device = f"cuda:{gpu['index']}"
+    kind = torch.empty(0).to(device).device.type
+    return device, dict(identity, **gpu, free_memory=free, kind=kind)
 
 
 # The two ways to run

@@ -62,6 +62,7 @@ def posing_python(folder, faults=(), rocm="6.4", gpus=(RX5600XT,), real=None):
     venv.create(folder, symlinks=True)
     _link_all(real, site / "torch", but=("version.py", "__pycache__", "lib"))
     _link_all(real / "lib", site / "torch/lib", but=())
+    (site / "nvidia").symlink_to(real.with_name("nvidia"))  # a CUDA build looks beside itself
     for bundled in ("libhsa-runtime64.so", "libMIOpen.so"):  # or the system's would be judged
         (site / "torch/lib" / bundled).write_bytes(stacks.library())
     shutil.copyfile(Path(__file__).with_name("pose.py"), site / "pose.py")

@@ -1,0 +1,1 @@
+"""Compare the operators of an owner's program with the CPU, and route around the bad ones."""

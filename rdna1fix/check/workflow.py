@@ -1,0 +1,88 @@
+"""`rdna1fix check`, from a command to its verdict and the saved detours."""
+
+import os
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from rdna1fix import runner
+from rdna1fix.check.checking import Checked, Subject, check_once
+from rdna1fix.check.repair import Repair, detours_of, repair
+from rdna1fix.check.reproduce import write_scripts
+from rdna1fix.errors import Refused
+from rdna1fix.frozen import frozen
+from rdna1fix.probes.environment import OVERRIDE, find_python, relevant
+from rdna1fix.progress import Audience
+from rdna1fix.smoke.goal import Goal
+from rdna1fix.smoke.plan import SmokeOptions
+from rdna1fix.smoke.planning import accepts_risk, ask_about_freezes, prepare
+from rdna1fix.smoke.profiles import Profile, changes, drift, load_profile, serves, store
+from rdna1fix.smoke.refusals import users_python
+from rdna1fix.smoke.setups import as_it_is
+from rdna1fix.smoke.testing import ground_of
+
+
+@frozen
+class Outcome:
+    """`detours` are those that the last run had, and `saved` says that they are in the profile."""
+
+    checked: Checked
+    torch: str
+    scripts: Mapping[str, Path]
+    detours: Mapping[str, str]
+    repair: Repair | None = None
+    saved: bool = False
+
+
+def _profile(goal: Goal, python: str | None, env: Mapping[str, str], user: Audience) -> Profile:
+    """The one that `run` would take, if it is for this program. Else the caller's own set-up."""
+    assert goal.project is not None
+    named = find_python(python, env) if python else None
+    own = named or goal.project.python or users_python(None)
+    saved = load_profile(env)
+    if saved and (saved.setup.python == named if named else saved.project or serves(saved, own)):
+        user.note("running it under the saved profile, as `rdna1fix run` would", "rdna1fix: ")
+        for sentence in drift(saved, env):
+            user.warn(sentence)
+        return saved
+    return Profile(replace(as_it_is(own, env), variables=relevant(env)), "detour")
+
+
+def _save(subject: Subject, done: Repair, goal: Goal) -> None:
+    """Detours for the CPU are a self-test's, and prove nothing of a card."""
+    assert goal.project is not None
+    proven = time.strftime("%Y-%m-%d") if subject.kind == "cuda" else ""
+    profile = replace(done.profile, project=done.profile.project or goal.project.folder)
+    setup = profile.setup
+    unset = tuple({*setup.unset, OVERRIDE} - set(setup.variables))
+    profile = replace(profile, setup=replace(setup, unset=unset), ground=ground_of(subject.plan))
+    summary = profile.summary or "your program's operators are right, with detours"
+    start = profile.start or goal.start_line(fp32=False)
+    store(replace(profile, proven=proven, summary=summary, start=start), subject.plan.env)
+
+
+def run_check(
+    goal: Goal, python: str | None, options: SmokeOptions, mend: bool, user: Audience
+) -> Outcome:
+    assert goal.program is not None
+    env = dict(os.environ)
+    if options.device != "cpu" and not options.retry:
+        ask_about_freezes(env, user)
+    profile = _profile(goal, python, env, user)
+    plan = prepare(replace(profile.setup, unset=changes(profile, env).unset), env, options)
+    subject = Subject(goal.program, profile, plan, "cpu" if options.device == "cpu" else "cuda")
+    if mend:
+        user.note(f"This starts `{runner.pasteable(goal.program.argv)}` again for each detour.")
+    if not accepts_risk(plan, user) or (mend and not user.ask("Go on?")):
+        raise Refused("Your program was not started.", "`rdna1fix diagnose` shows the routes.")
+    if not mend:
+        checked = check_once(subject, user)
+        scripts = write_scripts(checked, subject.kind, subject.torch, env)
+        return Outcome(checked, subject.torch, scripts, detours_of(profile))
+    done = repair(subject, user)
+    detours = detours_of(done.profile)
+    if saved := done.last.passed and bool(detours or detours_of(profile)):
+        _save(subject, done, goal)
+    scripts = write_scripts(done.first, subject.kind, subject.torch, env)
+    return Outcome(done.last, subject.torch, scripts, detours, done, saved)

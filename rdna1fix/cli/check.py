@@ -1,0 +1,82 @@
+"""`rdna1fix check`."""
+
+import os
+import sys
+from dataclasses import replace
+from typing import Literal
+
+import click
+
+from rdna1fix.check.workflow import run_check
+from rdna1fix.cli import output
+from rdna1fix.cli.options import (
+    device_option,
+    for_option,
+    json_option,
+    python_option,
+    retry_option,
+    timeout_option,
+    yes_option,
+)
+from rdna1fix.errors import Refused
+from rdna1fix.frozen import frozen
+from rdna1fix.report.check import check_json, check_view
+from rdna1fix.smoke.goal import read_goal
+from rdna1fix.smoke.plan import SmokeOptions
+
+
+@frozen
+class _Onlooker(output.Terminal):
+    """The program's output goes where it would have gone."""
+
+    def relay(self, output: bytes, is_error: bool) -> None:
+        click.echo(output, nl=False, err=is_error)
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@python_option
+@device_option
+@timeout_option
+@for_option
+@click.option("--repair", is_flag=True, help="Find and save a detour for each bad operator.")
+@retry_option
+@yes_option
+@json_option
+@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
+def check(
+    python: str | None,
+    device: int | Literal["cpu"] | None,
+    timeout: float,
+    seconds: float | None,
+    repair: bool,
+    retry: bool,
+    yes: bool,
+    as_json: bool,
+    command: tuple[str, ...],
+) -> int:
+    """Find the operator that is wrong in your own program.
+
+    Runs COMMAND as it is. The first time that an operator meets new shapes, types or options, its
+    result is compared with the CPU's. Ctrl-C stops the program, and you still get the report.
+
+    \b
+    Examples:
+      rdna1fix check -- python train.py
+      rdna1fix check --repair -- python train.py    and route around it
+      rdna1fix check --for 120 -- python main.py    a server never ends
+    """
+    goal = read_goal(None, command, seconds, os.environ)
+    if goal.program and not repair:  # no question of ours is going to need the input
+        goal = replace(goal, program=replace(goal.program, takes_input=True))
+    user = (output.Terminal if as_json else _Onlooker)(yes)
+    outcome = run_check(
+        goal, python, SmokeOptions(device=device, timeout=timeout, retry=retry), repair, user
+    )
+    given = [word for word in sys.argv[2 : -len(command)] if word not in ("--", "--repair")]
+    output.report(
+        as_json, check_json(outcome), check_view(outcome, device == "cpu", given, command)
+    )
+    checked = outcome.checked
+    if checked.passed or checked.bad or checked.program_failed:
+        return 0 if checked.passed else 1
+    return Refused.exit_code

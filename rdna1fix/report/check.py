@@ -1,0 +1,152 @@
+"""Views of `check`."""
+
+from collections.abc import Sequence
+
+from rdna1fix import codec, runner
+from rdna1fix.check.calls import BAD as FAILURES
+from rdna1fix.check.calls import Call
+from rdna1fix.check.checking import Checked, is_miopens
+from rdna1fix.check.repair import WAYS
+from rdna1fix.check.workflow import Outcome
+from rdna1fix.report.layout import (
+    BAD,
+    GOOD,
+    QUIET,
+    STRONG,
+    WARN,
+    Block,
+    Paragraph,
+    Verbatim,
+    offer,
+    styled,
+    words,
+)
+from rdna1fix.smoke.marks import REBOOT_HINT
+
+_MOST_SHAPES, _MOST_KERNEL_LINES = 4, 8
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def verdict(checked: Checked) -> str:
+    passed = [call for call in checked.calls if call.status == "pass"]
+    where = f" on {' and '.join(checked.gpus)}" if checked.gpus else ""
+    miopens = ", ".join(filter(is_miopens, checked.unchecked))
+    said = [
+        f"MIOpen's operators are the likeliest to be wrong, and not all were compared: {miopens}."
+    ] * bool(miopens)
+    if checked.bad:
+        faults = (f"{name} {FAILURES[calls[0].status]}" for name, calls in checked.bad.items())
+        said += [f"{'; '.join(faults)}{where}."]
+    if checked.run is None:
+        said += ["The machine went down when this last ran, so it was not run again."]
+    elif checked.program_failed and not checked.bad:
+        said += [f"Your program {runner.ending(checked.run.code or 0)}."]
+    if checked.run and not checked.calls:
+        said += ["Your program never used the card, so it has not passed."]
+    elif not (passed or checked.bad):
+        said += ["No call could be compared, so nothing has passed."]
+    elif not checked.bad:
+        operators = _counted(len({call.name for call in passed}), "operator")
+        calls = _counted(len(passed), "distinct call")
+        said += [f"What was compared is right{where}: {calls} of {operators}."]
+    return " ".join(said)
+
+
+def _shapes(call: Call) -> str:
+    shown = ["x".join(map(str, shape)) or "scalar" for shape in call.shapes[:_MOST_SHAPES]]
+    return ", ".join([*shown, *["..."] * (len(call.shapes) > _MOST_SHAPES)]) or "no input"
+
+
+def _bad_view(calls: Sequence[Call], outcome: Outcome) -> Block:
+    first, more = calls[0], len(calls) - 1
+    head = words(first.name, STRONG) + words(f" {FAILURES[first.status]}", BAD)
+    block: Block = ["", Paragraph(head + words(f" at {first.where}" if first.where else ""))]
+    others = f" {_counted(more, 'other call')} of it too." if more else ""
+    block.append(Paragraph(f"{first.dtype}, {_shapes(first)}: {first.detail}.{others}", 2))
+    if outcome.repair:
+        is_stuck, way = first.name in outcome.repair.stuck, outcome.detours.get(first.name, "")
+        said = "No detour has made it right." if is_stuck else f"Its detour: {WAYS.get(way, way)}."
+        block.append(Paragraph(words(said, BAD if is_stuck else GOOD), 2))
+    return [
+        *block,
+        Paragraph("For a bug report:", 2),
+        Verbatim(str(outcome.scripts[first.name]), QUIET, 4),
+    ]
+
+
+def _unchecked_view(checked: Checked) -> Block:
+    by_reason: dict[str, list[str]] = {}
+    for name, call in sorted(checked.unchecked.items()):
+        by_reason.setdefault(call.detail, []).append(name.removeprefix("aten."))
+    lines = (
+        f"Not compared, as {reason}: {', '.join(names)}." for reason, names in by_reason.items()
+    )
+    return [styled(line, QUIET) for line in (*lines, *checked.notes)]
+
+
+def _next_step(outcome: Outcome, options: Sequence[str], command: Sequence[str]) -> Block:
+    checked, line = outcome.checked, ["rdna1fix", "check", *options]
+    if checked.card_lost:
+        return [f"It stopped, as {checked.card_lost}. {REBOOT_HINT}"]
+    if outcome.saved:
+        return offer(
+            "The detours are saved for this project. Start it with:",
+            runner.pasteable(["rdna1fix", "run", "--", *command]),
+        )
+    if checked.bad and not outcome.repair:
+        return offer(
+            "To route around what is bad:", runner.pasteable([*line, "--repair", "--", *command])
+        )
+    if checked.run is None:
+        return offer(
+            "To run it all the same, save your work, and:",
+            runner.pasteable([*line, "--retry", "--", *command]),
+        )
+    if not checked.calls:
+        return offer(
+            "Python under -I, -E or -S is not seen. To find out why it has no GPU:",
+            "rdna1fix diagnose",
+        )
+    return []
+
+
+def check_view(
+    outcome: Outcome, is_self_test: bool, options: Sequence[str], command: Sequence[str]
+) -> Block:
+    checked = outcome.checked
+    doubt = any(map(is_miopens, checked.unchecked))
+    style = BAD if not checked.passed else WARN if doubt else GOOD
+    block: Block = ["", styled(verdict(checked), f"{STRONG} {style}")]
+    block += ["This was a self-test on the CPU: no GPU was tested."] * is_self_test
+    for calls in (outcome.repair.first if outcome.repair else checked).bad.values():
+        block += _bad_view(calls, outcome)
+    said = checked.kernel_messages[:_MOST_KERNEL_LINES]
+    kernels: Block = (
+        ["The kernel said:", *(Paragraph(words(line, QUIET), 2) for line in said)] if said else []
+    )
+    limit = styled("Compiled graphs, Triton and C++ extensions are not seen inside.", QUIET)
+    rest = [*_unchecked_view(checked), *[limit] * bool(checked.calls)]
+    for part in filter(None, (kernels, rest, _next_step(outcome, options, command))):
+        block += ["", *part]
+    return block
+
+
+def check_json(outcome: Outcome) -> dict[str, object]:
+    checked, run = outcome.checked, outcome.checked.run
+    detours = [{"operator": name, "by": by} for name, by in outcome.detours.items()]
+    return {
+        "passed": checked.passed,
+        "verdict": verdict(checked),
+        "operators": codec.to_json(checked.calls),
+        "detours": detours,
+        "repaired": codec.to_json(outcome.repair.first.calls) if outcome.repair else [],
+        "scripts": {name: str(path) for name, path in outcome.scripts.items()},
+        "program": run and {"exit": run.code, "stopped": run.stopped},
+        "torch": outcome.torch or None,
+        "gpus": list(checked.gpus),
+        "notes": list(checked.notes),
+        "card_lost": checked.card_lost,
+    }
