@@ -23,7 +23,7 @@ from rdna1fix.cli.options import (
     yes_option,
 )
 from rdna1fix.diagnosis.engine import diagnose
-from rdna1fix.diagnosis.routes import VULKAN
+from rdna1fix.diagnosis.routes import DETOUR, VULKAN
 from rdna1fix.errors import Refused
 from rdna1fix.fix.edits import FileEdit, with_block
 from rdna1fix.fix.journal import one_at_a_time
@@ -41,7 +41,7 @@ from rdna1fix.smoke.plan import SmokeOptions
 from rdna1fix.smoke.planning import ask_about_freezes
 from rdna1fix.smoke.profiles import changes
 
-_ROUTES = ("native-build", "miopen-only", "queue-patch", "rocm-5.2", "kernel-patch", VULKAN)
+_ROUTES = ("native-build", "miopen-only", "queue-patch", "rocm-5.2", "kernel-patch", DETOUR, VULKAN)
 _EXIT_CODES = {
     "fixed": 0,
     "reboot": 0,
@@ -147,6 +147,8 @@ def fix(
         raise click.UsageError("--example needs --dry-run: a made-up machine cannot be fixed.")
     if VULKAN in routes and set(routes) != {VULKAN}:
         raise click.UsageError("--route vulkan does nothing for PyTorch, so give it alone.")
+    if DETOUR in routes and not command:
+        raise click.UsageError("--route detour needs your program: add -- python train.py")
     if app is not None and project is not None:
         raise click.UsageError("Give only one of --app and --project.")
     env = dict(os.environ)
@@ -169,7 +171,7 @@ def fix(
         return _ending(as_json, result, edited, vulkan_views.ending_view(result, vulkan))
 
     env |= goal.project.variables if goal.project else {}
-    plan = make_plan(diagnosis, env, routes, index_url)
+    plan = make_plan(diagnosis, env, routes, index_url, bool(command))
     opening = [*verdict_view(diagnosis), "", *views.locked_view(plan.locked)]
     opening += views.packages_view(plan.old) if any(step.to_make for step in plan.steps) else []
     if dry_run and plan.steps:

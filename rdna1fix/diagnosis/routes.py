@@ -14,13 +14,14 @@ from rdna1fix.probes.environment import is_override
 from rdna1fix.probes.facts import System
 from rdna1fix.probes.stack import Stack
 
-NATIVE, MIOPEN, ROCM_52, KERNEL_PATCH, VULKAN, QUEUE_PATCH = ROUTE_IDS = (
+NATIVE, MIOPEN, ROCM_52, KERNEL_PATCH, VULKAN, QUEUE_PATCH, DETOUR = ROUTE_IDS = (
     "native-build",
     "miopen-only",
     "rocm-5.2",
     "kernel-patch",
     "vulkan",
     "queue-patch",
+    "detour",
 )
 #: The entry in the data file that stands for `NATIVE` under the queue-size bug.
 OLDER_NATIVE = "older-native-build"

@@ -36,5 +36,5 @@ def failure(run: ProgramRun, user: User) -> str:
     ending = runner.ending(run.code) if run.code else "failed"
     said = f"Your program {ending}{f': {last}' if last else '.'}"
     if "out-of-memory" in kinds or run.code == -9 or _NOT_THE_CARD.search(last):
-        raise NoVerdict(f"The card passed its test. {said}", _AGAIN)
+        raise NoVerdict(said, _AGAIN)
     return said

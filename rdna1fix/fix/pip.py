@@ -22,7 +22,8 @@ RESUMES = "That says nothing of this route. Repair it and run this again: it goe
 _UNATTENDED = {"PIP_USER": "0", "PIP_NO_INPUT": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
 _ELSEWHERE = ("PYTHONPATH", "PYTHONHOME", "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_PYTHON")
 _DOING = re.compile(
-    r"(Downloading) (?:\S*/)?([\w.]+)\S* (\([\d.]+ ?[MG]i?B\))|(Collecting [\w.-]+)|(Installing) coll"
+    r"(Downloading) (?:\S*/)?([\w.]+)\S* (\([\d.]+ ?[MG]i?B\))"
+    r"|(Collecting [\w.-]+)|(Installing) coll"
 )
 _TROUBLE = re.compile(
     r"(No space left on device|Disk quota exceeded|MemoryError|Connection refused"

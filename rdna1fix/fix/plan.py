@@ -59,7 +59,11 @@ def _obstacle(diagnosis: Diagnosis, env: Mapping[str, str]) -> Refused | None:
 
 
 def make_plan(
-    diagnosis: Diagnosis, env: Mapping[str, str], only: Collection[str], index: str | None
+    diagnosis: Diagnosis,
+    env: Mapping[str, str],
+    only: Collection[str],
+    index: str | None,
+    has_program: bool = False,
 ) -> FixPlan:
     """Plan the routes named in `only`, or all. This starts no GPU work and writes nothing."""
     machine = diagnosis.situation.machine
@@ -71,7 +75,7 @@ def make_plan(
         python = saved.replaces
     has_failed = real and (project or machine.stack.torch)
     old = read_old_environment(python, env) if python and has_failed else OldEnvironment()
-    steps = plan_steps(diagnosis, env, saved, index, old)
+    steps = plan_steps(diagnosis, env, saved, index, old, has_program)
     steps = tuple(step for step in steps if not only or step.route.id in only)
     if set(only) == {QUEUE_PATCH}:  # with no test before it, asking for it is reason enough
         steps = tuple(replace(step, if_refused=False) for step in steps)

@@ -4,8 +4,11 @@ import shlex
 from dataclasses import replace
 from pathlib import Path
 
-from rdna1fix import storage
+from rdna1fix import runner, storage
+from rdna1fix.check.checking import Checked, Subject, brief, check_once, is_miopens
+from rdna1fix.check.repair import WAYS, detours_of, repair
 from rdna1fix.credentials import without_secrets
+from rdna1fix.errors import NoVerdict
 from rdna1fix.fix.judge import failure
 from rdna1fix.fix.steps import Step
 from rdna1fix.frozen import frozen
@@ -115,13 +118,16 @@ def prove(goal: Goal, step: Step, plan: DiagnosedPlan, report: Report, user: Aud
     torch_from = step.venv.torch_from if step.venv else ()
     profile = profile_of(plan, report, step.route.id)
     profile = replace(
-        profile, replaces=goal.python, torch_from=tuple(map(without_secrets, torch_from))
+        profile,
+        replaces=goal.python,
+        detours_for=step.detours_for,
+        torch_from=tuple(map(without_secrets, torch_from)),
     )
     if goal.project is None:
         return Judged(profile)
     profile = _for_project(profile, goal)
     if goal.project.app:
-        whole = _whole_ladder(plan, user)
+        whole = _whole_ladder(plan, user) if report.passed else None
         if whole and whole.card_lost:
             return Judged(
                 None, f"In the cases beyond those needed, {whole.card_lost}.", False, True
@@ -130,4 +136,12 @@ def prove(goal: Goal, step: Step, plan: DiagnosedPlan, report: Report, user: Aud
         fp32 = not (half and half.works and not half.partly)
         profile = replace(profile, fp32=fp32, summary=(whole or report).summary)
     profile = replace(profile, start=without_secrets(goal.start_line(profile.fp32)))
-    return _run(goal, plan, profile, user) if goal.program else Judged(profile)
+    if goal.program is None:
+        return Judged(profile)
+    program = replace(goal.program, argv=goal.arguments(profile.fp32))
+    subject = Subject(program, profile, plan, report.device.kind if report.device else "cuda")
+    judged = _run(subject, step.method == "repair", user)
+    if judged.profile and not report.passed:
+        summary = "your program's operators are right with detours, though the smoke test fails"
+        return replace(judged, profile=replace(judged.profile, summary=summary))
+    return judged

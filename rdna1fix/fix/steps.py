@@ -9,6 +9,7 @@ from rdna1fix.diagnosis import queues
 from rdna1fix.diagnosis.audit import has_code
 from rdna1fix.diagnosis.engine import Diagnosis
 from rdna1fix.diagnosis.routes import (
+    DETOUR,
     KERNEL_PATCH,
     MIOPEN,
     NATIVE,
@@ -38,23 +39,25 @@ from rdna1fix.smoke.setups import Setup, without_overrides
 class Step:
     """One thing to try. `test` runs the smoke test, after making `venv` if there is one.
 
-    `search` tries the MIOpen profiles, and `patch` installs the kernel patch. A step whose Python
-    an earlier step was to make is passed over if that did not happen.
+    `repair` looks for detours, `search` tries the MIOpen profiles, and `patch` installs the kernel
+    patch. A step whose Python an earlier step was to make is passed over if that did not happen.
     """
 
     id: str
     route: Route
     title: str
-    method: Literal["test", "search", "patch"]
+    method: Literal["test", "repair", "search", "patch"]
     setup: Setup
     venv: Venv | None = None
     if_refused: bool = False
     """It is taken only once a test has shown that the kernel refuses the runtime's queue."""
+    detours_for: str = ""
+    """The PyTorch for which the set-up's detours were found."""
 
     @property
     def to_make(self) -> Venv | None:
-        """A search follows the step that was to make its venv."""
-        is_due = self.venv and not self.venv.finished and self.method != "search"
+        """The other methods follow the step that was to make their venv."""
+        is_due = self.venv and not self.venv.finished and self.method in ("test", "patch")
         return self.venv if is_due else None
 
     @property
@@ -77,6 +80,7 @@ class _Planner:
     index: str | None
     old: OldEnvironment
     newest_python: str
+    has_program: bool
 
     @property
     def own(self) -> Setup | None:
@@ -104,7 +108,11 @@ class _Planner:
         return [Step("own-torch", general_route(NATIVE, self.gfx), title, "test", self.own)]
 
     def with_searches(self, natives: list[Step]) -> list[Step]:
-        return [*natives, *_searches(general_route(MIOPEN, self.gfx), natives)]
+        detours = _after(natives, general_route(DETOUR, self.gfx), "detour", "Detours", "repair")
+        searches = _after(
+            natives, general_route(MIOPEN, self.gfx), "miopen", "Other MIOpen settings", "search"
+        )
+        return [*natives, *(detours if self.has_program else ()), *searches]
 
     def native(self, situation: Situation) -> list[Step]:
         """The builds for the card, and the two ways around a kernel that refuses their queues."""
@@ -142,18 +150,20 @@ class _Planner:
             yield Step(route.id, route, route.title, "patch", setup)
 
 
-def _searches(route: Route, natives: list[Step]) -> Iterator[Step]:
+def _after(
+    natives: list[Step], route: Route, name: str, what: str, method: Literal["repair", "search"]
+) -> Iterator[Step]:
     for step in natives:
         older = step.id.startswith(OLDER_NATIVE)
         whose = "the ROCm 7.13 venv's" if older else "the new venv's" if step.venv else "your own"
-        title = f"Other MIOpen settings for {whose} PyTorch"
-        yield Step(f"miopen-{step.id}", route, title, "search", step.setup, step.venv)
+        title = f"{what} for {whose} PyTorch"
+        yield Step(f"{name}-{step.id}", route, title, method, step.setup, step.venv)
 
 
 def _saved(profile: Profile, route: Route, env: Mapping[str, str], others: list[Step]) -> Step:
     setup = replace(profile.setup, unset=changes(profile, env).unset)
     venvs = (one.venv for one in others if one.venv and one.venv.python == setup.python)
-    return Step(
+    step = Step(
         "saved-profile",
         route,
         "The profile that is already saved",
@@ -161,6 +171,8 @@ def _saved(profile: Profile, route: Route, env: Mapping[str, str], others: list[
         setup,
         next(venvs, None),
     )
+    may_repair = profile.detours_for and any(one.method == "repair" for one in others)
+    return replace(step, method="repair" if may_repair else "test", detours_for=profile.detours_for)
 
 
 def plan_steps(
@@ -169,6 +181,7 @@ def plan_steps(
     saved: Profile | None,
     index: str | None = None,
     old: OldEnvironment | None = None,
+    has_program: bool = False,
 ) -> tuple[Step, ...]:
     """From the best record and least risk onward; the unproven kernel patch last."""
     gfx = next((card.gfx for card in diagnosis.situation.rdna1), None)
@@ -177,7 +190,7 @@ def plan_steps(
     machine = diagnosis.situation.machine
     app = machine.project.app if machine.project else None
     newest = app.newest_python if app else App.newest_python
-    planner = _Planner(machine.stack, gfx, env, index, old or OldEnvironment(), newest)
+    planner = _Planner(machine.stack, gfx, env, index, old or OldEnvironment(), newest, has_program)
     offered = {route.id for route in diagnosis.routes}
     steps = planner.native(diagnosis.situation)
     steps += planner.rocm_52(general_route(ROCM_52, gfx)) if ROCM_52 in offered else ()

@@ -119,7 +119,7 @@ class _Walker:
         """A step that cannot be taken here does not end the walk; a question unanswered does."""
         attempt = Attempt(step.id, step.route.id, step.title, "declined", setup=step.setup)
         patch = self._follow_trial if on_trial else self._patch
-        method = {"test": self._test, "search": self._search, "patch": patch}[step.method]
+        method = {"search": self._search, "patch": patch}.get(step.method, self._test)
         try:
             return method(step, attempt)
         except (Unanswered, NoVerdict):
@@ -137,10 +137,12 @@ class _Walker:
         if judged.profile:
             store(judged.profile, self.env)
             self.profile = judged.profile
-            return attempt
+            return replace(attempt, outcome="passed")
         if judged.card_lost:  # it is taken again after the reboot
             return replace(attempt, outcome="unavailable", card_lost=True)
-        return replace(attempt, outcome="froze" if judged.froze else "failed", program_failed=True)
+        return replace(
+            attempt, outcome="froze" if judged.froze else "failed", program_failed=report.passed
+        )
 
     def _judged(self, step: Step, attempt: Attempt, plan: DiagnosedPlan, report: Report) -> Attempt:
         detail = " ".join(map(_sentence, filter(None, (report.summary, report.card_lost))))
@@ -153,9 +155,12 @@ class _Walker:
             card_lost=bool(report.card_lost),
             queue_refused=refused or (False if report.ran_a_kernel else None),
         )
-        return self._proven(step, attempt, plan, report) if report.passed else attempt
+        may_detour = step.method == "repair" and report.ran_a_kernel and not report.card_lost
+        return self._proven(step, attempt, plan, report) if report.passed or may_detour else attempt
 
     def _run(self, step: Step, attempt: Attempt, plan: DiagnosedPlan) -> Attempt:
+        if plan.freeze and step.method == "repair":  # the program may do without what froze
+            return self._proven(step, attempt, plan, Report(self.options.need, ()))
         if plan.freeze:
             detail = f"The machine went down in {plan.freeze.mark.case}."
             return replace(attempt, outcome="froze", detail=detail)
@@ -176,7 +181,7 @@ class _Walker:
         return agreed
 
     def _test(self, step: Step, attempt: Attempt) -> Attempt:
-        if (step.venv is None or step.venv.finished) and (plan := self._plan(step)).freeze:
+        if step.method == "test" and not step.to_make and (plan := self._plan(step)).freeze:
             return self._run(step, attempt, plan)
         if not self._agreed(step):
             return attempt

@@ -43,7 +43,7 @@ _STYLES = {"passed": GOOD, "failed": BAD, "froze": BAD, "waiting": WARN}
 def _actions(step: Step) -> list[str]:
     """What the step does, as the commands that would do it."""
     setup, venv = step.setup, step.venv
-    command = {"test": "smoke", "search": "fallback", "patch": "install"}[step.method]
+    command = {"search": "fallback", "patch": "install"}.get(step.method, "smoke")
     settings = [f"{name}={value}" for name, value in setup.variables.items()]
     to_make = venv.make if venv and step.to_make else None
     making = [to_make, venv.renew_pip, venv.install] if venv and to_make else []
@@ -146,7 +146,8 @@ def ending_view(walk: Walk, diagnosis: Diagnosis, report: Path | None, command: 
     if walk.stop:
         return error_view(walk.stop)
     if walk.profile:
-        verdict = f"Conv2d is right on your card: {walk.profile.summary}."
+        what = "Fixed" if project else "Conv2d is right on your card"
+        verdict = f"{what}: {walk.profile.summary}."
         block: Block = [styled(verdict, f"{STRONG} {GOOD}")]
         if project:
             return [*block, *project_view(project, walk.profile), *start_view(walk.start)]

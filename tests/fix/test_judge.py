@@ -84,7 +84,7 @@ def test_two_projects_differ_and_a_launcher_cannot_go_back(owner, tmp_path):
     assert RESULT in owner.fixes("-- ./go.sh")
 
     other = posing.posing_python(tmp_path / "other/venv")
-    owner.fixes("--project ../other -- venv/bin/python -V")
+    owner.fixes(f"--project ../other -- venv/bin/python '{owner.project}/p.py'")
     ask = "rdna1fix run -- python -c 'import sys; print(sys.executable)'"
     assert owner.types(f"cd ../other; {ask}") == f"{other}\n"
     assert "/venvs/torch-gfx1010/" in owner.types(f"cd deep/er; {ask}")

@@ -38,16 +38,8 @@ def _plant(name, kind, dtype, vendor=None):
     library = torch.backends.mkldnn if key == "CPU" else torch.backends.cudnn
 
     def kernel(keys, *args, **kwargs):
-        first = (
-            next(one for one in args if isinstance(one, torch.Tensor) and one.is_floating_point())
-            if any(isinstance(one, torch.Tensor) and one.is_floating_point() for one in args)
-            else None
-        )
-        strikes = (
-            first is not None
-            and first.dtype == getattr(torch, dtype)
-            and (library.enabled or not vendor)
-        )
+        reals = [one.dtype for one in args if torch.is_tensor(one) and one.is_floating_point()]
+        strikes = reals[:1] == [getattr(torch, dtype)] and (library.enabled or not vendor)
         if strikes and kind == "raise":
             raise RuntimeError("miopenStatusUnknownError")
         if strikes and kind == "abort":

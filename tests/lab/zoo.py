@@ -1,4 +1,4 @@
-"""A small training run that calls many operators: `python zoo.py DEVICE DTYPE`. It prints its loss."""
+"""A small training run of many operators, which prints its loss: `python zoo.py DEVICE DTYPE`."""
 
 import sys
 

@@ -47,6 +47,7 @@ class Seen:
 
 
 seen: dict[int, dict[int, Seen]] = {}
+found_wrong: set[str] = set()
 os.register_at_fork(after_in_child=seen.clear)
 
 
@@ -142,13 +143,13 @@ def _too_large(operator: Operator, arguments: Arguments, more: Any = ()) -> str:
 
 
 def _why_not(operator: Operator, arguments: Arguments) -> str:
-    in_training = arguments.get("train", True) and arguments.get("num_layers", 2) > 1
-    if (
-        twin_of(ops.name_of(operator))[0]
-        and in_training
-        and (arguments.get("dropout_p") or arguments.get("dropout"))
-    ):
-        return "its dropout is random"
+    name = ops.name_of(operator)
+    if twin_of(name)[1]:
+        has_dropout = arguments.get("train", True) and arguments.get("num_layers", 2) > 1
+        if has_dropout and (arguments.get("dropout_p") or arguments.get("dropout")):
+            return "its dropout is random"
+        if name.replace("_backward", "") in found_wrong - {name}:
+            return "its forward pass is wrong"
     return role_of(operator) or _too_large(operator, arguments)
 
 
@@ -248,7 +249,8 @@ def _compared(call: Seen, operator: Operator, args: Any, kwargs: Any, device: An
     recorder.tell(event="back", number=call.number)
     try:
         outputs = ops.on_cpu({"all": outputs_of(operator, arguments, result)})["all"]
-        _tell(call, compare(operator, before, outputs, IS_GPU))
+        _tell(call, verdict := compare(operator, before, outputs, IS_GPU))
+        found_wrong.update([ops.name_of(operator)] * (verdict.status == "wrong"))
     except Exception as error:
         said = str(error).strip().partition("\n")[0][:100]
         _tell(call, Verdict("unchecked", f"the CPU cannot repeat it ({said})"))
