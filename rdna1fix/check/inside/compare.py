@@ -136,8 +136,11 @@ class Comparison:
             return torch.zeros((), dtype=torch.float64, device="cpu")
         return (_wide(other) - expected).abs().nan_to_num(0.0, 0.0)
 
+    def _reals(self) -> list[Tensor]:
+        return [one for one in ops.tensors_in(self.arguments) if one.is_floating_point()]
+
     def _with_rounded_scalars(self) -> Arguments:
-        dtype = next(one.dtype for one in ops.tensors_in(self.arguments) if one.is_floating_point())
+        dtype = self._reals()[0].dtype
 
         def rounded(value: Any) -> Any:
             is_float = isinstance(value, float)
@@ -156,6 +159,8 @@ class Comparison:
         allowed = torch.zeros_like(size)
         if ops.is_real(got):
             step = torch.finfo(got.dtype).tiny * torch.finfo(got.dtype).eps
+            if twin_of(ops.name_of(self.operator))[1]:  # it sums terms that may each underflow
+                step *= max(max(one.shape, default=1) for one in self._reals()) ** 0.5
             typical = size.square().mean().sqrt().item()
             allowed = self.plain * (self.eps * size.clamp(min=typical) + step)
         yield allowed
@@ -183,7 +188,7 @@ class Comparison:
             if (used := shares.max().item()) <= 0.5:
                 break
         if used <= 1:
-            return Verdict("pass", "", used, again=not expected.any())
+            return Verdict("pass", "", used, again=not (expected.abs() > allowed).any())
         bad = shares > 1
         worst = error[bad].max().item() / max(
             expected.abs().nan_to_num(0.0, 0.0).max().item(), 1e-300
@@ -246,5 +251,5 @@ def compare(operator: Operator, before: Arguments, outputs: list[Any], is_gpu: b
                 return Verdict("unchecked", "it writes twice to one place", again=True)
             return verdict
     if all(one.again for one in verdicts):
-        return Verdict("unchecked", "the right result is all zero", again=True)
+        return Verdict("unchecked", "the right result is zero, or too near it", again=True)
     return Verdict("pass", "", max(one.used for one in verdicts))

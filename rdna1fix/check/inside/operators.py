@@ -19,6 +19,7 @@ IDLE = re.compile(
     r"|_unsafe_view|_reshape_alias|unsafe_\w+|record_stream|is_(pinned|set_to|same_size|nonzero)"
     r"|_?pin_memory|lift\w*|sym_\w+|_use_\w+|_fused_sdp_choice|_has_\w+|_nested_\w+|_assert\w+"
     r"|_cudnn_(rnn_flatten_weight|init_dropout_state)|_local_scalar_dense|_foreach_zero_"
+    r"|_cuda_version"
 )
 #: How many outputs mean the same on every device. The rest are for the backward pass alone.
 PUBLIC_OUTPUTS = {
