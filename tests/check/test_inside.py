@@ -55,6 +55,19 @@ def test_a_tie_may_fall_either_way_but_an_index_must_point_at_its_value(indices,
     assert verdict(aten.topk.default, torch.tensor([1.0, 5, 5]), 2, result=result) == status
 
 
+def test_attention_is_compared_though_the_program_turned_the_cpus_back_ends_off():
+    given = [torch.randn(1, 2, 9, 8) for _ in "qkv"]
+    operator = aten._scaled_dot_product_flash_attention_for_cpu.default
+    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.CUDNN_ATTENTION):
+        assert verdict(operator, *given) == "pass"
+        assert verdict(operator, *given, result=(operator(*given)[0] * 1.01, None)) == "wrong"
+
+
+def test_a_result_that_fp16_cannot_tell_from_zero_proves_nothing():
+    tiny = torch.full((8,), 1e-4, dtype=torch.float16)
+    assert verdict(aten.mul.Tensor, tiny, tiny, result=torch.zeros_like(tiny)) == "unchecked"
+
+
 def test_a_wrong_shape_or_count():
     x = torch.tensor([0.0, 2, 2, 3])
     assert verdict(aten.nonzero.default, x, result=torch.tensor([[1], [2]])) == "wrong"

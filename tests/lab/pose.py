@@ -116,6 +116,7 @@ def dress(torch):
     torch.cuda.mem_get_info = lambda index: (gpus[index].get("free", 300 << 20), 6 << 30)
     torch.cuda.set_device = set_device
     torch.cuda.synchronize = lambda: None
+    torch.optim.Optimizer._accelerator_graph_capture_health_check = lambda self: None
     for fault in SETTINGS["faults"]:
         owners = (torch.nn.functional, torch, torch.Tensor)
         owner = next(owner for owner in owners if hasattr(owner, fault["op"]))

@@ -154,10 +154,14 @@ def twin_of(name: str) -> tuple[Callable[[Arguments], Twin] | None, str]:
     return next((row for names, row in _TWINS.items() if re.fullmatch(names, name)), (None, ""))
 
 
+def _plain_attention(*args: Any, **options: Any) -> Tensor:
+    """The program may have turned off every back end that the CPU has."""
+    return torch.ops.aten._scaled_dot_product_attention_math(*args, **options)[0]
+
+
 def _outputs(twin: Twin) -> list[Tensor]:
-    function: Operator = (
-        by_label(twin.operator) if "." in twin.operator else globals()[twin.operator]
-    )
+    name = twin.operator.replace("aten.scaled_dot_product_attention", "_plain_attention")
+    function: Operator = by_label(name) if "." in name else globals()[name]
     return list(tensors_in(function(*twin.args, **(twin.options or {}))))
 
 
