@@ -11,9 +11,9 @@ from rdna1fix.errors import BadInput
 from rdna1fix.probes.environment import OVERRIDE_PATTERN, is_override
 from rdna1fix.probes.facts import Line, Origin
 from rdna1fix.probes.tree import Tree
-from rdna1fix.text import encoding_of
+from rdna1fix.text import encoding_of, regex
 
-_REFERENCE = re.compile(r"\$(?:\{(\w+)(?::?-([^}]*))?\}|(\w+))")
+_REFERENCE = regex(r"\$(?:\{(\w+)(?::?-([^}]*))?\}|(\w+))")
 _IN_DOCKERFILE = rf"""(?m)^(?![ \t]*(?:#|RUN|ARG)).*?\b({OVERRIDE_PATTERN})[= ] *["']?([^\s"']*)"""
 _IN_ENV_FILE = r"""(?m)^[ \t]*(?:export +)?(\w+) *= *["']?([^\s"']*)"""
 

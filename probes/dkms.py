@@ -11,18 +11,19 @@ from rdna1fix.frozen import frozen
 from rdna1fix.identity import DKMS_PACKAGE, MODULE_FILE
 from rdna1fix.probes.installed import DESTINATIONS, DKMS_TREE
 from rdna1fix.probes.tree import Tree
+from rdna1fix.text import regex
 
 AMD_PACKAGE = "amdgpu"
 MODULE_SUFFIXES = (".ko", ".ko.xz", ".ko.zst", ".ko.gz")
 
 _FIELD = r"[\w.+~-]{1,100}"
-_STATUS = re.compile(
+_STATUS = regex(
     rf"(?P<module>{_FIELD})(?:/|, )(?P<version>[\w.+~:-]{{1,100}}?)"
     rf"(?:, (?P<kernel>{_FIELD}), (?P<arch>{_FIELD}))?"
     r": (?P<state>added|built|installed-weak|installed|broken)(?P<rest>(?: from \S+)?(?: \(.*)?)"
 )
-_LOG_TITLE = re.compile(r"make\.log for \S+ for kernel (\S+)")
-_LOG_ERROR = re.compile(r"^.{0,300}?(?:error:|ERROR:|\*\*\* ).*", re.MULTILINE)
+_LOG_TITLE = regex(r"make\.log for \S+ for kernel (\S+)")
+_LOG_ERROR = regex(r"^.{0,300}?(?:error:|ERROR:|\*\*\* ).*", re.MULTILINE)
 _DIFFERS = "Differences between built and installed modules"
 _LONGEST_ERROR = 300
 

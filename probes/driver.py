@@ -8,16 +8,17 @@ from rdna1fix.identity import DKMS_PACKAGE, MODULE_VERSION_MARK
 from rdna1fix.probes.facts import Driver, Flavour, Line
 from rdna1fix.probes.installed import MODULE, running_patches
 from rdna1fix.probes.tree import Tree
+from rdna1fix.text import regex
 
 CMDLINE = "/proc/cmdline"
 
 # In kmod's order: a file hides those of its name in the later folders.
 _MODPROBE_FOLDERS = ("/etc", "/run", "/usr/local/lib", "/usr/lib", "/lib")
-_BLOCKING_RULE = re.compile(
+_BLOCKING_RULE = regex(
     r"blacklist amdgpu( .*)?|alias amdgpu (off|null)|options amdgpu (.* )?modeset=0( .*)?"
     r"|install amdgpu (\S*/)?(true|false|:|exit)( .*)?"
 )
-_BLOCKING_ARGUMENT = re.compile(
+_BLOCKING_ARGUMENT = regex(
     r"nomodeset|amdgpu\.modeset=0"
     r"|(modprobe\.|module[_-]|rd\.driver\.)blacklist=(.*,)?amdgpu(,.*)?"
 )

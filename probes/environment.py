@@ -7,6 +7,7 @@ from os.path import join
 
 from rdna1fix.errors import BadInput, Refused
 from rdna1fix.probes.tree import Tree
+from rdna1fix.text import regex
 
 OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
 OVERRIDE_PATTERN = rf"{OVERRIDE}(?:_[0-9]+)?"
@@ -24,7 +25,7 @@ NO_OVERRIDE, OLD_PREFIX, NEW_PYTHON, DETOURS, CHECK = HOOK_VARIABLES = (
     "RDNA1FIX_CHECK",
 )
 
-_RELEVANT = re.compile(
+_RELEVANT = regex(
     rf"(HSA|MIOPEN|ROCBLAS)_\w+|{ROCR_VISIBLE}|{HIP_VISIBLE}|{CUDA_VISIBLE}"
     r"|GPU_DEVICE_ORDINAL|GLIBC_TUNABLES|ROCM_PATH|PYTORCH_ROCM_ARCH|OLLAMA_VULKAN"
 )

@@ -11,8 +11,9 @@ from rdna1fix import runner
 from rdna1fix.errors import Rdna1fixError
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.tree import Tree
+from rdna1fix.text import regex
 
-_VERSIONED = re.compile(r"python(\d\.\d+)t?")
+_VERSIONED = regex(r"python(\d\.\d+)t?")
 _ASK = "import os,sys;print('\\0'.join(['',sys.executable,os.environ.get('PYTHONPATH',''),'']))"
 
 

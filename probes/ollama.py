@@ -1,7 +1,6 @@
 """ollama's service: the variables that its unit gives it, and what it logged since it started."""
 
 import contextlib
-import re
 from collections.abc import Mapping
 from os.path import join
 
@@ -14,15 +13,14 @@ from rdna1fix.frozen import frozen
 from rdna1fix.probes.environment import relevant
 from rdna1fix.probes.facts import Line, Origin
 from rdna1fix.probes.tree import Tree
+from rdna1fix.text import regex
 
 UNIT = "ollama.service"
 JOURNAL = "ollama's journal"
 
 _SYSTEMS = ("/etc", "/run", "/usr/local/lib", "/usr/lib", "/lib")
-_DIRECTIVE = re.compile(
-    r"(?m)^[ \t]*(Environment|EnvironmentFile|UnsetEnvironment) *=((?:\\\n|.)*)"
-)
-_ASSIGNMENT = re.compile(r"""(?<![^\s"'=])(\w+)(?:=["']?([^\s"']*))?""")
+_DIRECTIVE = regex(r"(?m)^[ \t]*(Environment|EnvironmentFile|UnsetEnvironment) *=((?:\\\n|.)*)")
+_ASSIGNMENT = regex(r"""(?<![^\s"'=])(\w+)(?:=["']?([^\s"']*))?""")
 
 
 @frozen

@@ -13,6 +13,7 @@ from rdna1fix.probes.facts import Origin, OriginKind
 from rdna1fix.probes.people import accounts
 from rdna1fix.probes.settings import is_script, script_of, settings_in
 from rdna1fix.probes.tree import Tree
+from rdna1fix.text import regex
 
 _MAX_FILES = 2000
 
@@ -44,8 +45,8 @@ _PLACES: dict[OriginKind, str] = {
     """,
 }
 _WORD = r"""(?:"[^"\n]*"|'[^'\n]*'|[^\s"';&|])+"""
-_INCLUDE = re.compile(rf"(?:(?<![^;&\s])(?:source|\.)[ \t]+|(?<!\S)EnvironmentFile=-?)({_WORD})")
-_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?[-=]([^{}]*))?\})")
+_INCLUDE = regex(rf"(?:(?<![^;&\s])(?:source|\.)[ \t]+|(?<!\S)EnvironmentFile=-?)({_WORD})")
+_VARIABLE = regex(r"\$(?:(\w+)|\{(\w+)(?::?[-=]([^{}]*))?\})")
 
 
 @frozen

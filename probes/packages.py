@@ -1,15 +1,15 @@
 """The packages that a Python would import, read from their files. None is ever imported."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from os.path import join
 
 from rdna1fix.frozen import frozen
-from rdna1fix.probes.gpucode.library import stem
 from rdna1fix.probes.interpreter import constants
 from rdna1fix.probes.tree import Tree
+from rdna1fix.text import regex
 
-_NUMBERS = re.compile(r"\d{1,4}(?:\.\d{1,4}){1,2}", re.ASCII)
+_NUMBERS = regex(r"\d{1,4}(?:\.\d{1,4}){1,2}", re.ASCII)
 
 
 def _numbers(version: object) -> str | None:
@@ -87,10 +87,3 @@ class Packages:
     def starting_with(self, *prefixes: str) -> list[str]:
         listings = self._names.items()
         return [join(site, n) for site, names in listings for n in names if n.startswith(prefixes)]
-
-    def own_libraries(self, torch: Torch) -> Iterator[str]:
-        """The files in which torch and torchvision keep their own GPU code."""
-        lib = join(torch.folder, "lib")
-        yield from [join(lib, n) for n in self.tree.names(lib) if stem(n) == "libtorch_hip"][:1]
-        if vision := self.folder("torchvision"):
-            yield from (join(vision, name) for name in self.tree.names(vision) if stem(name))

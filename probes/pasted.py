@@ -18,7 +18,7 @@ from rdna1fix.probes.modules import ModuleState
 from rdna1fix.probes.packages import Torch
 from rdna1fix.probes.pasted_gpus import find_gpus
 from rdna1fix.probes.stack import Stack
-from rdna1fix.text import WINDOWS, size
+from rdna1fix.text import WINDOWS, regex, size
 
 MAX_REPORT_BYTES = 8 << 20
 _LONGEST_QUOTE = 200
@@ -49,13 +49,13 @@ _FACTS = {
     "distro": (r"^OS: ([\w /.()-]{3,80}?)(?: \(?x86_64\)?)?\s*$", r'PRETTY_NAME="([^"\n]{3,80})"'),
 }
 
-_SETTING = re.compile(
+_SETTING = regex(
     r"\b(?:unset (?P<unset>[A-Z_0-9 ]{5,200})"
     r"|(?P<name>(?:HSA|MIOPEN|HIP|ROCR|CUDA|OLLAMA)_\w{3,60})"
     r"(?:=|:(?=[\w-])|['\"]\] ?= ?)(?P<value>\"[^\"\n]{0,99}\"|'[^'\n]{0,99}'|[\w.,-]{1,99}))"
 )
 #: What stands before a setting that is only spoken of, or that an error message suggests.
-_NOT_IN_FORCE = re.compile(
+_NOT_IN_FORCE = regex(
     r"(?i)^\s*#\s*(?:export )?$|(?:\b(?:without|unset\w*|remov\w+|delet\w+|no longer"
     r"|should (?:I|be)|do I|try|consider|suggests?|recommends?|says?|said)"
     r"|(?:\bnot|n't|\bnever) (?:set|us|export|tri|ha[vd]|need)\w*)\b[^.,;!\n]{0,30}$"

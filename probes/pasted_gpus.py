@@ -8,12 +8,13 @@ from typing import Any
 
 from rdna1fix.probes.facts import GpuMention, Line
 from rdna1fix.probes.pci import slot_at
+from rdna1fix.text import regex
 
 _MOST_OF_A_KIND = 64
 _GFX = r"gfx[0-9a-f]{3,4}\b"
 _SLOT = r"(?:[0-9a-f]{4}:)?[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]"
 #: rocminfo's fields, which are not always on lines of their own once they are pasted.
-_FIELD = re.compile(
+_FIELD = regex(
     rf"(?P<end>\bAgent \d|\bUuid:\s+CPU|\*\*\* Done)|(?<![a-z] )\bName:\s+(?P<shown>{_GFX})"
     r"|(?:Marketing Name|Board name):[ \t]+(?P<name>[^\r\n]{1,80}?)(?=\s*(?:$|Vendor Name))"
     r"|Chip ID:\s+(?P<device_id>\d{1,5})|BDFID:\s+(?P<slot>\d{1,5})"

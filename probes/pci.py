@@ -1,14 +1,13 @@
 """AMD's GPUs on the PCI bus, and their render nodes."""
 
-import re
-
 from rdna1fix.probes.facts import PciDevice
 from rdna1fix.probes.tree import Tree, unsigned
+from rdna1fix.text import regex
 
 DEVICES = "/sys/bus/pci/devices"
 AMD = 0x1002
 _GPU_CLASSES = (0x03, 0x12)  # display controllers and accelerators; not a card's bridges or audio
-_RENDER_NODE = re.compile(r"renderD([0-9]{1,7})")
+_RENDER_NODE = regex(r"renderD([0-9]{1,7})")
 
 
 def _from_udev() -> dict[str, list[str]] | None:
@@ -74,10 +73,10 @@ def _device(tree: Tree, slot: str, drm_nodes: list[str]) -> PciDevice | None:
     )
 
 
-def probe_pci(tree: Tree) -> tuple[PciDevice, ...]:
+def probe_pci(tree: Tree, by_udev: bool = True) -> tuple[PciDevice, ...]:
     """AMD's GPUs in slot order. libudev reads only the live machine, and is slow to load."""
     found = _from_sysfs(tree)
-    if found and tree.live:
+    if found and tree.live and by_udev:
         found = _from_udev() or found
     devices = (_device(tree, slot, found[slot]) for slot in sorted(found))
     return tuple(device for device in devices if device)

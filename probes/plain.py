@@ -7,16 +7,18 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
+from rdna1fix.text import regex
+
 _NO_BREAK = "\N{NO-BREAK SPACE}".encode()
 _LONGEST_HELD = 64 << 10
 #: The message in a line of `journalctl -o json`, which gives bytes as numbers, or of Docker's log.
-_RECORD = re.compile(
+_RECORD = regex(
     rb'^(?:\{.*?|\t)"(?:MESSAGE|log)" ?: ?("(?:\\.|[^"\\\n])*"|\[[\d\s,]*\]).*', re.MULTILINE
 )
-_COLOUR = re.compile(rb"\x1b(?:\[[0-?]{0,64}[@-~]|\(B)")
+_COLOUR = regex(rb"\x1b(?:\[[0-?]{0,64}[@-~]|\(B)")
 _SPELT_ESCAPES = (rb"\u001b", rb"\u001B", rb"\x1b", rb"\033", b"#033", b"^[", "\u241b".encode())
 #: A Windows path comes first, since its backslashes escape nothing.
-_ESCAPED = re.compile(rb"""\b[A-Z]:\\\S*|\\+(?:r\\+n|[nt"'/]|u00[2-7][0-9a-fA-F])""")
+_ESCAPED = regex(rb"""\b[A-Z]:\\\S*|\\+(?:r\\+n|[nt"'/]|u00[2-7][0-9a-fA-F])""")
 
 
 def _message(record: re.Match[bytes]) -> bytes:

@@ -9,10 +9,11 @@ from os.path import basename, dirname
 from rdna1fix.probes.interpreter import read_interpreter
 from rdna1fix.probes.packages import Packages
 from rdna1fix.probes.tree import Tree
+from rdna1fix.text import regex
 
-_PYTHON = re.compile(r"python[\d.]*t?")
+_PYTHON = regex(r"python[\d.]*t?")
 #: A script's first line, or the three that pip and uv write for a path with a space in it.
-SHEBANG = re.compile(
+SHEBANG = regex(
     rb"""\A\#!(?:/bin/sh\n'''exec'\ ["']?(?P<long>.+?)["']?\ "\$0"\ "\$@"\n'\ '''
     |\ ?(?:\S*/env\ +(?:-S\ +)?)?(?P<short>\S*python[\d.]*t?)(?:[ \r].*)?)\n""",
     re.VERBOSE,
@@ -41,6 +42,9 @@ def prefix_of(python: str) -> str:
     return os.path.realpath(dirname(dirname(python)))
 
 
+def packages_of(python: str, env: Mapping[str, str]) -> Packages:
+    return Packages(tree := Tree(), read_interpreter(tree, python, env).search_path)
+
+
 def has_torch(python: str, env: Mapping[str, str]) -> bool:
-    tree = Tree()
-    return bool(Packages(tree, read_interpreter(tree, python, env).search_path).folder("torch"))
+    return bool(packages_of(python, env).folder("torch"))

@@ -7,6 +7,7 @@ from itertools import pairwise
 from rdna1fix.probes.environment import OVERRIDE_PATTERN, is_override
 from rdna1fix.probes.facts import Line, Origin, OriginKind
 from rdna1fix.probes.shell import Script, ShellWord, read_script
+from rdna1fix.text import regex
 
 _NAME = rf"(?P<name>{OVERRIDE_PATTERN})"
 _VALUE = r"""(?P<value>"[^"\n]*"|'[^'\n]*'|[^\s"';}]*)"""
@@ -16,11 +17,11 @@ _IN_TABLES = (
     rf"^(?P<all>SETUVAR [^\n:]*?{_NAME}:{_VALUE})",  # fish's universal variables
     rf'(?P<all>"{_NAME}"\s*:\s*{_VALUE})',  # conda env config vars
 )
-_UNIT_LINE = re.compile(r"^[ \t]*(?:Default|Manager)?Environment *=(?:\\\r?\n|.)*", re.MULTILINE)
-_IN_UNIT = re.compile(rf"(?<!\w)(?P<all>{_NAME}={_VALUE})")
-_ASSIGNMENT = re.compile(r"(\w+)\+?=(.*)", re.DOTALL)
+_UNIT_LINE = regex(r"^[ \t]*(?:Default|Manager)?Environment *=(?:\\\r?\n|.)*", re.MULTILINE)
+_IN_UNIT = regex(rf"(?<!\w)(?P<all>{_NAME}={_VALUE})")
+_ASSIGNMENT = regex(r"(\w+)\+?=(.*)", re.DOTALL)
 _EXPORTERS = ("export", "declare", "typeset", "readonly", "dbus-update-activation-environment")
-_DEFAULT = re.compile(rf"\$\{{(?P<all>{_NAME}:?=(?P<value>[^}}]*))")
+_DEFAULT = regex(rf"\$\{{(?P<all>{_NAME}:?=(?P<value>[^}}]*))")
 
 #: A setting: where its variable's name begins, that name, its value, and its words.
 _Found = tuple[int, str, str, str]

@@ -7,13 +7,14 @@ import re
 from collections.abc import Iterator
 
 from rdna1fix.frozen import frozen
+from rdna1fix.text import regex
 
 _EXPANSION = r"\\.|\$\(|\$\{|`|\$\w*"
-_BARE = re.compile(
+_BARE = regex(
     rf"""\$'(?:\\.|[^'\\])*'|{_EXPANSION}|'[^']*'|<<<|<<-?|\(\(|[^\\'"`$(){{}}<;&|\s#]+|.""", re.S
 )
-_QUOTED = re.compile(rf"""{_EXPANSION}|[^\\"`$]+|.""", re.S)
-_DELIMITER = re.compile(r"""[ \t]*((?:"[^"\n]*"|'[^'\n]*'|[^\s;&|<>()])+)""")
+_QUOTED = regex(rf"""{_EXPANSION}|[^\\"`$]+|.""", re.S)
+_DELIMITER = regex(r"""[ \t]*((?:"[^"\n]*"|'[^'\n]*'|[^\s;&|<>()])+)""")
 _CLOSERS = {"$(": ")", "(": ")", "((": ")", "${": "}", '"': '"', "`": "`"}
 _LEADERS = {"if", "then", "else", "elif", "do", "while", "until", "!", "time", "builtin", "command"}
 _FISH_LEADERS = {"and", "or", "not"}

@@ -7,10 +7,11 @@ from os.path import basename, dirname, join
 
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.tree import Tree
+from rdna1fix.text import regex
 
 SYSTEM_FOLDERS = ("/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib", "/usr/local/lib")
 
-_ROCM_LIBRARY = re.compile(r"lib(roc|hip|rccl|MIOpen|torch_hip).*\.so.*|rocblas|hipblaslt")
+_ROCM_LIBRARY = regex(r"lib(roc|hip|rccl|MIOpen|torch_hip).*\.so.*|rocblas|hipblaslt")
 _LLAMA_PROGRAMS = ("llama-server", "llama-cli")
 _RELEASE = r"\d{1,2}\.\d{1,3}(?:\.\d{1,3})?"
 

@@ -82,7 +82,7 @@ def probe_stack(tree: Tree, env: Mapping[str, str], python: str | None, pid: int
     rocm = _first_of_each([*sources, installed])
     in_use = rocm if rocm_torch else _first_of_each(sources)
     libraries = [
-        *_read(home, packages.own_libraries(rocm_torch) if rocm_torch else ()),
+        *_read(home, _own_libraries(packages, rocm_torch) if rocm_torch else ()),
         *(_process_libraries(process) if process else ()),
         *_rocm_libraries(in_use),
         *_tensile_data(in_use.get(_ROCBLAS), packages, rocm_torch, env),
@@ -170,8 +170,16 @@ def _stated_release(system: Tree, env: Mapping[str, str], torch: Torch | None) -
     return software.stated_release(system, env) or built_with
 
 
+def _own_libraries(packages: Packages, torch: Torch) -> Iterator[str]:
+    """The files in which torch and torchvision keep their own GPU code."""
+    lib, names = join(torch.folder, "lib"), packages.tree.names
+    yield from [join(lib, name) for name in names(lib) if stem(name) == "libtorch_hip"][:1]
+    if vision := packages.folder("torchvision"):
+        yield from (join(vision, name) for name in names(vision) if stem(name))
+
+
 def _read(tree: Tree, paths: Iterable[str]) -> Iterator[Library]:
-    return filter(None, (read_library(Files(tree), path) for path in paths))
+    return filter(None, (read_library(Files(tree), path, quick=True) for path in paths))
 
 
 def _process_libraries(process: RunningProgram) -> Iterator[Library]:

@@ -1,8 +1,7 @@
 """`@frozen`, the one way to declare a record: a frozen dataclass that is quick to define.
 
-`dataclass(frozen=True)` compiles six methods for every class, which for the fifty classes of
-`probes` and `diagnosis` is a fifth of a whole `diagnose`. This compiles `__init__` alone, and
-shares the others.
+`dataclass(frozen=True)` compiles six methods for every class, which for the eighty classes of
+`probes` and `diagnosis` would be half of a whole `diagnose`. These share all of theirs.
 """
 
 import dataclasses
@@ -18,13 +17,19 @@ else:  # `typing` has it only from Python 3.11
         return lambda decorator: decorator
 
 
-def _set_once(self: Any, name: str, value: object) -> None:
-    if name in self.__dict__ or name not in self.__dataclass_fields__:
-        _refuse(self, name)
-    self.__dict__[name] = value
+def _init(self: Any, /, *values: object, **named: object) -> None:
+    places, defaults, factories = self._layout
+    own = self.__dict__
+    own.update(defaults)
+    own.update(zip(places, values, strict=False), **named)
+    for name in factories.keys() - own.keys():
+        own[name] = factories[name]()
+    if own.keys() != self.__dataclass_fields__.keys() or len(values) > len(places):
+        raise TypeError(f"{type(self).__name__} takes {', '.join(self.__dataclass_fields__)}")
+    self.__post_init__()
 
 
-def _refuse(self: Any, name: str) -> None:
+def _refuse(self: Any, name: str, value: object = None) -> None:
     raise dataclasses.FrozenInstanceError(f"cannot change field {name!r}")
 
 
@@ -46,12 +51,26 @@ def _show(self: Any) -> str:
 
 
 _SHARED = dict(
-    __setattr__=_set_once, __delattr__=_refuse, __eq__=_equal, __hash__=_hash, __repr__=_show
+    __init__=_init,
+    __setattr__=_refuse,
+    __delattr__=_refuse,
+    __eq__=_equal,
+    __hash__=_hash,
+    __repr__=_show,
 )
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
 def frozen(cls: type[T]) -> type[T]:
+    cls.__doc__ = cls.__doc__ or cls.__name__  # or `dataclass` would work one out
+    record: Any = dataclasses.dataclass(cls, init=False, repr=False, eq=False)
+    fields, missing = dataclasses.fields(record), dataclasses.MISSING
+    record._layout = (
+        [one.name for one in fields if not one.kw_only],
+        {one.name: one.default for one in fields if one.default is not missing},
+        {one.name: one.default_factory for one in fields if one.default_factory is not missing},
+    )
+    record.__post_init__ = getattr(cls, "__post_init__", lambda self: None)
     for name, method in _SHARED.items():
         setattr(cls, name, method)
-    return dataclasses.dataclass(cls, repr=False, eq=False)
+    return cls

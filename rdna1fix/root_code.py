@@ -28,6 +28,7 @@ AT_BOOT = [
 ON_REQUEST = [
     *("credentials", "ownership", "faults/endings"),
     *("progress", "cli/standalone", "report/__init__", "report/layout", "report/trial"),
+    "report/terminal",
     *(
         "diagnosis/__init__",
         "diagnosis/finding",

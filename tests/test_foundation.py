@@ -85,6 +85,9 @@ def test_frozen_behaves_as_a_frozen_dataclass():
             setattr(fact, name, 3)
     with pytest.raises(FrozenInstanceError):
         del fact.size
+    for values, named in [((), {}), (("a", (), 1, 2), {}), (("a",), {"other": 1})]:
+        with pytest.raises(TypeError, match="Fact takes name, parts, size"):
+            Fact(*values, **named)
 
 
 @pytest.mark.parametrize(("schema", "key"), [(1, "first"), (2, "second"), (3, "third")])

@@ -25,15 +25,19 @@ class Span:
     start: int
     size: int
 
+    def check(self, offset: int, size: int) -> None:
+        if offset < 0 or size < 0 or offset + size > self.size:
+            raise Damaged("cut short or corrupt: a header points past the end of the data")
+
     def part(self, offset: int, size: int | None = None) -> "Span":
         """A stretch within this one; without a size, the rest of it."""
         size = self.size - offset if size is None else size
-        if offset < 0 or size < 0 or offset + size > self.size:
-            raise Damaged("cut short or corrupt: a header points past the end of the data")
+        self.check(offset, size)
         return Span(self.fetch, self.start + offset, size)
 
     def read(self, offset: int, size: int) -> bytes:
-        data = self.fetch(size, self.part(offset, size).start)
+        self.check(offset, size)
+        data = self.fetch(size, self.start + offset)
         if len(data) != size:
             raise Damaged("cut short: it ends before its stated size")
         return data

@@ -13,9 +13,10 @@ from rdna1fix.probes.gpucode.targets import TARGET
 PLAIN, COMPRESSED = b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB"
 MAX_BUNDLES = 100_000
 MAX_ENTRIES = 1024
+SAMPLE = 12
 
 _MAX_ID = 512
-_PAGE = 4096
+_PAGE, _HEADER = 4096, 32
 _ZLIB, _ZSTD = 0, 1
 #: What follows the magic, version and method: the total size (not in 1), the raw size, a hash.
 _SIZES = {1: "<8xI8x", 2: "<8xII8x", 3: "<8xQQ8x"}
@@ -39,27 +40,53 @@ class _Entry:
     size: int
 
 
-def read_bundles(span: Span) -> Iterator[Bundle]:
-    """The bundles that lie one after another, with zeros between, in a section or a file."""
-    offset = _next_data(span, 0)
-    for _ in range(MAX_BUNDLES):
-        if offset == span.size:
+def read_bundles(span: Span, quick: bool = False) -> Iterator[Bundle]:
+    """The bundles that lie one after another, with zeros between, in a section or a file.
+
+    A compressed one's table costs a whole block to unpack. If `quick`, and a sample of those from
+    the smallest to the largest all have the same targets, the others are left out.
+    """
+    if not quick:
+        return (read() for _, read in _walk(span))
+    found = sorted(_walk(span), key=lambda bundle: bundle[0])
+    plain, packed = ([read for size, read in found if bool(size) == is_] for is_ in (False, True))
+    if len(packed) > 2 * SAMPLE:
+        sample = [packed[n * (len(packed) - 1) // (SAMPLE - 1)]() for n in range(SAMPLE)]
+        if len({frozenset(code.target for code in bundle) for bundle in sample}) == 1:
+            return iter([*(read() for read in plain), *sample])
+    return (read() for read in plain + packed)
+
+
+def _walk(span: Span) -> Iterator[tuple[int, Callable[[], Bundle]]]:
+    """Each bundle's unpacked size, which is 0 for a plain one, and how to read it."""
+    offset = 0
+    for _ in range(MAX_BUNDLES + 1):
+        offset, start = _next_data(span, offset)
+        if not start:
             return
-        magic = span.peek(offset, len(PLAIN))
-        if not magic.startswith((PLAIN, COMPRESSED)):
+        if start.startswith(PLAIN):
+            bundle, length = _plain(span.part(offset))
+            yield 0, partial(tuple, bundle)
+        elif start.startswith(COMPRESSED):
+            header, length, raw_size = _sizes(span, offset, start)
+            yield raw_size, partial(_compressed, span, offset + header, length - header, start)
+        else:
             raise Damaged(f"corrupt: no bundle begins at byte {span.start + offset}")
-        bundle, length = (_plain if magic == PLAIN else _compressed)(span.part(offset))
-        yield bundle
-        offset = _next_data(span, offset + length)
-    if offset != span.size:
-        raise Damaged(f"too large: more than {MAX_BUNDLES:,} bundles")
+        offset += length
+    raise Damaged(f"too large: more than {MAX_BUNDLES:,} bundles")
 
 
-def _next_data(span: Span, offset: int) -> int:
+def _next_data(span: Span, offset: int) -> tuple[int, bytes]:
+    """Where the zeros end, and the first bytes there."""
+    aligned = -(span.start + offset) % _PAGE  # as a rule, bundles begin on a page
+    data = span.peek(offset, aligned + _HEADER)
+    if data[aligned : aligned + 1].strip(b"\0") and data.startswith(bytes(aligned)):
+        return offset + aligned, data[aligned:]
     step = 2 * _PAGE
     while (data := span.peek(offset, step)) and data == bytes(len(data)):
         offset, step = offset + len(data), min(2 * step, 1 << 20)
-    return offset + len(data) - len(data.lstrip(b"\0"))
+    offset += len(data) - len(data.lstrip(b"\0"))
+    return offset, span.peek(offset, _HEADER)
 
 
 def _entries(stream: Stream, available: int) -> tuple[list[_Entry], int]:
@@ -93,20 +120,35 @@ def _plain(span: Span) -> tuple[Bundle, int]:
     return tuple(objects), length
 
 
-def _compressed(span: Span) -> tuple[Bundle, int]:
-    version, method = span.unpack("<4xHH", 0)
-    if version not in _SIZES or method not in (_ZLIB, _ZSTD):
-        raise Damaged(f"a compressed bundle of unknown kind (version {version}, method {method})")
-    header = struct.calcsize(_SIZES[version])
-    *total, raw_size = span.unpack(_SIZES[version], 0)
+def _fields(start: bytes) -> tuple[int, int, list[int], int]:
+    """A compressed bundle's method, header size, total size if it is stated, and unpacked size."""
+    try:
+        version, method = struct.unpack_from("<4xHH", start)
+        if version not in _SIZES or method not in (_ZLIB, _ZSTD):
+            kind = f"version {version}, method {method}"
+            raise Damaged(f"a compressed bundle of unknown kind ({kind})")
+        *total, raw_size = struct.unpack_from(_SIZES[version], start)
+    except struct.error:
+        raise Damaged("cut short or corrupt: a header points past the end of the data") from None
+    return method, struct.calcsize(_SIZES[version]), total, raw_size
+
+
+def _sizes(span: Span, offset: int, start: bytes) -> tuple[int, int, int]:
+    """Of a compressed bundle's header, of all of it, and of what it unpacks to."""
+    method, header, total, raw_size = _fields(start)
     if total:
-        packed = span.part(header, total[0] - header)
+        length = total[0] - header
+        span.check(offset + header, length)
     else:
-        check_size(raw_size, span.size)
-        packed = span.part(header)
+        check_size(raw_size, span.size - offset)
+        packed = span.part(offset + header)
         length = _zstd_length(packed) if method == _ZSTD else _zlib_length(packed, raw_size)
-        packed = packed.part(0, length)
-    check_size(raw_size, packed.size)
+    check_size(raw_size, length)
+    return header, header + length, raw_size
+
+
+def _compressed(span: Span, offset: int, length: int, start: bytes) -> Bundle:
+    packed, (method, *_, raw_size) = span.part(offset, length), _fields(start)
 
     def unpacked(step: int) -> Stream:
         return Stream(unzstd(packed, step) if method == _ZSTD else Inflater(packed).chunks(step))
@@ -118,7 +160,7 @@ def _compressed(span: Span) -> tuple[Bundle, int]:
 
     entries, _ = _entries(unpacked(_PAGE), raw_size)
     objects = (CodeObject(e.target, partial(chunks, e)) for e in entries if e.target)
-    return tuple(objects), header + packed.size
+    return tuple(objects)
 
 
 def _zstd_length(packed: Span) -> int:

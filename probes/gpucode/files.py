@@ -21,12 +21,14 @@ class Files:
     def open(self, path: str) -> Iterator[Span]:
         """A plain file's contents. A pipe or a device is never opened."""
         place = self._tree.locate(path)
-        with _as_damage():
+        try:
             status = place.stat()
             if not stat.S_ISREG(status.st_mode):
                 raise Damaged("not a plain file")
             check_size(status.st_size, status.st_size, MAX_FILE_BYTES)
             descriptor = os.open(place, os.O_RDONLY)
+        except OSError as error:
+            raise _unreadable(error) from None
         try:
             yield Span(partial(_fetch, descriptor), 0, status.st_size)
         finally:
@@ -43,14 +45,12 @@ class Files:
         return self._tree.exists(path)
 
 
-@contextlib.contextmanager
-def _as_damage() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise Damaged(f"cannot be read: {error.strerror}") from None
+def _unreadable(error: OSError) -> Damaged:
+    return Damaged(f"cannot be read: {error.strerror}")
 
 
 def _fetch(descriptor: int, size: int, offset: int) -> bytes:
-    with _as_damage():
+    try:
         return os.pread(descriptor, size, offset)
+    except OSError as error:
+        raise _unreadable(error) from None

@@ -14,6 +14,7 @@ from rdna1fix.probes.gpucode.bundle import Bundle, CodeObject
 from rdna1fix.probes.gpucode.facts import Bundles, Library, Role
 from rdna1fix.probes.gpucode.files import Files
 from rdna1fix.probes.gpucode.targets import of_code_object
+from rdna1fix.text import regex
 
 _ROLES: dict[str, Role] = {
     "libtorch_hip": "torch",
@@ -24,7 +25,7 @@ _ROLES: dict[str, Role] = {
     "libhipblaslt": "hipblaslt",
 }
 #: auditwheel puts a hash after the name of a library that it bundles.
-_LIBRARY = re.compile(r"(.+?)(?:-[0-9a-f]{8})?\.so(?:\.\d+)*")
+_LIBRARY = regex(r"(.+?)(?:-[0-9a-f]{8})?\.so(?:\.\d+)*")
 _IN_PACKAGES = "its GPU code comes in a separate package for each target, and none is here"
 
 
@@ -49,14 +50,16 @@ def role_of(path: str) -> Role:
     return _ROLES.get(name or "", "other")
 
 
-def read_library(files: Files, path: str, named: bool = False) -> Library | None:
+def read_library(
+    files: Files, path: str, named: bool = False, quick: bool = False
+) -> Library | None:
     """A file's targets. None if it has no GPU code, and none was to be expected of it."""
     role = role_of(path)
     expected = named or role in ("torch", "ggml")
     groups: Counter[tuple[str, ...]] = Counter()
     problem = note = None
     try:
-        for objects in read_contents(files, path):
+        for objects in read_contents(files, path, quick):
             if objects:
                 groups[tuple(sorted({code.target for code in objects}))] += 1
     except NoArchive:
@@ -71,12 +74,12 @@ def read_library(files: Files, path: str, named: bool = False) -> Library | None
     return Library(path, role, bundles, problem, note, named)
 
 
-def read_contents(files: Files, path: str) -> Iterator[Bundle]:
+def read_contents(files: Files, path: str, quick: bool = False) -> Iterator[Bundle]:
     """A file's bundles. A code object can be read until the next bundle is asked for."""
     with files.open(path) as span:
         magic = span.peek(0, len(bundle.PLAIN))
         if magic.startswith(elf.MAGIC):
-            yield from _in_elf(files, path, span)
+            yield from _in_elf(files, path, span, quick)
         elif magic.startswith((bundle.PLAIN, bundle.COMPRESSED)):
             yield from bundle.read_bundles(span)
         elif magic.startswith(kpack.MAGIC):
@@ -85,7 +88,7 @@ def read_contents(files: Files, path: str) -> Iterator[Bundle]:
             raise NotCode("not a library, bundle, code object, kpack archive or wheel")
 
 
-def _in_elf(files: Files, path: str, span: Span) -> Iterator[Bundle]:
+def _in_elf(files: Files, path: str, span: Span, quick: bool) -> Iterator[Bundle]:
     binary = elf.Elf(span.read)
     held = {s.name: (s.offset, s.size) for s in reversed(binary.sections) if s.kind != elf.NOBITS}
     if target := of_code_object(binary):
@@ -97,7 +100,7 @@ def _in_elf(files: Files, path: str, span: Span) -> Iterator[Bundle]:
             raise NoArchive(_IN_PACKAGES)
         yield from bundles
     elif place := held.get(".hip_fatbin"):
-        yield from bundle.read_bundles(span.part(*place))
+        yield from bundle.read_bundles(span.part(*place), quick)
 
 
 def _archives(files: Files, path: str, reference: kpack.Reference) -> list[str]:

@@ -23,12 +23,13 @@ from rdna1fix.probes.software import find_others
 from rdna1fix.probes.stack import probe_stack
 from rdna1fix.probes.tree import Tree
 from rdna1fix.progress import Progress
+from rdna1fix.text import regex
 
 MAX_FILES = 2_000_000
 
 
 #: Programs, which have no ending; libraries, code objects and archives; Tensile's indexes.
-_CANDIDATE = re.compile(
+_CANDIDATE = regex(
     r"[^.]+|.+\.(?:so(?:\.\d+)*|hsaco|co|hipfb|bundle|o|out|kpack|kdb|whl)|TensileLibrary.*"
 )
 _GPU_PACKAGES = ("torch", "_rocm_sdk", "llama_cpp")

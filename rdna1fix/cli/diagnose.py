@@ -6,15 +6,14 @@ from pathlib import Path
 import click
 
 from rdna1fix import storage
-from rdna1fix.cli import output
+from rdna1fix.cli import output, pasting
 from rdna1fix.cli.machine import app_option, log_option, pid_option, read_machine, snapshot_option
 from rdna1fix.cli.options import example_option, json_option, python_option, root_option
 from rdna1fix.diagnosis import engine
-from rdna1fix.diagnosis.snapshot import shareable
 from rdna1fix.probes.project import read_project
-from rdna1fix.report.diagnosis import diagnosis_view
-from rdna1fix.report.markdown import diagnosis_markdown
-from rdna1fix.report.summary import diagnosis_json
+from rdna1fix.report.diagnosis import verbose_view
+from rdna1fix.report.screen import screen_view
+from rdna1fix.report.summary import diagnosis_json, is_for_fix
 
 
 @click.command()
@@ -31,7 +30,7 @@ from rdna1fix.report.summary import diagnosis_json
 @app_option
 @pid_option
 @log_option
-@click.option("--verbose", "-v", is_flag=True, help="Show all evidence, and each route in full.")
+@click.option("--verbose", "-v", is_flag=True, help="Show the evidence, and every route.")
 @click.option("--markdown", is_flag=True, help="Print a bug report or a reply, with no names.")
 @json_option
 def diagnose(
@@ -66,14 +65,23 @@ def diagnose(
         raise click.UsageError("Give only one of --app and --pid.")
     project = None if app is None else read_project(app, os.environ)
     machine = read_machine(root, snapshot, example, python, pid, logs, report, project)
-    diagnosis = engine.diagnose(shareable(machine, root) if markdown and not report else machine)
-    is_as_it_stands = not any((root, snapshot, example, report, pid, logs, markdown))
+    if markdown:
+        from rdna1fix.diagnosis.snapshot import shareable
+        from rdna1fix.report.markdown import diagnosis_markdown
+
+        diagnosis = engine.diagnose(machine if report else shareable(machine, root))
+        click.echo(diagnosis_markdown(diagnosis), nl=False)
+        return 0 if diagnosis.ok else 1
+    diagnosis = engine.diagnose(machine)
+    if pid or (project and not is_for_fix(diagnosis)):  # few commands take those options
+        pasting.remember({"--python": machine.stack.python})
+    is_as_it_stands = not any((root, snapshot, example, report, pid, logs))
     if is_as_it_stands and storage.config_dir().exists():
         from rdna1fix.fix.fixed import once_fixed
 
         diagnosis = once_fixed(diagnosis, os.environ, own_python=python is not None)
-    if markdown:
-        click.echo(diagnosis_markdown(diagnosis), nl=False)
+    if as_json:
+        output.show_json(diagnosis_json(diagnosis))
     else:
-        output.report(as_json, diagnosis_json(diagnosis), diagnosis_view(diagnosis, verbose))
+        output.show((verbose_view if verbose else screen_view)(diagnosis))
     return 0 if diagnosis.ok else 1

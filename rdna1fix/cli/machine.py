@@ -6,9 +6,7 @@ from pathlib import Path
 
 import click
 
-from rdna1fix.diagnosis.snapshot import load_example, load_snapshot
 from rdna1fix.probes.collect import collect
-from rdna1fix.probes.logs import read_files
 from rdna1fix.probes.machine import Machine
 from rdna1fix.probes.project import Project
 
@@ -55,6 +53,9 @@ def read_machine(
         return collect(root, python=python, pid=pid, logs=logs, project=project)
     if python is not None or pid is not None or project:
         raise click.UsageError("That machine has its own Python; drop --python, --pid and --app.")
+    from rdna1fix.diagnosis.snapshot import load_example, load_snapshot
+    from rdna1fix.probes.logs import read_files
+
     if report is not None:
         from rdna1fix.probes.pasted import read_report
 

@@ -13,33 +13,23 @@ from typing import NoReturn
 
 import click
 
-from rdna1fix.cli import output
+from rdna1fix.cli import output, pasting
 from rdna1fix.credentials import without_secrets
 from rdna1fix.errors import Failed, Rdna1fixError, Refused
 from rdna1fix.identity import VERSION
 from rdna1fix.ownership import left_to_the_user
 from rdna1fix.report.layout import error_view
 
-#: Each command's module in this package, in the order of the help. The function has its name.
-_COMMANDS = {
-    "diagnose": "diagnose",
-    "fix": "fix",
-    "check": "check",
-    "gpus": "gpus",
-    "explain": "explain",
-    "audit": "audit",
-    "snapshot": "snapshot",
-    "smoke": "smoke",
-    "fallback": "fallback",
-    "env": "profile",
-    "run": "profile",
-    "patches": "patches",
-    "build-module": "build_module",
-    "install": "install",
-    "status": "status",
-    "verify": "verify",
-    "rollback": "rollback",
+#: The commands by task, in the order of the help.
+_TASKS = {
+    "Get your program working": ("diagnose", "fix", "check", "run"),
+    "Look closer, or ask for help": ("explain", "gpus", "audit", "smoke", "snapshot"),
+    "Profiles": ("fallback", "env"),
+    "Kernel patches": ("patches", "build-module", "install", "status", "verify"),
+    "Undo": ("rollback",),
 }
+_COMMANDS = [name for names in _TASKS.values() for name in names]
+_SHARED = ("env", "run")
 _CLOSED_PIPE = 128 + signal.SIGPIPE
 _DISK_HINTS = {
     errno.ENOSPC: "Free some space there and run the command again.",
@@ -58,15 +48,28 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        module = importlib.import_module(f"rdna1fix.cli.{_COMMANDS[cmd_name]}")
-        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
+        name = cmd_name.replace("-", "_")
+        module = importlib.import_module(f"rdna1fix.cli.{'profile' if name in _SHARED else name}")
+        command: click.Command = getattr(module, name)
         return command
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command:
+            trial = click.Context(command, resilient_parsing=True, **command.context_settings)
+            values = command.make_parser(trial).parse_args(list(rest))[0]
+            pasting.remember({one.opts[0]: values.get(one.name or "") for one in command.params})
+        return name, command, rest
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        """Wrap a long summary, where click would cut it."""
-        commands = ((name, self.get_command(ctx, name)) for name in _COMMANDS)
-        with formatter.section("Commands"):
-            formatter.write_dl([(name, c.get_short_help_str(200)) for name, c in commands if c])
+        for task, names in _TASKS.items():
+            commands = {name.ljust(12): self.get_command(ctx, name) for name in names}
+            with formatter.section(task):
+                formatter.write_dl(
+                    [(n, c.get_short_help_str(200)) for n, c in commands.items() if c]
+                )
 
     def invoke(self, ctx: click.Context) -> object:
         try:
@@ -84,7 +87,7 @@ def cli() -> None:
     Examples:
       rdna1fix diagnose                      what is wrong, and what to do
       rdna1fix diagnose --example rx5600xt   the same for a made-up machine
-      rdna1fix fix                           try the ways out until one works
+      rdna1fix fix -- python train.py        try the ways out until this runs
     """
 
 

@@ -1,49 +1,56 @@
 """Print: reports to standard output; progress, warnings and questions to standard error."""
 
 import contextlib
-import functools
 import json
+import os
 import sys
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
+from typing import TextIO
 
 import click
 
+from rdna1fix.cli.pasting import pasteable
 from rdna1fix.codec import each_text
 from rdna1fix.credentials import without_secrets
 from rdna1fix.errors import Unanswered
 from rdna1fix.frozen import frozen
 from rdna1fix.identity import JSON_SCHEMA
 from rdna1fix.progress import Progress
-from rdna1fix.report.layout import Block, Paragraph, words
+from rdna1fix.report.layout import Block, Paragraph, Table, words
 from rdna1fix.text import printable
-
-if TYPE_CHECKING:
-    from rich.console import Console
 
 _WIDEST = 100
 
 
-@functools.cache
-def _console(stderr: bool) -> "Console":
-    from rich.console import Console
+def _width() -> int:
+    if (stated := os.environ.get("COLUMNS", "")).isdecimal():
+        return int(stated) or 80
+    for descriptor in (1, 2):
+        with contextlib.suppress(OSError):
+            return os.get_terminal_size(descriptor).columns or 80
+    return 80
 
-    class PlainConsole(Console):
-        def on_broken_pipe(self) -> None:
-            self.quiet = True
-            raise BrokenPipeError  # rich would exit with 1, which means a finding
 
-    console = PlainConsole(stderr=stderr, markup=False, highlight=False, emoji=False)
-    console.width = min(console.width, _WIDEST)
-    return console
+def _is_terminal(stream: TextIO | None) -> bool:
+    is_one = bool(os.environ.get("FORCE_COLOR") or (stream and stream.isatty()))
+    return is_one and os.environ.get("TERM") != "dumb"
 
 
 def show(block: Block, stderr: bool = False) -> None:
     from rdna1fix.report.terminal import render
 
-    with _console(stderr) as console:
-        for part in render(block, console):
-            console.print(part, crop=False)
+    stream, width = sys.stderr if stderr else sys.stdout, min(_width(), _WIDEST)
+    colour, lines = _is_terminal(stream) and not os.environ.get("NO_COLOR"), []
+    for part in pasteable(block):
+        if isinstance(part, Table):
+            from rdna1fix.report.tables import render_table
+
+            lines += render_table(part, width, colour)
+        else:
+            lines += render(part, width, colour)
+    if stream:
+        stream.write("".join(f"{line}\n" for line in lines))
+        stream.flush()
 
 
 def show_json(document: Mapping[str, object]) -> None:
@@ -72,8 +79,7 @@ def _read_line() -> str:
 @contextlib.contextmanager
 def progress() -> Iterator[Progress]:
     """Yield `update(what, done, total)`: a bar on a terminal, else a line for each new `what`."""
-    console = _console(True)
-    if not console.is_terminal:
+    if not _is_terminal(sys.stderr):
         last = None
 
         def tell(what: str, done: int, total: int | None) -> None:
@@ -86,7 +92,9 @@ def progress() -> Iterator[Progress]:
         return
 
     from rich import progress as bars
+    from rich.console import Console
 
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False)
     title = bars.TextColumn("{task.description}", markup=False)
     columns = (title, bars.BarColumn(), bars.TaskProgressColumn(), bars.TimeElapsedColumn())
     with bars.Progress(*columns, console=console, transient=True, refresh_per_second=4) as bar:

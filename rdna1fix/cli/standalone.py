@@ -6,7 +6,6 @@ import json
 import os
 import signal
 import sys
-import textwrap
 from collections.abc import Callable
 
 from rdna1fix.cli import at_boot
@@ -15,24 +14,15 @@ from rdna1fix.identity import JSON_SCHEMA
 from rdna1fix.install import paths, undo
 from rdna1fix.progress import Progress
 from rdna1fix.report.layout import Paragraph, Table, Verbatim, error_view
+from rdna1fix.report.terminal import render
 from rdna1fix.report.trial import status_view, verify_json, verify_view
-from rdna1fix.text import printable
 from rdna1fix.trial import update, verify
 
 
 def _show(*parts: str | Paragraph | Verbatim | Table, aside: bool = False) -> None:
     for part in parts:
-        part = Paragraph(part) if isinstance(part, str) else part
         assert not isinstance(part, Table)
-        text = part.text if isinstance(part.text, str) else "".join(piece for piece, _ in part.text)
-        lead = " " * part.indent
-        if isinstance(part, Paragraph):
-            lead += "".join(piece for piece, _ in part.label)
-            lines = textwrap.wrap(
-                text, 79 - len(lead), break_long_words=False, break_on_hyphens=False
-            )
-            text = f"\n{' ' * len(lead)}".join(lines)
-        print(printable(lead + text), file=sys.stderr if aside else sys.stdout, flush=True)
+        print(*render(part, 79), sep="\n", file=sys.stderr if aside else sys.stdout, flush=True)
 
 
 def _progress() -> Progress:

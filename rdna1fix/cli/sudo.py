@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from rdna1fix.errors import Refused
+from rdna1fix.identity import SYSTEM_PATH
 from rdna1fix.resources import PACKAGE
 
 
@@ -15,6 +16,8 @@ def as_root(*arguments: str) -> str:
     script = os.path.abspath(sys.argv[0])
     is_script = os.path.basename(script) == "rdna1fix" and os.path.isfile(script)
     program = [script] if is_script else [sys.executable, "-m", "rdna1fix"]
+    if is_script and os.path.dirname(script) in SYSTEM_PATH.split(":"):
+        program = ["rdna1fix"]
     settings = []
     if PACKAGE.is_relative_to(site.getusersitepackages()):
         settings = ["env", f"PYTHONUSERBASE={site.getuserbase()}"]

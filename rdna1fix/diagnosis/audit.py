@@ -1,6 +1,5 @@
 """Whether a library's GPU code will load on a target."""
 
-import re
 from collections.abc import Sequence
 from os.path import basename
 from typing import Literal
@@ -18,14 +17,15 @@ from rdna1fix.probes.gpucode.targets import (
     processor,
 )
 from rdna1fix.probes.stack import Stack
+from rdna1fix.text import regex
 
 State = Literal["present", "partial", "missing", "unreadable"]
 
 NEEDED_ROLES = ("torch", "torchvision", "ggml", "rocblas", "tensile", "rocrand")
 
-_INSTINCT = re.compile(r"gfx9(?:0[8a]|[45]\d|-4-generic)")
+_INSTINCT = regex(r"gfx9(?:0[8a]|[45]\d|-4-generic)")
 #: KFD refuses xnack on gfx10 and later (`kfd_process_xnack_mode`), whatever HSA_XNACK says.
-_MAY_HAVE_XNACK = re.compile(r"gfx[89]..")
+_MAY_HAVE_XNACK = regex(r"gfx[89]..")
 
 
 @frozen

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import get_args
 
-from rdna1fix.diagnosis import pasted, rules
+from rdna1fix.diagnosis import rules
 from rdna1fix.diagnosis.finding import Finding, Severity
 from rdna1fix.diagnosis.meanings import SYMPTOMS
 from rdna1fix.diagnosis.routes import Route, rank_routes
@@ -93,10 +93,17 @@ def _merged(findings: list[Finding]) -> list[Finding]:
     ]
 
 
+def _judged(situation: Situation) -> Diagnosis:
+    findings = _merged([finding for rule in _all_rules() for finding in rule(situation)])
+    return Diagnosis(situation, tuple(findings), rank_routes(situation))
+
+
 def diagnose(machine: Machine) -> Diagnosis:
     """Judge the facts. This reads nothing more of the machine and changes nothing."""
-    situation = pasted.assess_report(machine) if machine.report else assess(machine)
-    findings = _merged([finding for rule in _all_rules() for finding in rule(situation)])
-    if machine.report:
-        findings = [pasted.quoting(situation.machine, finding) for finding in findings]
-    return Diagnosis(situation, tuple(findings), rank_routes(situation))
+    if not machine.report:
+        return _judged(assess(machine))
+    from rdna1fix.diagnosis import pasted
+
+    found = _judged(pasted.assess_report(machine))
+    quoted = (pasted.quoting(found.situation.machine, finding) for finding in found.findings)
+    return replace(found, findings=tuple(quoted))

@@ -1,7 +1,5 @@
 """The long text of each finding."""
 
-import difflib
-
 from rdna1fix import resources
 from rdna1fix.errors import BadInput
 
@@ -15,6 +13,8 @@ def finding_ids() -> list[str]:
 def explanation(finding_id: str) -> str:
     """A finding's text in Markdown: a title, the text, and `## Sources`."""
     if finding_id not in finding_ids():
+        import difflib
+
         near = difflib.get_close_matches(finding_id, finding_ids(), n=1, cutoff=0.4)
         guess = f"Did you mean {near[0]}? " if near else ""
         raise BadInput(
@@ -24,4 +24,6 @@ def explanation(finding_id: str) -> str:
 
 
 def title(finding_id: str) -> str:
-    return explanation(finding_id).partition("\n")[0].removeprefix("# ")
+    """Of a finding that a rule gave, so it has a text."""
+    text = (_TEXTS / f"{finding_id}.md").read_text(encoding="utf-8")
+    return text.partition("\n")[0].removeprefix("# ")

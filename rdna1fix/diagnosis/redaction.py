@@ -11,6 +11,7 @@ from rdna1fix.probes.environment import ROCR_VISIBLE, VISIBILITY
 from rdna1fix.probes.kfd import KfdNode
 from rdna1fix.probes.machine import Machine
 from rdna1fix.probes.people import Personal
+from rdna1fix.text import regex
 
 # Names that single nobody out, and that the facts need with their usual meaning.
 _COMMON_NAMES = (
@@ -21,7 +22,7 @@ _COMMON_NAMES = (
 # Fields that hold one of a few known words.
 _FIXED_FIELDS = ("kind", "role", "access", "flavour", "state", "driver", "distro", "targets")
 _ANY_HOME = r"(?:/var|/usr)?/home/[^/\s:'\"]+|/root|(?:/mnt/\w)?/Users/[^/:'\"]+"
-_UUID = re.compile(r"GPU-[0-9a-f]+(?:-[0-9a-f]+)*", re.IGNORECASE)
+_UUID = regex(r"GPU-[0-9a-f]+(?:-[0-9a-f]+)*", re.IGNORECASE)
 
 
 def _any_of(names: Iterable[str]) -> str:

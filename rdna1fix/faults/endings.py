@@ -1,15 +1,14 @@
 """How an earlier boot ended, by its journal."""
 
-import re
-
 from rdna1fix import runner
 from rdna1fix.errors import Rdna1fixError
 from rdna1fix.faults.catalogue import GRAVE
 from rdna1fix.faults.matching import lines_showing
+from rdna1fix.text import regex
 
 _LAST_LINES = ("journalctl", "--quiet", "--no-pager", "--lines=2000", "-o", "cat", "-b")
 #: The first kind counts only as the last line: the initramfs and each logout print it too.
-_ORDERLY = re.compile(
+_ORDERLY = regex(
     r"(?:Journal stopped|Shutting down\.|Reached target .{0,30}(?:Shutdown|Exit the Session)).*\s*$"
     r"|systemd-shutdown|System is (?:rebooting|powering down)"
     r"|Reached target .{0,30}(?:Reboot|Power[- ]Off)"

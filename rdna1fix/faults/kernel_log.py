@@ -8,11 +8,12 @@ from rdna1fix import runner
 from rdna1fix.errors import Rdna1fixError
 from rdna1fix.faults import Boot
 from rdna1fix.faults.matching import lines_showing
+from rdna1fix.text import regex
 
 _JOURNAL = ("journalctl", "-k", "--quiet", "--no-pager", "--lines=5000", "-o", "short-monotonic")
-_LINE = re.compile(r"^(?:\[ *(\d+\.\d+)\] (?:\S+ kernel: )?)?(.+)$", re.MULTILINE)
-_DETAILS = re.compile(r" at \S+:\d+|\S*/drivers/\S+|\b(?:0x)?[0-9a-f]*[0-9][0-9a-f]*\b")
-_ABOUT_GPU = re.compile(r"amdgpu|\bkfd\b|\[drm")
+_LINE = regex(r"^(?:\[ *(\d+\.\d+)\] (?:\S+ kernel: )?)?(.+)$", re.MULTILINE)
+_DETAILS = regex(r" at \S+:\d+|\S*/drivers/\S+|\b(?:0x)?[0-9a-f]*[0-9][0-9a-f]*\b")
+_ABOUT_GPU = regex(r"amdgpu|\bkfd\b|\[drm")
 
 
 def read(boot: Boot = "this", env: Mapping[str, str] | None = None) -> str:

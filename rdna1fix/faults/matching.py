@@ -6,13 +6,14 @@ from functools import cache
 
 from rdna1fix.faults.catalogue import FINDINGS, OTHERS, Message, Where
 from rdna1fix.identity import DKMS_PACKAGE
+from rdna1fix.text import regex
 
 BEHIND, AHEAD = 3000, 2000
 SHOWN_BEFORE, SHOWN = 160, 320
 _OURS = (b"amdgpu", DKMS_PACKAGE.encode())
 _NAME = rb"([A-Za-z0-9][\w.+-]{0,60}?)"
 #: How DKMS and the package managers around it name a module.
-_MODULE = re.compile(
+_MODULE = regex(
     b"|".join(
         (
             rb"/var/lib/dkms/%b/" % _NAME,
@@ -28,7 +29,7 @@ _SIGNS = {
     "miopen": rb"(?i)miopen",
     "make": rb"Building (?:HIP|CXX)|make\S*: \*\*\*|ninja: |FAILED: |when compiling for gfx",
 }
-_REFUSED = re.compile(rb"(?:insert(?: module)?|inserting) ['\"]?([^\s'\":]{1,200})")
+_REFUSED = regex(rb"(?:insert(?: module)?|inserting) ['\"]?([^\s'\":]{1,200})")
 
 
 def _holds(condition: Where, before: bytes, line: bytes, after: bytes) -> bool:

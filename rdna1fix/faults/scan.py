@@ -10,7 +10,7 @@ from rdna1fix.faults import Boot, LogEvent
 from rdna1fix.faults.catalogue import FINDINGS, Message
 from rdna1fix.faults.clues import CLUES, UNRECOGNISED
 from rdna1fix.faults.matching import AHEAD, BEHIND, SHOWN_BEFORE, is_meant, line_of, pattern
-from rdna1fix.text import WINDOWS
+from rdna1fix.text import WINDOWS, regex
 
 MAX_EVENTS_OF_A_KIND = 8
 #: A message is no longer searched for once it has been seen so often.
@@ -18,11 +18,11 @@ MAX_REPEATS = 200
 #: Nor when it has so often turned out to be about something else.
 MAX_OTHERS = 5000
 
-_PREFIX = re.compile(
+_PREFIX = regex(
     r"^(?:.*(?:\bkernel|\w\[\d+\]): )?(?:<\d+>)?(?:\[[^\]]*\d\] )?|.*\d+/\d+ \[[^\]]*\]"
 )
-_SLOT = re.compile(r"\b[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]\b")
-_DEVICE = re.compile(r"\b(?:1002:|DID )([0-9a-f]{4})\b")
+_SLOT = regex(r"\b[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]\b")
+_DEVICE = regex(r"\b(?:1002:|DID )([0-9a-f]{4})\b")
 _MARGIN = " \t\r\N{BOX DRAWINGS LIGHT VERTICAL}".encode()
 _MOST_WRAPPED_LINES = 5
 

@@ -81,20 +81,22 @@ def _verdict(plan: BuildPlan, dry: DryRun) -> Paragraph:
 
 
 def dry_run_view(plan: BuildPlan, dry: DryRun, folder: Path | None) -> Block:
-    block: Block = [_verdict(plan, dry), styled(_claims(plan), QUIET), ""]
+    checks = plan.conditions + dry.results
+    block: Block = [_verdict(plan, dry), *checks_view(one for one in checks if not one.ok), ""]
+    block += [styled(_claims(plan), QUIET), ""]
     block += [*patch_view(plan), styled("dkms.conf")]
     block += [Verbatim(line) for line in package.dkms_conf(plan).splitlines()]
     block += ["", styled(f"Commands ({dry.strategy}; WORK is a scratch folder)")]
     block += commands((runner.pasteable(command) for command in dry.commands), 2)
     if dry.strategy == "relink":
         block.append(Paragraph("The first make is patched; the others are for the proof.", 2))
-    block += ["", styled("Preconditions"), *checks_view(plan.conditions + dry.results)]
+    block += ["", styled("Preconditions that are met"), *checks_view(c for c in checks if c.ok)]
     written = f"The DKMS package is in {folder}. Nothing else" if folder else "Nothing"
     block += ["", f"{written} was changed."]
     if plan.is_example:
         return [*block, "Next, for this machine:", *commands(["rdna1fix build-module --dry-run"])]
     if dry.exit_code or plan.problem:
-        return [*block, 'Next: repair what is marked "no", and run this again.']
+        return [*block, 'Next: repair what is marked "no" at the top, and run this again.']
     again = runner.pasteable(["rdna1fix", "build-module", *plan.request.arguments()])
     return [*block, "Next, build it:", *commands([again])]
 

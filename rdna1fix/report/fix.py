@@ -66,7 +66,7 @@ def step_view(step: Step, number: int) -> Block:
     if step.venv and installs and step.venv.make is None:
         needs = f"No {step.venv.wheels.pythons} is here; with uv installed, one is fetched."
         block.append(Paragraph(words(needs, WARN), 3))
-    return block + commands(_actions(step), 5)
+    return block + commands(_actions(step), 5, is_recipe=True)
 
 
 def packages_view(old: OldEnvironment) -> Block:

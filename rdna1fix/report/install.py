@@ -79,9 +79,9 @@ def plan_view(plan: InstallPlan) -> Block:
     )
     block: Block = [
         styled(verdict, BAD) if unmet else styled(f"Ready to install for {plan.request.kernel}."),
-        f"Patches: {', '.join(plan.build.patch_names)}.",
+        *checks_view(sorted(plan.guards, key=lambda guard: (bool(guard.ok), guard.ok is None))),
         "",
-        *checks_view(plan.guards),
+        f"Patches: {', '.join(plan.build.patch_names)}.",
         *("", styled("The plan"), *_numbered(step_texts(plan))),
     ]
     if plan.setup:
@@ -89,7 +89,10 @@ def plan_view(plan: InstallPlan) -> Block:
     block += ["", styled("Before you decide")]
     block += [Paragraph(caution, 2, words("- ")) for caution in _cautions(plan)]
     if unmet:
-        block += ["", "Nothing was changed. Repair what is marked `no`, and run it again."]
+        block += [
+            "",
+            'Nothing was changed. Repair what is marked "no" at the top, and run it again.',
+        ]
     return block
 
 

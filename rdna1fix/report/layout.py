@@ -23,6 +23,7 @@ class Paragraph:
     text: str | Words
     indent: int = 0
     label: Words = ()
+    most_lines: int | None = None
 
 
 @frozen
@@ -33,6 +34,8 @@ class Verbatim:
     style: str = ""
     indent: int = 0
     shell: bool = False
+    is_recipe: bool = False
+    """It is one of several that make another set-up, to which the user's options do not apply."""
 
 
 @frozen
@@ -49,8 +52,8 @@ def styled(text: str, style: str = STRONG) -> Paragraph:
     return Paragraph(words(text, style))
 
 
-def commands(lines: Iterable[str], indent: int = 4) -> Block:
-    return [Verbatim(line, COMMAND, indent, shell=True) for line in lines]
+def commands(lines: Iterable[str], indent: int = 4, is_recipe: bool = False) -> Block:
+    return [Verbatim(line, COMMAND, indent, True, is_recipe) for line in lines]
 
 
 def offer(text: str, *lines: str) -> Block:

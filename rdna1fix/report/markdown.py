@@ -15,17 +15,17 @@ from rdna1fix.report.gpus import card_line
 from rdna1fix.report.summary import (
     evidence_text,
     gap_lines,
-    next_step,
+    is_for_fix,
     open_question,
     stack_line,
     system_line,
     verdict,
 )
-from rdna1fix.text import printable
+from rdna1fix.text import printable, regex
 
-_ACTIVE = re.compile(r"[\\`*\[\]|~$!]|(?<![^\W_])_|_(?![^\W_])|^[-+=>#]")
+_ACTIVE = regex(r"[\\`*\[\]|~$!]|(?<![^\W_])_|_(?![^\W_])|^[-+=>#]")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
-_SUMMONS = re.compile(r"(?<=[@#])(?=\w)|(?<=:)(?=//)|(?<=www)(?=\.)")
+_SUMMONS = regex(r"(?<=[@#])(?=\w)|(?<=:)(?=//)|(?<=www)(?=\.)")
 
 
 def _one_line(text: str) -> str:
@@ -73,7 +73,7 @@ def _reply(diagnosis: Diagnosis) -> list[str]:
     """An answer to the one who pasted the text, with the best route alone."""
     cards = [prose(card_line(card, pasted=True)) for card in diagnosis.situation.cards]
     question, command = open_question(diagnosis)
-    needed = diagnosis.routes[:1] if next_step(diagnosis)[0].startswith("rdna1fix fix") else ()
+    needed = diagnosis.routes[:1] if is_for_fix(diagnosis) else ()
     return [
         f"**{prose(verdict(diagnosis))}**",
         f"From your post: {'; '.join(cards)}." if cards else "",

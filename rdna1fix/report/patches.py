@@ -43,8 +43,8 @@ def manifest_view(entries: Sequence[ManifestEntry]) -> Block:
         block.append("")
     return [
         *block,
-        "To see whether these, and any patch of your own, fit a kernel:",
-        *commands(["rdna1fix patches check --source PATH [--patch FILE]"]),
+        "`patches check` fits them to other kernels' sources. For this machine's:",
+        *commands(["rdna1fix build-module --dry-run"]),
     ]
 
 

@@ -2,6 +2,7 @@
 
 import json
 
+from rdna1fix.diagnosis.evidence import shell_path
 from rdna1fix.probes.apps import App
 from rdna1fix.probes.project import Project
 from rdna1fix.report.layout import COMMAND, Block, Verbatim, offer
@@ -38,7 +39,8 @@ def project_view(project: Project, profile: Profile) -> Block:
         block += ["", said, *(Verbatim(line, indent=4) for line in uv_lines(profile))]
     if project.compose_file:
         said = f"This prints the lines for your service in {project.compose_file}:"
-        block += ["", *offer(said, "rdna1fix env --format compose")]
+        line = f"rdna1fix env --format compose --project {shell_path(project.folder)}"
+        block += ["", *offer(said, line)]
     if project.app and profile.fp32:
         block += ["", f"fp16 is not proven right, so {project.app.name} needs {project.app.fp32}."]
     return block

@@ -102,8 +102,7 @@ def _next_step(report: Report) -> Block:
         cause = check(False, f"{finding.summary} [{finding.id}]", 0)
         return [cause, finding.advice, *commands(finding.commands)]
     if report.failure.uses_miopen:
-        need = "" if report.need == "training" else f" --need {report.need}"
-        return offer("Look for settings that pass:", f"rdna1fix fallback{need}")
+        return offer("Look for settings that pass:", "rdna1fix fallback")
     return offer("Look for the cause:", "rdna1fix diagnose")
 
 

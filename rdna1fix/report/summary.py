@@ -9,13 +9,13 @@ from rdna1fix.diagnosis.engine import BLOCKERS, Diagnosis
 from rdna1fix.diagnosis.evidence import fix_command
 from rdna1fix.diagnosis.finding import Evidence, Finding
 from rdna1fix.diagnosis.meanings import FIX_OLLAMA, NOT_FOR_FIX, is_of_ollama
-from rdna1fix.diagnosis.pasted import unknowns
 from rdna1fix.diagnosis.routes import VULKAN
 from rdna1fix.faults.clues import UNRECOGNISED
 from rdna1fix.identity import VERSION
 from rdna1fix.probes.machine import Machine
 from rdna1fix.report.gpus import card_json
 
+EXAMPLE = "rx5600xt"
 _GAP_WORDS = {"absent": "absent", "not-permitted": "not permitted", "unparsable": "unparsable"}
 
 
@@ -62,32 +62,49 @@ def verdict(diagnosis: Diagnosis) -> str:
     return f"No RDNA1 card here. {found}"
 
 
+def _unknowns(diagnosis: Diagnosis) -> list[tuple[str, str]]:
+    from rdna1fix.diagnosis.pasted import unknowns
+
+    return list(unknowns(diagnosis.situation))
+
+
 def open_question(diagnosis: Diagnosis) -> tuple[str, str]:
     """What a pasted text leaves open, and the one command to ask for."""
-    unknown = list(unknowns(diagnosis.situation))
+    unknown = _unknowns(diagnosis)
     what = _listed([subject for subject, _ in unknown[:-1] or unknown])
     return f"The text does not tell {what}. The output of this would say more:", unknown[0][1]
 
 
+def is_for_fix(diagnosis: Diagnosis) -> bool:
+    """Whether one of the routes is what it takes."""
+    situation, ids = diagnosis.situation, [finding.id for finding in diagnosis.findings]
+    if diagnosis.fixed or not situation.rdna1:
+        return False
+    if not diagnosis.ok:
+        return ids[0] not in (*BLOCKERS, *NOT_FOR_FIX)
+    return queues.FINDING in ids and diagnosis.routes[0].id != VULKAN and UNRECOGNISED not in ids
+
+
 def next_step(diagnosis: Diagnosis) -> tuple[str, str]:
-    """The one command to run next, and what it does. The command is empty if there is none."""
-    first, situation = next(iter(diagnosis.findings), None), diagnosis.situation
-    fixable = situation.rdna1 and diagnosis.routes[0].id != VULKAN
+    """What to do next, and the one command that does it or begins it."""
+    situation = diagnosis.situation
     if diagnosis.fixed:
-        return diagnosis.fixed.commands[0], "starts your program"
-    if diagnosis.ok and (unknown := not_understood(diagnosis)):
-        return "", f"Collect more, as shown below under {unknown.id}."
-    if first and not diagnosis.ok:
-        if situation.rdna1 and first.id not in (*BLOCKERS, *NOT_FOR_FIX):
-            if not fixable or is_of_ollama(first):
-                return FIX_OLLAMA, "has ollama or llama.cpp take the card by Vulkan"
-            return fix_command(situation), "tries the ways out below, and asks before each"
-        return "", f"Repair {first.id} as shown below, then diagnose again."
-    if fixable and any(one.id == queues.FINDING for one in diagnosis.findings):
-        return fix_command(situation), "tests the card, and tries the ways out below"
+        return diagnosis.fixed.advice, diagnosis.fixed.commands[0]
+    if is_for_fix(diagnosis):
+        if diagnosis.routes[0].id == VULKAN or is_of_ollama(diagnosis.findings[0]):
+            return "Have ollama or llama.cpp take the card by Vulkan.", FIX_OLLAMA
+        if situation.machine.made_up:
+            return "See what would be tried.", f"rdna1fix fix --dry-run --example {EXAMPLE}"
+        said = "Try the ways out, best first. It asks before each step."
+        if not situation.machine.project:
+            said += " Add `-- python train.py`, or whatever you start, to go on until that runs."
+        return said, fix_command(situation)
+    if cause := not_understood(diagnosis) if diagnosis.ok else diagnosis.findings[0]:
+        first, *others = cause.commands or (f"rdna1fix explain {cause.id}",)
+        return cause.advice + f" (1 of {len(others) + 1} commands)" * bool(others), first
     if situation.rdna1:
-        return "rdna1fix smoke", "checks Conv2d on the card against the CPU"
-    return "rdna1fix diagnose --example rx5600xt", "shows a made-up RX 5600 XT"
+        return "Test the card against the CPU.", "rdna1fix smoke"
+    return "See a made-up RX 5600 XT.", f"rdna1fix diagnose --example {EXAMPLE}"
 
 
 def stack_line(machine: Machine) -> str:
@@ -131,7 +148,7 @@ def _as_pasted(diagnosis: Diagnosis, document: dict[str, Any]) -> dict[str, obje
     """With null for all that was only taken for granted, and with what to ask for."""
     for gpu in document["gpus"]:
         gpu.update(node_id=None, hip_index=None)
-    unknown = list(unknowns(diagnosis.situation))
+    unknown = _unknowns(diagnosis)
     return document | {
         "system": document["system"] | dict(wsl=None, immutable=None),
         "driver": dict.fromkeys(document["driver"]),

@@ -1,30 +1,52 @@
-"""Lay a view out for a terminal, with rich."""
+"""Lay text out for a terminal. rich takes a quarter of a `diagnose` to import, so it has tables."""
 
 import re
+import textwrap
 from collections.abc import Iterator
 
-from rich.console import Console, RenderableType
-from rich.segment import Segment, Segments
-from rich.text import Text
-
 from rdna1fix.credentials import without_secrets
-from rdna1fix.report.layout import STRONG, Block, Paragraph, Table, Verbatim, Words, words
-from rdna1fix.text import printable
+from rdna1fix.report.layout import Paragraph, Verbatim, Words, words
+from rdna1fix.text import printable, regex
 
-_SHELL_WORD = re.compile(r"""#.*|(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|\S)+""")
+_SHELL_WORD = regex(r"""#.*|(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|\S)+""")
+_CODES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
+_MORE = "..."
 
 
-def _text(text: str | Words) -> Text:
+def harmless(text: str | Words) -> Words:
     pieces = words(text) if isinstance(text, str) else text
-    return Text.assemble(*((printable(without_secrets(piece)), style) for piece, style in pieces))
+    return tuple((printable(without_secrets(piece)).expandtabs(), style) for piece, style in pieces)
 
 
-def _wrapped(paragraph: Paragraph, console: Console) -> Iterator[Text]:
-    lead = Text(" " * paragraph.indent) + _text(paragraph.label)
-    room = max(console.width - lead.cell_len, 20)
-    for number, line in enumerate(_text(paragraph.text).wrap(console, room, overflow="fold")):
-        line.rstrip()
-        yield (Text(" " * lead.cell_len) if number else lead) + line
+def _plain(text: Words) -> str:
+    return "".join(piece for piece, _ in text)
+
+
+def _stretch(text: Words, start: int, end: int) -> Words:
+    found = []
+    for piece, style in text:
+        found.append((piece[max(start, 0) : max(end, 0)], style))
+        start, end = start - len(piece), end - len(piece)
+    return tuple(found)
+
+
+def _wrapped(paragraph: Paragraph, width: int) -> Iterator[Words]:
+    """A command in backticks stays on one line, so that it can be pasted."""
+    lead = words(" " * paragraph.indent) + harmless(paragraph.label)
+    text, margin = harmless(paragraph.text), len(_plain(lead))
+    room, end = max(width - margin, 20), 0
+    joined = re.sub("`[^`\n]*`", lambda span: span[0].replace(" ", "\0"), _plain(text))
+    lines = [
+        line
+        for part in joined.split("\n")
+        for line in textwrap.wrap(part, room, break_on_hyphens=False) or [""]
+    ]
+    for number, line in enumerate(lines[: paragraph.most_lines], 1):
+        start = joined.index(line, end)
+        is_cut = number == paragraph.most_lines and number < len(lines)
+        end = start + (room - len(_MORE) if is_cut else len(line))
+        yield lead + _stretch(text, start, end) + words(_MORE * is_cut)
+        lead = words(" " * margin)
 
 
 def _continued(part: Verbatim, width: int) -> Iterator[str]:
@@ -38,24 +60,14 @@ def _continued(part: Verbatim, width: int) -> Iterator[str]:
     yield " " * indent + line
 
 
-def _grid(table: Table) -> RenderableType:
-    import rich.table
-
-    grid = rich.table.Table(box=None, pad_edge=False, header_style=STRONG)
-    for header in table.headers:
-        grid.add_column(_text(header), overflow="fold")
-    for row in table.rows:
-        grid.add_row(*map(_text, row))
-    return grid
+def _coloured(piece: str, style: str) -> str:
+    codes = ";".join(map(_CODES.__getitem__, style.split()))
+    return f"\x1b[{codes}m{piece}\x1b[0m" if codes and piece else piece
 
 
-def render(block: Block, console: Console) -> Iterator[RenderableType]:
-    for part in block:
-        if isinstance(part, Table):
-            yield _grid(part)
-        elif isinstance(part, Verbatim):
-            style = console.get_style(part.style or "none")
-            for line in _continued(part, console.width):
-                yield Segments([Segment(printable(line), style), Segment.line()])
-        else:
-            yield from _wrapped(Paragraph(part) if isinstance(part, str) else part, console)
+def render(part: str | Paragraph | Verbatim, width: int, colour: bool = False) -> list[str]:
+    if isinstance(part, Verbatim):
+        lines = [words(printable(line), part.style) for line in _continued(part, width)]
+    else:
+        lines = list(_wrapped(Paragraph(part) if isinstance(part, str) else part, width))
+    return ["".join(_coloured(*one) for one in line) if colour else _plain(line) for line in lines]

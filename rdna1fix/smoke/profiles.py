@@ -16,8 +16,7 @@ from rdna1fix.probes.facts import PciDevice
 from rdna1fix.probes.installed import RELEASE_FILE, RUNNING_VERSION
 from rdna1fix.probes.packages import Torch
 from rdna1fix.probes.pci import probe_pci
-from rdna1fix.probes.scripts import prefix_of
-from rdna1fix.probes.stack import probe_stack
+from rdna1fix.probes.scripts import packages_of, prefix_of
 from rdna1fix.probes.tree import Tree
 from rdna1fix.smoke import setups
 from rdna1fix.smoke.setups import Setup
@@ -157,8 +156,9 @@ def serves(profile: Profile, python: str | None) -> bool:
 def drift(profile: Profile, env: Mapping[str, str]) -> list[str]:
     tree, setup, then = Tree(), profile.setup, profile.ground
     runs = shutil.which(setup.python)
-    torch = probe_stack(tree, setup.environment(env), setup.python, None).torch if runs else None
-    now = tested_on(probe_pci(tree), tree.word(RELEASE_FILE), tree.word(RUNNING_VERSION), torch)
+    torch = packages_of(setup.python, setup.environment(env)).torch() if runs else None
+    gpus = probe_pci(tree, by_udev=False)
+    now = tested_on(gpus, tree.word(RELEASE_FILE), tree.word(RUNNING_VERSION), torch)
     parts = (
         ("The card", then.card, now.card),
         ("The kernel", then.kernel, now.kernel),

@@ -12,9 +12,10 @@ from rdna1fix import resources
 from rdna1fix.diagnosis.engine import diagnose
 from rdna1fix.diagnosis.snapshot import SNAPSHOT
 from rdna1fix.errors import BadInput
-from rdna1fix.report.diagnosis import diagnosis_view
+from rdna1fix.report.diagnosis import verbose_view
 from rdna1fix.report.gpus import gpus_view
 from rdna1fix.report.markdown import diagnosis_markdown
+from rdna1fix.report.screen import screen_view
 from rdna1fix.report.summary import diagnosis_json
 from tests.diagnosis.helpers import OVERRIDE, SPOOF
 
@@ -116,4 +117,4 @@ def test_any_edit_is_refused_or_diagnosed(edits):
     diagnosis = diagnose(machine)
     assert SNAPSHOT.loads(SNAPSHOT.dumps(machine).encode(), "x") == machine
     assert json.dumps(diagnosis_json(diagnosis)) and diagnosis_markdown(diagnosis)
-    assert diagnosis_view(diagnosis, verbose=True) and gpus_view(diagnosis.situation)
+    assert verbose_view(diagnosis) and screen_view(diagnosis) and gpus_view(diagnosis.situation)

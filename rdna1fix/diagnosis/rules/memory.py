@@ -22,7 +22,8 @@ def memory_model_mismatch(situation: Situation) -> Iterator[Finding]:
             f"The card is taken for {card.effective_gfx} and has no FINE GRAINED VRAM pool. The "
             "EXTENDED one, which every card shows from ROCm 5.7, is another pool.",
             tuple(seen),
-            "A real gfx1030 has none either. This gives one, with no kernel patch:",
+            "Deal with the override first: a real gfx1030 has no such pool either. If you keep the "
+            "override, this gives one, with no kernel patch:",
             (f"export {FINE_GRAIN}=1",),
             severity="warning",
             basis="unproven",

@@ -1,0 +1,81 @@
+"""A diagnosis on one screen: the card, the cause, the other findings, and one next command."""
+
+from collections.abc import Sequence
+
+from rdna1fix.diagnosis.engine import Diagnosis
+from rdna1fix.diagnosis.explanations import title
+from rdna1fix.diagnosis.finding import Finding
+from rdna1fix.report.diagnosis import STYLES, verdict_view
+from rdna1fix.report.gpus import card_line
+from rdna1fix.report.layout import QUIET, STRONG, Block, Paragraph, Table, commands, words
+from rdna1fix.report.summary import (
+    evidence_text,
+    gap_lines,
+    next_step,
+    open_question,
+    stack_line,
+    verdict,
+)
+from rdna1fix.report.terminal import render
+
+COLUMNS, ROWS = 80, 23  # the prompt takes the last row
+_MOST_CARDS = 3
+
+
+def _facts(diagnosis: Diagnosis) -> Block:
+    machine = diagnosis.situation.machine
+    cards = sorted(diagnosis.situation.cards, key=lambda card: not card.is_rdna1)
+    lines = [card_line(card, bool(machine.report)) for card in cards]
+    if len(lines) > _MOST_CARDS:
+        lines[_MOST_CARDS - 1 :] = [f"and {len(lines) - _MOST_CARDS + 1} more"]
+    rows = [("Machine", "made up, as an example")] * machine.made_up
+    rows += [*(("GPU", line) for line in lines), ("Stack", stack_line(machine))]
+    if gaps := gap_lines(machine):
+        rows += [("Unread", gaps[0] if len(gaps) == 1 else f"{len(gaps)} things, as {gaps[0]}")]
+    return [Paragraph(value, 0, words(name.ljust(8), QUIET), 1) for name, value in rows]
+
+
+def _finding_line(finding: Finding) -> Paragraph:
+    label = words(finding.severity.ljust(8), STYLES[finding.severity])
+    return Paragraph(words(finding.id, STRONG) + words(f": {title(finding.id)}"), 0, label, 1)
+
+
+def _where(cause: Finding) -> Block:
+    """A line of one of the owner's files, if there is one, since that is where to look."""
+    in_files = (one for one in cause.evidence if one.source.rpartition(":")[2].isdecimal())
+    seen = next(in_files, next(iter(cause.evidence), None))
+    return [Paragraph(words(evidence_text(seen), QUIET), 8, (), 1)] if seen else []
+
+
+def _others(findings: Sequence[Finding], room: int) -> Block:
+    if len(findings) > room:
+        shown = findings[: max(room - 1, 0)]
+        return [*map(_finding_line, shown), f"and {len(findings) - len(shown)} more findings"]
+    return list(map(_finding_line, findings))
+
+
+def _next(diagnosis: Diagnosis, cause: Finding | None) -> Block:
+    purpose, command = next_step(diagnosis)
+    if diagnosis.situation.machine.report:
+        advice = [Paragraph(cause.advice, most_lines=3)] if cause and not diagnosis.ok else []
+        question, command = open_question(diagnosis)
+        return [*advice, Paragraph(question, most_lines=3), *commands([command])]
+    return [Paragraph(purpose, 0, words("Next: ", STRONG), 4), *commands([command])]
+
+
+def screen_view(diagnosis: Diagnosis) -> Block:
+    situation, said = diagnosis.situation, verdict(diagnosis)
+    cause = next((one for one in diagnosis.findings if one.summary in said), None)
+    others = [one for one in diagnosis.findings if one is not cause]
+    if not (situation.cards or situation.machine.report or cause) and len(others) == 1:
+        in_wsl = [others[0].summary] * situation.machine.system.wsl
+        return [*verdict_view(diagnosis), *in_wsl, *_next(diagnosis, None)]
+    top = [*_facts(diagnosis), "", *verdict_view(diagnosis, most_lines=4)]
+    top += ["", _finding_line(cause), *_where(cause)] if cause else [""] * bool(others)
+    more = "For more, add --verbose"
+    if named := cause or next(iter(others), None):
+        more += f", or run `rdna1fix explain {named.id}`"
+    bottom = ["", *_next(diagnosis, cause), "", Paragraph(words(f"{more}.", QUIET))]
+    parts = (part for part in (*top, *bottom) if not isinstance(part, Table))
+    used = sum(len(render(part, COLUMNS)) for part in parts)
+    return [*top, *_others(others, ROWS - used), *bottom]
