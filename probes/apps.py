@@ -1,6 +1,11 @@
 """The apps that we know. To add one, give it a row."""
 
+from collections.abc import Mapping
+from dataclasses import field
+
 from rdna1fix.frozen import frozen
+from rdna1fix.probes.environment import OVERRIDE, relevant
+from rdna1fix.probes.facts import Origin
 
 
 @frozen
@@ -62,3 +67,24 @@ APPS = (
 
 #: What each of those launchers sets the override to.
 SPOOF = "10.3.0"
+
+
+@frozen
+class Project:
+    """`origins` are its own settings of the override, of which the last holds."""
+
+    folder: str
+    python: str | None = None
+    app: App | None = None
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """ROCm's variables, as the caller's stand after the app's settings file."""
+    origins: tuple[Origin, ...] = ()
+    launcher: Origin | None = None
+    """The setting that its launcher makes for an RDNA1 card."""
+    uses_uv: bool = False
+    compose_file: str | None = None
+
+    def environment(self, env: Mapping[str, str], navi_1: bool) -> dict[str, str]:
+        others = {name: env[name] for name in env.keys() - relevant(env).keys()}
+        spoofed = {OVERRIDE: SPOOF} if self.launcher and navi_1 else {}
+        return {**others, **self.variables, **spoofed}

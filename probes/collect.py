@@ -7,19 +7,19 @@ from pathlib import Path
 from typing import TypeVar
 
 from rdna1fix.errors import BadInput
+from rdna1fix.faults import LogEvent
+from rdna1fix.probes.apps import Project
 from rdna1fix.probes.devices import probe_devices
 from rdna1fix.probes.driver import probe_driver
 from rdna1fix.probes.environment import process_environment, relevant
 from rdna1fix.probes.facts import Driver, Environment, System
 from rdna1fix.probes.kfd import probe_kfd
-from rdna1fix.probes.logs import probe_kernel_log, read_files
 from rdna1fix.probes.machine import Machine
 from rdna1fix.probes.modules import ModuleState, probe_modules
 from rdna1fix.probes.ollama import probe_journal, probe_service
 from rdna1fix.probes.origins import probe_origins
 from rdna1fix.probes.past_tests import probe_freezes, probe_refused_queue
 from rdna1fix.probes.pci import probe_pci
-from rdna1fix.probes.project import Project
 from rdna1fix.probes.stack import Stack, probe_stack
 from rdna1fix.probes.system import probe_system
 from rdna1fix.probes.tree import Tree
@@ -69,6 +69,14 @@ def _hardware(tree: Tree, env: Mapping[str, str]) -> Machine:
     )
 
 
+def _logged(tree: Tree, logs: Sequence[str], of_kernel: bool) -> tuple[LogEvent, ...]:
+    if not (logs or of_kernel):
+        return ()
+    from rdna1fix.probes.logs import probe_kernel_log, read_files
+
+    return (*read_files(logs), *(probe_kernel_log(tree) if of_kernel else ()))
+
+
 def collect_hardware(
     root: Path | str | None = None, *, env: Mapping[str, str] | None = None
 ) -> Machine:
@@ -104,7 +112,7 @@ def collect(
     origins = _attempt(tree, "profiles", lambda: probe_origins(tree, places, stack.python), ())
     tested = stack.python, machine.system.kernel
     refused = _attempt(tree, "test results", lambda: probe_refused_queue(tree, own, *tested), ())
-    kernels_own = probe_kernel_log(tree) if tree.live and machine.pci else ()
+    logged = _logged(tree, logs, tree.live and bool(machine.pci))
     ollama = _attempt(tree, "ollama", lambda: probe_service(tree, own), None)
     ollama = None if project or python or pid else ollama  # those name another program
     ollamas_own = probe_journal(tree, ollama) if ollama and tree.live and machine.pci else ()
@@ -115,7 +123,7 @@ def collect(
         project=project,
         stack=stack,
         logs=len(set(logs)),
-        log_events=(*read_files(logs), *kernels_own, *refused, *ollamas_own),
+        log_events=(*logged, *refused, *ollamas_own),
         modules=_attempt(tree, "DKMS", lambda: probe_modules(tree, machine.system), ModuleState()),
         freezes=_attempt(tree, "test marks", lambda: probe_freezes(tree, own), ()),
         gaps=tuple(dict.fromkeys(tree.gaps)),

@@ -8,7 +8,6 @@ from rdna1fix import runner, storage
 from rdna1fix.errors import Rdna1fixError
 from rdna1fix.faults import LogEvent
 from rdna1fix.faults.clues import MACHINE_OUTPUT, UNRECOGNISED
-from rdna1fix.faults.scan import scan
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.environment import relevant
 from rdna1fix.probes.facts import Line, Origin
@@ -92,6 +91,8 @@ def probe_service(tree: Tree, env: Mapping[str, str]) -> Service | None:
 
 def events_of(log: str) -> tuple[LogEvent, ...]:
     """Of its last start. A failed download or request there is not about the card."""
+    from rdna1fix.faults.scan import scan
+
     since_start = log[log.rfind("\n", 0, max(log.rfind('msg="server config"'), 0)) + 1 :]
     events = scan([since_start.encode()], JOURNAL)
     return tuple(event for event in events if event.kind not in (UNRECOGNISED, MACHINE_OUTPUT))

@@ -5,12 +5,10 @@ import re
 import shutil
 import string
 from collections.abc import Mapping, Sequence
-from dataclasses import field
 from os.path import basename, dirname, join
 
 from rdna1fix.errors import BadInput
-from rdna1fix.frozen import frozen
-from rdna1fix.probes.apps import APPS, SPOOF, App
+from rdna1fix.probes.apps import APPS, SPOOF, App, Project
 from rdna1fix.probes.environment import NO_OVERRIDE, OVERRIDE, find_python, is_override, relevant
 from rdna1fix.probes.facts import Line, Origin
 from rdna1fix.probes.scripts import has_torch, python_of
@@ -18,27 +16,6 @@ from rdna1fix.probes.settings import assignments, script_of
 from rdna1fix.probes.tree import Tree
 
 _VENVS = (".venv", "venv", "env", ".conda", ".")
-
-
-@frozen
-class Project:
-    """`origins` are its own settings of the override, of which the last holds."""
-
-    folder: str
-    python: str | None = None
-    app: App | None = None
-    variables: Mapping[str, str] = field(default_factory=dict)
-    """ROCm's variables, as the caller's stand after the app's settings file."""
-    origins: tuple[Origin, ...] = ()
-    launcher: Origin | None = None
-    """The setting that its launcher makes for an RDNA1 card."""
-    uses_uv: bool = False
-    compose_file: str | None = None
-
-    def environment(self, env: Mapping[str, str], navi_1: bool) -> dict[str, str]:
-        others = {name: env[name] for name in env.keys() - relevant(env).keys()}
-        spoofed = {OVERRIDE: SPOOF} if self.launcher and navi_1 else {}
-        return {**others, **self.variables, **spoofed}
 
 
 def _after(path: str, env: Mapping[str, str]) -> tuple[dict[str, str], list[Origin]]:

@@ -9,15 +9,8 @@ import click
 
 from rdna1fix.check.workflow import run_check
 from rdna1fix.cli import output
-from rdna1fix.cli.options import (
-    device_option,
-    for_option,
-    json_option,
-    python_option,
-    retry_option,
-    timeout_option,
-    yes_option,
-)
+from rdna1fix.cli.options import json_option, python_option, yes_option
+from rdna1fix.cli.smoke_options import device_option, for_option, retry_option, timeout_option
 from rdna1fix.errors import Refused
 from rdna1fix.frozen import frozen
 from rdna1fix.report.check import check_json, check_view

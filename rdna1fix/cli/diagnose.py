@@ -10,7 +10,6 @@ from rdna1fix.cli import output, pasting
 from rdna1fix.cli.machine import app_option, log_option, pid_option, read_machine, snapshot_option
 from rdna1fix.cli.options import example_option, json_option, python_option, root_option
 from rdna1fix.diagnosis import engine
-from rdna1fix.probes.project import read_project
 from rdna1fix.report.diagnosis import verbose_view
 from rdna1fix.report.screen import screen_view
 from rdna1fix.report.summary import diagnosis_json, is_for_fix
@@ -63,7 +62,11 @@ def diagnose(
         raise click.UsageError("Give only one of --markdown and --json.")
     if app is not None and pid:
         raise click.UsageError("Give only one of --app and --pid.")
-    project = None if app is None else read_project(app, os.environ)
+    project = None
+    if app is not None:
+        from rdna1fix.probes.project import read_project
+
+        project = read_project(app, os.environ)
     machine = read_machine(root, snapshot, example, python, pid, logs, report, project)
     if markdown:
         from rdna1fix.diagnosis.snapshot import shareable

@@ -7,15 +7,8 @@ import click
 
 from rdna1fix import storage
 from rdna1fix.cli import output
-from rdna1fix.cli.options import (
-    dry_run_option,
-    json_option,
-    need_option,
-    python_option,
-    retry_option,
-    timeout_option,
-    yes_option,
-)
+from rdna1fix.cli.options import dry_run_option, json_option, python_option, yes_option
+from rdna1fix.cli.smoke_options import need_option, retry_option, timeout_option
 from rdna1fix.errors import Refused
 from rdna1fix.report.fallback import plan_view, search_json, search_view
 from rdna1fix.smoke.plan import SmokeOptions

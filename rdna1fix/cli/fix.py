@@ -15,13 +15,11 @@ from rdna1fix.cli.machine import app_option, read_machine
 from rdna1fix.cli.options import (
     dry_run_option,
     example_option,
-    for_option,
     json_option,
-    need_option,
     python_option,
-    timeout_option,
     yes_option,
 )
+from rdna1fix.cli.smoke_options import for_option, need_option, timeout_option
 from rdna1fix.diagnosis.engine import diagnose
 from rdna1fix.diagnosis.routes import DETOUR, VULKAN
 from rdna1fix.errors import Refused

@@ -9,17 +9,9 @@ import click
 from click.core import ParameterSource
 
 from rdna1fix.cli import output
-from rdna1fix.cli.options import (
-    dry_run_option,
-    env_option,
-    json_option,
-    need_option,
-    python_option,
-    timeout_option,
-    variables,
-    yes_option,
-)
+from rdna1fix.cli.options import dry_run_option, json_option, python_option, yes_option
 from rdna1fix.cli.request import make_request, request_options
+from rdna1fix.cli.smoke_options import env_option, need_option, timeout_option, variables
 from rdna1fix.cli.sudo import as_root
 from rdna1fix.errors import Refused
 from rdna1fix.install import workflow

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
+from rdna1fix.probes.apps import Project
 from rdna1fix.probes.collect import collect
 from rdna1fix.probes.machine import Machine
-from rdna1fix.probes.project import Project
 
 snapshot_option = click.option(
     "--snapshot",

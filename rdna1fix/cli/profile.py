@@ -4,11 +4,11 @@ import os
 
 import click
 
-from rdna1fix import runner, text
+from rdna1fix import runner
 from rdna1fix.cli import output
 from rdna1fix.cli.options import json_option
 from rdna1fix.errors import Refused
-from rdna1fix.report.profile import env_json, env_text
+from rdna1fix.report.layout import COMMAND, Verbatim
 from rdna1fix.smoke import profiles
 from rdna1fix.smoke.commands import command_under
 from rdna1fix.smoke.profiles import Changes, Profile
@@ -45,8 +45,10 @@ def _ready_profile(project: str | None) -> tuple[Profile, list[str]]:
         output.warn(sentence)
     if changed:
         again = ["rdna1fix", "smoke", "--python", profile.setup.python, "--need", profile.need]
-        output.note("To prove it again:")
-        click.echo(f"    rdna1fix run -- {text.printable(runner.pasteable(again))}", err=True)
+        line = runner.pasteable(
+            ["rdna1fix", "run", *["--project", project or ""] * bool(project), "--", *again]
+        )
+        output.show(["To prove it again:", Verbatim(line, COMMAND, 4)], stderr=True)
     return profile, changed
 
 
@@ -73,6 +75,8 @@ def env(form: str, project: str | None, as_json: bool) -> int:
       rdna1fix env --format docker >go.sh    then: sh go.sh -it IMAGE
       rdna1fix env --format compose          lines for a compose file's service
     """
+    from rdna1fix.report.profile import env_json, env_text
+
     profile, changed = _ready_profile(project)
     changes = profiles.changes(profile, os.environ)
     if as_json:

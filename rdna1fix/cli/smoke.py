@@ -6,15 +6,8 @@ from typing import Literal
 import click
 
 from rdna1fix.cli import output
-from rdna1fix.cli.options import (
-    device_option,
-    json_option,
-    need_option,
-    python_option,
-    retry_option,
-    timeout_option,
-    yes_option,
-)
+from rdna1fix.cli.options import json_option, python_option, yes_option
+from rdna1fix.cli.smoke_options import device_option, need_option, retry_option, timeout_option
 from rdna1fix.report.smoke import smoke_json, smoke_view
 from rdna1fix.smoke.plan import SmokeOptions
 from rdna1fix.smoke.refusals import users_python

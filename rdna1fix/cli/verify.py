@@ -5,7 +5,8 @@ import os
 import click
 
 from rdna1fix.cli import output
-from rdna1fix.cli.options import dry_run_option, env_option, json_option, variables, yes_option
+from rdna1fix.cli.options import dry_run_option, json_option, yes_option
+from rdna1fix.cli.smoke_options import env_option, variables
 from rdna1fix.cli.sudo import need_root
 from rdna1fix.errors import Refused
 from rdna1fix.install import undo

@@ -1,7 +1,5 @@
 """How each release of the ROCm runtime treats an override."""
 
-from packaging.version import InvalidVersion, Version
-
 from rdna1fix.diagnosis.hardware import Version3, target_version
 from rdna1fix.diagnosis.visibility import C_SPACE
 from rdna1fix.frozen import frozen
@@ -10,6 +8,7 @@ from rdna1fix.text import regex
 # The runtime reads the value with sscanf("%u.%u.%u%c"), and wants exactly three conversions.
 _UNSIGNED = rf"[{C_SPACE}]*([+-]?)([0-9]+)"
 _OVERRIDE = regex(rf"{_UNSIGNED}\.{_UNSIGNED}\.{_UNSIGNED}")
+_RELEASE = regex(r"[0-9]{1,20}(?:\.[0-9]{1,20}){0,3}")
 _LIMITS = (63, 255, 255)
 
 # The targets that each release added to ROCr's `isa.cpp`.
@@ -51,12 +50,15 @@ def parse_override(value: str) -> Version3 | None:
     return (major, minor, step) if fits else None
 
 
+def _numbers(version: str | None) -> list[int] | None:
+    found = _RELEASE.match(version or "")
+    return [*map(int, found[0].split(".")), 0, 0, 0][:4] if found else None
+
+
 def older_than(version: str | None, release: str) -> bool:
     """Whether a version is known to come before a release. Its previews count as that release."""
-    try:
-        return version is not None and Version(Version(version).base_version) < Version(release)
-    except InvalidVersion:
-        return False
+    own, other = _numbers(version), _numbers(release)
+    return bool(own and other and own < other)
 
 
 @frozen

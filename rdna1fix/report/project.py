@@ -3,8 +3,7 @@
 import json
 
 from rdna1fix.diagnosis.evidence import shell_path
-from rdna1fix.probes.apps import App
-from rdna1fix.probes.project import Project
+from rdna1fix.probes.apps import App, Project
 from rdna1fix.report.layout import COMMAND, Block, Verbatim, offer
 from rdna1fix.report.profile import env_text
 from rdna1fix.smoke.profiles import Changes, Profile

@@ -10,7 +10,8 @@ from rdna1fix.credentials import without_secrets
 from rdna1fix.diagnosis.evidence import shell_path
 from rdna1fix.errors import BadInput
 from rdna1fix.frozen import frozen
-from rdna1fix.probes.project import Project, read_project
+from rdna1fix.probes.apps import Project
+from rdna1fix.probes.project import read_project
 from rdna1fix.smoke.program import Program
 
 

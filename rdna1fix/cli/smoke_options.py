@@ -1,0 +1,83 @@
+"""The options of the commands that test the card."""
+
+import math
+import re
+
+import click
+
+from rdna1fix.credentials import without_secrets
+from rdna1fix.errors import BadInput
+from rdna1fix.smoke.workloads import DEFAULT_TIMEOUT, NEEDS
+
+env_option = click.option(
+    "--env",
+    "settings",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="A variable for the test, beside your ROCm ones.",
+)
+
+
+def variables(settings: tuple[str, ...]) -> dict[str, str]:
+    for setting in settings:
+        if not re.match(r"[A-Za-z_]\w*=", setting, re.ASCII):
+            raise BadInput(f"--env {setting} is not NAME=VALUE.", "For example: --env FOO=1")
+        if without_secrets(setting) != setting:
+            raise BadInput(
+                f"--env {setting.partition('=')[0]} holds a secret, which would be stored.",
+                "Leave it out: the test uses no network.",
+            )
+    return {name: value for name, _, value in (setting.partition("=") for setting in settings)}
+
+
+def _seconds(
+    context: click.Context, parameter: click.Parameter, value: float | None
+) -> float | None:
+    if value is not None and not 0 < value < math.inf:
+        raise click.BadParameter("give a number of seconds above 0.")
+    return value
+
+
+def _device(
+    context: click.Context, parameter: click.Parameter, word: str | None
+) -> int | str | None:
+    if word is None or word == "cpu":
+        return word
+    if not word.isdecimal() or len(word) > 4:
+        raise click.BadParameter("give cpu, or a GPU's number in PyTorch, such as 0.")
+    return int(word)
+
+
+device_option = click.option(
+    "--device",
+    metavar="cpu|N",
+    callback=_device,
+    help="PyTorch's GPU number N in place of the RDNA1 card, or the CPU as a self-test.",
+)
+need_option = click.option(
+    "--need",
+    type=click.Choice(NEEDS),
+    default="training",
+    show_default=True,
+    help="What must be right for a pass. Each includes those before it.",
+)
+timeout_option = click.option(
+    "--timeout",
+    type=float,
+    default=DEFAULT_TIMEOUT,
+    show_default=True,
+    metavar="SECONDS",
+    callback=_seconds,
+    help="How long each case or operator may take, MIOpen's first compile included.",
+)
+for_option = click.option(
+    "--for",
+    "seconds",
+    type=float,
+    metavar="SECONDS",
+    callback=_seconds,
+    help="Stop your program after this long; a server never ends.",
+)
+retry_option = click.option(
+    "--retry", is_flag=True, help="Run again what took the machine down before."
+)
