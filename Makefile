@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/.developing
 TORCH ?= torch==2.13.0
 
-.PHONY: test test-fast lint test-vm test-once test-pythons bench docs
+.PHONY: test test-fast lint test-vm test-once test-pythons bench docs picture deb
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(PYTEST_ARGS)
@@ -35,7 +35,14 @@ bench: $(READY)
 docs: $(READY)
 	$(BIN)/python scripts/make_docs.py
 
+picture: $(READY)
+	$(BIN)/python -m scripts.make_picture
+
+deb:
+	scripts/make-deb dist
+
 $(READY): pyproject.toml
+	@echo "Setting the tests up in .venv; with PyTorch that downloads up to 3 GB."
 	scripts/make-venv .venv
 	$(BIN)/pip install --quiet --editable '.[dev]' $(TORCH)
 	touch $@

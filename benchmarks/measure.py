@@ -9,7 +9,8 @@ import time
 
 from tests.lab import machine
 
-RDNA1FIX = [sys.executable, "-m", "rdna1fix"]
+_SCRIPT = os.path.join(os.path.dirname(sys.executable), "rdna1fix")
+RDNA1FIX = [_SCRIPT] if os.path.exists(_SCRIPT) else [sys.executable, "-m", "rdna1fix"]
 MB = 1_000_000
 
 
@@ -38,9 +39,9 @@ def compare(commands, runs, accept=(0, 1)):
 
 
 def verdict(rival, theirs, ours, times, most_memory):
-    """Print how many times as fast we are. The first two rows must meet the goal."""
+    """Print how many times as fast we are. Every row must meet the goal."""
     ratios = ", ".join(f"{theirs / wall:.1f}" for wall, _ in ours)
-    met = all(theirs >= times * wall and memory < most_memory for wall, memory in ours[:2])
+    met = all(theirs >= times * wall and memory < most_memory for wall, memory in ours)
     print(f"| times as fast as {rival} | {ratios} | {'met' if met else 'MISSED'} | |")
     return met
 

@@ -5,7 +5,7 @@ import sys
 
 from benchmarks.measure import RDNA1FIX, compare
 
-SECONDS = 30
+SECONDS = 10
 
 
 def ladder(work):

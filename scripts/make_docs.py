@@ -1,21 +1,14 @@
 """Write the pages that are made from the product itself. `make docs` runs this."""
 
 import inspect
-import io
 import re
 from pathlib import Path
 
 import click
-from rich.console import Console
-from rich.terminal_theme import MONOKAI
 
 from rdna1fix.cli.main import cli
-from rdna1fix.diagnosis.engine import diagnose
 from rdna1fix.diagnosis.explanations import explanation, finding_ids, title
-from rdna1fix.diagnosis.snapshot import load_example
 from rdna1fix.identity import VERSION
-from rdna1fix.report.diagnosis import diagnosis_view
-from rdna1fix.report.terminal import render
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 
@@ -90,17 +83,7 @@ def man_page() -> str:
     return "\n".join(lines) + "\n" + _MAN_TAIL
 
 
-def picture() -> str:
-    """The diagnosis of the made-up RX 5600 XT, as an 80-column terminal shows it."""
-    console = Console(file=io.StringIO(), width=80, record=True, force_terminal=True, markup=False)
-    for part in render(diagnosis_view(diagnose(load_example("rx5600xt"))), console):
-        console.print(part)
-    svg = console.export_svg(title="rdna1fix diagnose --example rx5600xt", theme=MONOKAI)
-    svg = svg.replace("<svg ", '<svg xml:space="preserve" ', 1)
-    return re.sub(r"@font-face \{.*?\}", "", svg, flags=re.DOTALL)  # it would load from the web
-
-
-PAGES = {"findings.md": findings_page, "rdna1fix.1": man_page, "diagnose.svg": picture}
+PAGES = {"findings.md": findings_page, "rdna1fix.1": man_page}
 
 if __name__ == "__main__":
     for name, make in PAGES.items():

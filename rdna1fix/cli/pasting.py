@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from rdna1fix import storage
 from rdna1fix.report.layout import COMMAND, Block, Paragraph, Verbatim
 
 _TESTS = ("fix", "check", "smoke", "fallback", "install")
@@ -50,8 +51,11 @@ def _as_installed(text: str, before: str) -> str:
         from rdna1fix.cli.sudo import as_root
 
         text = text.replace("sudo rdna1fix ", f"{as_root()} ")
-    name = os.environ.get("RDNA1FIX_START")
-    return re.sub(rf"({before})rdna1fix(?= )", lambda m: m[1] + name, text) if name else text
+    if not (start := os.environ.get("RDNA1FIX_START")):
+        return text
+    is_at_home = start.startswith(home := f"{storage.home()}/")
+    name = "~/" * is_at_home + shlex.quote(start.removeprefix(home))
+    return re.sub(rf"({before})rdna1fix(?= )", lambda found: found[1] + name, text)
 
 
 def _in_prose(text: str) -> str:
@@ -64,7 +68,7 @@ def pasteable(block: Block) -> Block:
             line = part.text.lstrip(" ")
             margin = part.text[: len(part.text) - len(line)]
             line = line if part.is_recipe else _with_options(line)
-            return replace(part, text=margin + _as_installed(line, r"^|[|&(] ?| -- "))
+            return replace(part, text=margin + _as_installed(line, r"^|[|&(] ?|(?<= -- )"))
         if isinstance(part, Paragraph) and not isinstance(part.text, str):
             return replace(part, text=tuple((_in_prose(one), style) for one, style in part.text))
         if isinstance(part, Paragraph):

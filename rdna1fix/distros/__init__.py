@@ -13,6 +13,10 @@ from rdna1fix.frozen import frozen
 IMMUTABLE = ("nixos", "guix", "steamos", "ubuntu-core", "vanilla")
 
 
+#: Debian's tarballs of Linux 6.1 and 6.12 are 138 and 153 MB. Others send theirs less packed.
+SOURCE_SIZE = "150 MB or more"
+
+
 @frozen
 class Variant:
     title: str

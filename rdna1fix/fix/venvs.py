@@ -177,6 +177,7 @@ def _fill(venv: Venv, env: Mapping[str, str], progress: Progress) -> None:
     if (made := runner.run(venv.make, env=env, accept=None)).code:
         said = without_secrets((made.stderr or made.stdout).strip().rpartition("\n")[2])
         raise NoVerdict(f"Cannot make the venv {venv.folder}: {said}", pip.RESUMES)
+    progress("Asking the index; its wheels are some GB, each shown with its size", 0, None)
     runner.run(venv.renew_pip, env=env, accept=None)  # the old one may do for this index
     env |= _ONE_INDEX
     failing = f"pip could not install from {without_secrets(venv.wheels.index)}"

@@ -9,7 +9,7 @@ from rdna1fix.builder.recipe import Recipe
 from rdna1fix.builder.source import Source, free_space, no_room
 from rdna1fix.builder.target import Kernel, with_headers
 from rdna1fix.checks import Check, Remedy, unmet
-from rdna1fix.distros import Family, Fetch
+from rdna1fix.distros import SOURCE_SIZE, Family, Fetch
 from rdna1fix.errors import Rdna1fixError
 from rdna1fix.frozen import frozen
 
@@ -78,7 +78,9 @@ def no_source(host: BuildHost, why: str) -> Check:
     commands = tuple(map(runner.pasteable, host.fetch.commands))
     ways = [
         Remedy(
-            "--fetch-source runs these in its cache, and changes nothing on the system:", commands
+            f"--fetch-source downloads {SOURCE_SIZE} into its cache with these, and changes nothing "
+            "on the system:",
+            commands,
         )
     ]
     if host.fetch.package:

@@ -13,7 +13,7 @@ from rdna1fix import runner, storage
 from rdna1fix.builder import kbuild, source
 from rdna1fix.builder.target import Kernel
 from rdna1fix.checks import Remedy
-from rdna1fix.distros import Fetch
+from rdna1fix.distros import SOURCE_SIZE, Fetch
 from rdna1fix.errors import Rdna1fixError, Refused
 from rdna1fix.progress import Progress
 
@@ -57,7 +57,9 @@ def fetch(
             os.chown(download, account.uid, account.gid)
         try:
             for command in how.commands:
-                progress(f"Running {runner.pasteable(command)}", 0, None)
+                progress(
+                    f"Fetching the source ({SOURCE_SIZE}): {runner.pasteable(command)}", 0, None
+                )
                 runner.run(command, cwd=download, env=env, account=account)
         except Rdna1fixError as error:
             tools = Remedy("It needs these programs:", tuple(get_tools))

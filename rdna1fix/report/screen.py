@@ -75,7 +75,7 @@ def screen_view(diagnosis: Diagnosis) -> Block:
     more = "For more, add --verbose"
     if named := cause or next(iter(others), None):
         more += f", or run `rdna1fix explain {named.id}`"
-    bottom = ["", *_next(diagnosis, cause), "", Paragraph(words(f"{more}.", QUIET))]
+    bottom = [Paragraph(words(f"{more}.", QUIET)), "", *_next(diagnosis, cause)]
     parts = (part for part in (*top, *bottom) if not isinstance(part, Table))
     used = sum(len(render(part, COLUMNS)) for part in parts)
     return [*top, *_others(others, ROWS - used), *bottom]

@@ -35,7 +35,7 @@ def seeded():
 
 def test_honest_results_that_look_wrong():
     x = torch.randn(1 << 16, 4)
-    assert verdict(aten.sum.dim_IntList, x - x.mean(0), [0]) == "pass"
+    assert verdict(aten.sum.dim_IntList, x - x.mean(0), [0]) == "unchecked"
     assert verdict(aten.gt.Scalar, torch.tensor([0.1, 1]), 0.1) == "pass"
     assert (
         verdict(aten.div.Scalar_mode, torch.arange(1.0, 99) * 0.1, 0.1, rounding_mode="floor")

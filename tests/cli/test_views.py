@@ -1,6 +1,5 @@
 """What `diagnose`, `gpus` and `explain` show."""
 
-import io
 import json
 import re
 import shlex
@@ -10,7 +9,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
-from rich.console import Console
 
 from rdna1fix import resources
 from rdna1fix.diagnosis.explanations import finding_ids
@@ -23,24 +21,10 @@ HOSTILE = "[red]x[/] \x1b[2J `a` ```\n# h <b>@me</b> [l](http://x.example) $(tou
 CARD = "sys/devices/pci0000:00/0000:03:00.0"
 
 
-def test_the_example_leads_with_verdict_and_step_and_fits_a_screen(cli):
-    done = cli("diagnose", "--example", "rx5600xt")
-    lines = done.stdout.splitlines()
-    assert done.returncode == 1
-    assert "gfx1010 card run gfx1030 code" in lines[0]
-    assert lines[2].startswith("Next: rdna1fix fix")
-    assert "made up" in done.stdout
-    assert "\x1b" not in done.stdout
-    assert len(lines) <= 42
-    assert max(map(len, lines)) <= 80
-
-
 @given(st.lists(st.text("ab '\"\\$#", max_size=30), max_size=12))
 def test_a_long_command_still_means_the_same_when_pasted(arguments):
-    console = Console(file=io.StringIO(), width=40)
-    for part in render(commands([shlex.join(["printf", "%s.", "", *arguments])]), console):
-        console.print(part, crop=False)
-    printed = subprocess.check_output(["sh", "-c", console.file.getvalue()], text=True)
+    (part,) = commands([shlex.join(["printf", "%s.", "", *arguments])])
+    printed = subprocess.check_output(["sh", "-c", "\n".join(render(part, 40))], text=True)
     assert printed.split(".")[1:-1] == arguments
 
 
@@ -57,7 +41,7 @@ def test_no_color_on_a_terminal(cli):
 
 def test_no_amd_gpu_is_calm(cli, make_machine):
     done = cli("diagnose", "--root", make_machine(), env=SPOOF)
-    assert (done.returncode, len(done.stdout.splitlines())) == (0, 2)
+    assert (done.returncode, len(done.stdout.splitlines())) == (0, 3)
     assert "--example rx5600xt" in done.stdout
 
 

@@ -107,7 +107,7 @@ def _moved(arguments: Arguments, share: float) -> Arguments:
     return result
 
 
-class Comparison:
+class Allowance:
     """Further runs on the CPU are made only for an output that strains the plain allowance."""
 
     def __init__(
@@ -153,7 +153,7 @@ class Comparison:
         result: Arguments = ops.each(self.arguments, rounded)
         return result
 
-    def allowances(self, number: int, got: Tensor, expected: Tensor) -> Iterator[Tensor]:
+    def widths(self, number: int, got: Tensor, expected: Tensor) -> Iterator[Tensor]:
         """Each is wider than the one before, and costs more."""
         size = expected.abs().nan_to_num(0.0, 0.0)
         allowed = torch.zeros_like(size)
@@ -183,7 +183,7 @@ class Comparison:
             return Verdict("unchecked", "the right result is not finite", again=True)
         expected, actual = _wide(reference), _wide(got)
         error = (actual - expected).abs().masked_fill_(got == stored, 0.0)  # a mask has -inf
-        for allowed in self.allowances(number, got, expected):
+        for allowed in self.widths(number, got, expected):
             shares = (error / allowed).masked_fill_(error == 0, 0.0).nan_to_num_(math.inf)
             if (used := shares.max().item()) <= 0.5:
                 break
@@ -235,11 +235,11 @@ def compare(operator: Operator, before: Arguments, outputs: list[Any], is_gpu: b
         if not is_gpu:
             raise
         reference = on_the_cpu(operator, before, torch.float32)
-    comparison = Comparison(
+    allowance = Allowance(
         operator, before, _precision(operator, [*inputs, *ops.tensors_in(outputs)], is_gpu), is_gpu
     )
     verdicts = [
-        comparison.judge(number, one, expected)
+        allowance.judge(number, one, expected)
         for number, (one, expected) in enumerate(zip(got, reference))
         if one is not None and expected is not None and (one.numel() or expected.numel())
         if ops.name_of(operator).endswith("_backward")

@@ -1,0 +1,1 @@
+_RDNA1FIX_COMPLETE=fish_source rdna1fix | source
