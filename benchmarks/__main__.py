@@ -11,11 +11,15 @@ from rdna1fix.resources import PACKAGE
 
 PARTS = {
     "diagnose": diagnose.against_collect_env,
+    "run": diagnose.before_the_program,
     "audit": audit.ggml,
     "smoke": smoke_ladder.ladder,
     "nodes": scaling.nodes,
     "environment": scaling.environment,
     "logs": scaling.logs,
+    "reports": scaling.reports,
+    "packages": scaling.packages,
+    "calls": scaling.calls,
 }
 
 

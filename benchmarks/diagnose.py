@@ -4,10 +4,13 @@ import os
 import sys
 from pathlib import Path
 
-from benchmarks.measure import MB, compare, diagnose, verdict
+from benchmarks.measure import MB, RDNA1FIX, compare, diagnose, verdict
+from rdna1fix.smoke.profiles import Profile, TestedOn, store
+from rdna1fix.smoke.setups import Setup
 from tests.lab import stacks
 
-TIMES, MEMORY = 15, 60 * MB
+RUN_SECONDS = 0.1
+TIMES, MEMORY = 25, 60 * MB
 
 
 def _rocm_torch(work):
@@ -21,7 +24,6 @@ def _rocm_torch(work):
 
 
 def against_collect_env(work):
-    """The goal is judged on the rows that inspect the very PyTorch that `collect_env` loads."""
     as_json = diagnose(work, "--python", sys.executable)
     for_people = [word for word in as_json if word != "--json"]
     commands = {
@@ -33,5 +35,21 @@ def against_collect_env(work):
             _rocm_torch(work),
         ],
     }
-    (theirs, _), *ours = compare(commands, 9)
+    floor = {"`python -c 'import click'`": [sys.executable, "-c", "import click"]}
+    (theirs, _), *ours, _ = compare(commands | floor, 9)
     return verdict("`collect_env`", theirs, ours, TIMES, MEMORY)
+
+
+def before_the_program(work):
+    """`run`, under a profile that has a hook and has not drifted, against the program alone."""
+    env = {"HOME": str(work / "home")}
+    setup = Setup(str(stacks.make_venv(work / "for-run")), {"RDNA1FIX_NO_OVERRIDE": "1"})
+    now = TestedOn(kernel=os.uname().release, torch="2.5.1+rocm6.2")
+    store(Profile(setup, ground=now), env)
+    start, program = ["env", "-i", f"HOME={env['HOME']}"], [setup.python, "-c", "pass"]
+    commands = {
+        "`python -c pass`": [*start, *program],
+        "the same under `run`": [*start, *RDNA1FIX, "run", "--", *program],
+    }
+    (alone, _), (under, _) = compare(commands, 21, accept=(0,))
+    return under - alone < RUN_SECONDS

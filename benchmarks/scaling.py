@@ -2,10 +2,13 @@
 
 import gzip
 import random
+import sys
 from functools import partial
 
 from benchmarks.measure import MB, RDNA1FIX, compare, diagnose
+from tests.fix.test_carry import installed
 from tests.lab import machine, stacks
+from tests.logs.test_report import COLLECT_ENV, RX5600XT
 
 
 def nodes(work):
@@ -64,3 +67,40 @@ def logs(work):
         with opener(work / "log", "wb") as file:
             file.writelines([block] * count)
         compare({f"`diagnose`, {name}": diagnose(work, "--log", work / "log")}, 1)
+
+
+def reports(work):
+    for size in (800_000, 8_000_000):
+        post = (RX5600XT + COLLECT_ENV).encode() + _ordinary_lines()[:20_000]
+        (work / "post").write_bytes(post * (size // len(post)))
+        command = [*RDNA1FIX, "diagnose", "--json", "--report", work / "post"]
+        compare({f"`diagnose --report`, {size / MB:g} MB": command}, 3)
+
+
+_CARRY = """import os, pathlib, sys, venv
+from rdna1fix.diagnosis.wheels import wheels_for
+from rdna1fix.fix import carry, packages, venvs
+from rdna1fix.progress import silent
+venv.create(sys.argv[2], clear=True, symlinks=True)
+old, wheels = packages.read_old_environment(sys.argv[1], os.environ), wheels_for("native-build", "gfx1010")
+carry.carry(venvs.Venv(wheels, pathlib.Path(sys.argv[2]), None, old), os.environ, silent)
+assert len(packages.installed_in(sys.argv[2] + "/bin/python", os.environ)) == int(sys.argv[3])
+"""
+
+
+def packages(work):
+    for count in (100, 1000):
+        python = stacks.make_venv(work / f"old{count}")
+        for number in range(count):
+            files = {f"p{number}/{name}.py": "" for name in ("__init__", *range(19))}
+            installed(stacks.site_packages(python), f"p{number}", "1", files)
+        command = [sys.executable, "-c", _CARRY, python, work / "new", str(count)]
+        compare({f"carrying {count:,} packages of 20 files": command}, 1, accept=(0,))
+
+
+def calls(work):
+    for count in (500, 5000):
+        program = f"import torch\nfor n in range({count // 2}): torch.ones(n + 1).exp()"
+        check = [*RDNA1FIX, "check", "--device=cpu", "--", sys.executable, "-c", program]
+        command = ["env", f"HOME={work}", "OMP_NUM_THREADS=1", *check]
+        compare({f"`check`, {count:,} distinct calls": command}, 1, accept=(0,))

@@ -40,9 +40,12 @@ def _with_options(line: str) -> str:
         return line
     start, command, rest = found.groups()
     present = {word.partition("=")[0] for word in rest.partition(" -- ")[0].split()}
+    if present & _OF_ANOTHER_MACHINE:
+        return line
+    present |= {"--root", "--snapshot", "--example"} if "|" in start else set()  # it reads this one
     wanted = {n: v for n, v in given.items() if command in KEPT[n] and n not in present}
     more = "".join(f" {name} {shlex.quote(value)}" for name, value in wanted.items())
-    return line if present & _OF_ANOTHER_MACHINE else start + more + rest
+    return start + more + rest
 
 
 def _as_installed(text: str, before: str) -> str:

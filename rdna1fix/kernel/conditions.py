@@ -78,8 +78,8 @@ def no_source(host: BuildHost, why: str) -> Check:
     commands = tuple(map(runner.pasteable, host.fetch.commands))
     ways = [
         Remedy(
-            f"--fetch-source downloads {SOURCE_SIZE} into its cache with these, and changes nothing "
-            "on the system:",
+            f"--fetch-source downloads {SOURCE_SIZE} into its cache with these, and changes "
+            "nothing on the system:",
             commands,
         )
     ]

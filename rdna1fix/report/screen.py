@@ -1,6 +1,7 @@
 """A diagnosis on one screen: the card, the cause, the other findings, and one next command."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from rdna1fix.diagnosis.engine import Diagnosis
 from rdna1fix.diagnosis.explanations import title
@@ -43,8 +44,11 @@ def _finding_line(finding: Finding) -> Paragraph:
 def _where(cause: Finding) -> Block:
     """A line of one of the owner's files, if there is one, since that is where to look."""
     in_files = (one for one in cause.evidence if one.source.rpartition(":")[2].isdecimal())
-    seen = next(in_files, next(iter(cause.evidence), None))
-    return [Paragraph(words(evidence_text(seen), QUIET), 8, (), 1)] if seen else []
+    if not (seen := next(in_files, next(iter(cause.evidence), None))):
+        return []
+    if len(seen.source) > COLUMNS // 2:
+        seen = replace(seen, source=f"...{seen.source[3 - COLUMNS // 2 :]}")
+    return [Paragraph(words(evidence_text(seen), QUIET), 8, (), 2)]
 
 
 def _others(findings: Sequence[Finding], room: int) -> Block:
@@ -59,8 +63,8 @@ def _next(diagnosis: Diagnosis, cause: Finding | None) -> Block:
     if diagnosis.situation.machine.report:
         advice = [Paragraph(cause.advice, most_lines=3)] if cause and not diagnosis.ok else []
         question, command = open_question(diagnosis)
-        return [*advice, Paragraph(question, most_lines=3), *commands([command])]
-    return [Paragraph(purpose, 0, words("Next: ", STRONG), 4), *commands([command])]
+        return [*advice, Paragraph(question, most_lines=3), *commands([command], 6)]
+    return [Paragraph(purpose, 0, words("Next: ", STRONG), 4), *commands([command], 6)]
 
 
 def screen_view(diagnosis: Diagnosis) -> Block:

@@ -1,6 +1,7 @@
 """The first screen, and the commands that it and other views print."""
 
 import json
+import re
 import shlex
 import sys
 
@@ -28,11 +29,7 @@ A module that was compiled using NumPy 1.x cannot be run in
 
 
 def commands_in(screen):
-    return [
-        line.strip()
-        for line in screen.replace("\\\n", "").splitlines()
-        if line[:4] == "    " and line[4] != " "
-    ]
+    return re.findall(r"(?m)^ {6}((?:sudo|rdna1fix|unset) .*)", screen.replace("\\\n", ""))
 
 
 @pytest.mark.parametrize(
