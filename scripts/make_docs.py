@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from rdna1fix.cli.main import cli
+from rdna1fix.cli.group import cli
 from rdna1fix.diagnosis.explanations import explanation, finding_ids, title
 from rdna1fix.identity import VERSION
 

@@ -4,13 +4,11 @@ import os
 
 import click
 
-from rdna1fix import runner
 from rdna1fix.cli import output
+from rdna1fix.cli.launch import launch, ready_profile
 from rdna1fix.cli.options import json_option
-from rdna1fix.errors import Refused
-from rdna1fix.report.layout import COMMAND, Verbatim
+from rdna1fix.report.profile import env_json, env_text
 from rdna1fix.smoke import profiles
-from rdna1fix.smoke.commands import command_under
 from rdna1fix.smoke.profiles import Changes, Profile
 
 _CONTAINERS = ("docker", "compose")
@@ -32,24 +30,6 @@ def _for_container(profile: Profile, changes: Changes, form: str) -> str:
     gfx = next((card.gfx for card in assess(collect_hardware()).rdna1), None)
     container = Container(changes, device_groups(Tree()), gfx, profile.torch_from)
     return "\n".join((docker if form == "docker" else compose)(container))
-
-
-def _ready_profile(project: str | None) -> tuple[Profile, list[str]]:
-    """The saved profile, and what has changed under it, of which the user has been warned."""
-    profile = profiles.load_profile(os.environ, project or ".")
-    if profile is None:
-        raise Refused("No profile is saved.", "Find one with:\n    rdna1fix fix")
-    profile.setup.write_hook(os.environ)
-    changed = profiles.drift(profile, os.environ)
-    for sentence in changed:
-        output.warn(sentence)
-    if changed:
-        again = ["rdna1fix", "smoke", "--python", profile.setup.python, "--need", profile.need]
-        line = runner.pasteable(
-            ["rdna1fix", "run", *["--project", project or ""] * bool(project), "--", *again]
-        )
-        output.show(["To prove it again:", Verbatim(line, COMMAND, 4)], stderr=True)
-    return profile, changed
 
 
 @click.command()
@@ -75,9 +55,7 @@ def env(form: str, project: str | None, as_json: bool) -> int:
       rdna1fix env --format docker >go.sh    then: sh go.sh -it IMAGE
       rdna1fix env --format compose          lines for a compose file's service
     """
-    from rdna1fix.report.profile import env_json, env_text
-
-    profile, changed = _ready_profile(project)
+    profile, changed = ready_profile(project)
     changes = profiles.changes(profile, os.environ)
     if as_json:
         output.show_json(env_json(profile, changes, changed))
@@ -105,6 +83,4 @@ def run(project: str | None, command: tuple[str, ...]) -> int:
       rdna1fix run -- python train.py
       rdna1fix run -- rdna1fix smoke --need fp16
     """
-    profile, _ = _ready_profile(project)
-    variables = profiles.changes(profile, os.environ).apply(os.environ)
-    runner.become(command_under(profile.setup.python, command, variables), variables)
+    launch(project, command)

@@ -62,7 +62,8 @@ def _shapes(call: Call) -> str:
 
 def _bad_view(calls: Sequence[Call], outcome: Outcome) -> Block:
     first, more = calls[0], len(calls) - 1
-    head = words(first.name, STRONG) + words(f" {FAILURES[first.status]}", BAD)
+    how = FAILURES[first.status].replace("is ", "was " if outcome.repair else "is ")
+    head = words(first.name, STRONG) + words(f" {how}", BAD)
     block: Block = ["", Paragraph(head + words(f" at {first.where}" if first.where else ""))]
     others = f" {_counted(more, 'other call')} of it too." if more else ""
     block.append(Paragraph(f"{first.dtype}, {_shapes(first)}: {first.detail}.{others}", 2))

@@ -10,7 +10,7 @@ import sys
 import click
 import pytest
 
-from rdna1fix.cli.main import cli as group
+from rdna1fix.cli.group import cli as group
 from rdna1fix.identity import VERSION
 from scripts import make_docs
 from tests.lab.parts import REPO, need_program, need_root

@@ -9,7 +9,7 @@ import click
 import pytest
 
 from rdna1fix.cli import pasting
-from rdna1fix.cli.main import cli as group
+from rdna1fix.cli.group import cli as group
 from rdna1fix.report.layout import commands
 from tests.diagnosis.helpers import OVERRIDE, SPOOF
 from tests.lab import stacks

@@ -1,0 +1,85 @@
+"""The command line: finds the command, and imports it alone."""
+
+import importlib
+import io
+import signal
+
+import click
+
+from rdna1fix.cli import pasting
+from rdna1fix.credentials import without_secrets
+from rdna1fix.identity import VERSION
+
+#: The commands by task, in the order of the help.
+_TASKS = {
+    "Get your program working": ("diagnose", "fix", "check", "run"),
+    "Look closer, or ask for help": ("explain", "gpus", "audit", "smoke", "snapshot"),
+    "Profiles": ("fallback", "env"),
+    "Kernel patches": ("patches", "build-module", "install", "status", "verify"),
+    "Undo": ("rollback",),
+}
+_COMMANDS = [name for names in _TASKS.values() for name in names]
+_SHARED = ("env", "run")
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        name = cmd_name.replace("-", "_")
+        module = importlib.import_module(f"rdna1fix.cli.{'profile' if name in _SHARED else name}")
+        command: click.Command = getattr(module, name)
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command:
+            trial = click.Context(command, resilient_parsing=True, **command.context_settings)
+            values = command.make_parser(trial).parse_args(list(rest))[0]
+            pasting.remember({one.opts[0]: values.get(one.name or "") for one in command.params})
+        return name, command, rest
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for task, names in _TASKS.items():
+            commands = {name.ljust(12): self.get_command(ctx, name) for name in names}
+            with formatter.section(task):
+                formatter.write_dl(
+                    [(n, c.get_short_help_str(200)) for n, c in commands.items() if c]
+                )
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # click would make this exit code 1, which means a finding
+            return 128 + signal.SIGPIPE
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(VERSION, prog_name="rdna1fix", message="%(prog)s %(version)s")
+def cli() -> None:
+    """Get PyTorch working on an AMD RDNA1 card (RX 5500, 5600, 5700).
+
+    \b
+    Examples:
+      rdna1fix diagnose                      what is wrong, and what to do
+      rdna1fix diagnose --example rx5600xt   the same for a made-up machine
+      rdna1fix fix -- python train.py        try the ways out until this runs
+    """
+
+
+def dispatch() -> int:
+    """A command returns its exit code, or None for 0."""
+    try:
+        code = cli.main(prog_name="rdna1fix", standalone_mode=False)
+    except click.ClickException as error:
+        error.show(said := io.StringIO())
+        click.echo(without_secrets(said.getvalue()), nl=False, err=True)
+        return error.exit_code
+    except click.Abort:
+        raise KeyboardInterrupt from None
+    return code if isinstance(code, int) else 0
