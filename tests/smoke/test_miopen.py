@@ -16,7 +16,7 @@ pytestmark = pytest.mark.once
 PROFILES = {candidate.name: candidate for candidate in MIOPEN_PROFILES if candidate.enabled}
 GEMM_ONLY = dict(PROFILES["gemm-only"].variables)
 FAMILIES = {"Winograd": "Winograd", "Naive": "naive", "Gemm": "GEMM", "ConvOcl": "OpenCL direct"}
-#: As docs/fallback.md has them.
+#: As docs/profiles.md has them.
 LEFT = {
     "default": {"Winograd", "naive", "GEMM"},
     "no-gemm": {"Winograd", "naive"},
