@@ -104,10 +104,10 @@ class _Supervisor:
     timeout: float
     until_bad: bool
     first_pid: int = 0
-    told: tuple[int, float] = (0, 0.0)
 
     def __post_init__(self) -> None:
         self._named: set[str] = set()
+        self.told = (0, time.monotonic())
 
     def enough(self, pid: int, tail: bytes) -> bool:
         self.first_pid, now, hung = pid, time.monotonic(), False
@@ -122,7 +122,8 @@ class _Supervisor:
             if call.name not in self._named:
                 self._named.add(call.name)
                 self.user.note(brief(call), "rdna1fix: ")
-        if len(self.log.calls) > self.told[0] and now > self.told[1] + _SECONDS_BETWEEN_NEWS:
+        is_due = len(self.log.calls) > self.told[0] and now > self.told[1] + _SECONDS_BETWEEN_NEWS
+        if is_due and tail[-1:] in (b"", b"\n"):  # never in the middle of one of its lines
             self.told = (len(self.log.calls), now)
             self.user.note(f"distinct calls so far: {self.told[0]:,}", "rdna1fix: ")
         is_quiet = now > self.log.changed + _SECONDS_BETWEEN_NEWS

@@ -147,7 +147,7 @@ def test_ollama(owner, home):
     owner.program("ollama", "grep -q Vulkan ~/log && echo Hello")
     owner.types("systemctl restart ollama; ollama run llama3", code=1)
     theirs = files_of(units)
-    assert "Next: rdna1fix fix --route vulkan" in owner.types(
+    assert "  rdna1fix fix --route vulkan\n" in owner.types(
         f"env -u {OVERRIDE} rdna1fix diagnose", code=1
     )
     assert "ollama took the card" in owner.types("rdna1fix fix --yes -- ollama run llama3")

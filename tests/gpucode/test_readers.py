@@ -16,7 +16,7 @@ from rdna1fix.probes.gpucode import bundle as bundles
 from rdna1fix.probes.gpucode.binary import MAX_FILE_BYTES
 from rdna1fix.probes.gpucode.facts import Bundles
 from rdna1fix.probes.gpucode.files import Files
-from rdna1fix.probes.gpucode.library import read_contents
+from rdna1fix.probes.gpucode.library import read_contents, read_library
 from rdna1fix.probes.gpucode.wheel import WheelFiles
 from rdna1fix.probes.tree import Tree
 from tests.gpucode.fuzz import SEEDS, exercise
@@ -177,3 +177,15 @@ def test_a_wheel_that_is_a_bomb_is_refused_by_its_table(file, tmp_path):
     struct.pack_into("<I", data, data.rindex(b"PK\1\2") + 24, 3 << 30)
     with pytest.raises(Damaged, match="decompression bomb"):
         WheelFiles(Files(Tree())).add(str(file(bytes(data), "a.whl")))
+
+
+@pytest.mark.parametrize(("odd", "read"), [(None, 12), (0, 100), (57, 100)])
+def test_a_quick_reading_takes_a_sample_only_of_bundles_that_agree(odd, read, tmp_path):
+    bundles = [
+        stacks.compress(stacks.bundle(["gfx1030", *["gfx1010"] * (n != odd)], b"x" * (9000 + n)))
+        for n in range(100)
+    ]
+    (path := tmp_path / "lib.so").write_bytes(stacks.library(*bundles))
+    quick, whole = (read_library(Files(Tree()), str(path), quick=it) for it in (True, False))
+    assert [sum(group.count for group in one.bundles) for one in (quick, whole)] == [read, 100]
+    assert {group.targets for group in quick.bundles} == {group.targets for group in whole.bundles}

@@ -11,8 +11,6 @@ from tests.install.conftest import INSTALL
 from tests.lab import debian
 from tests.lab.parts import REPO, need_program, need_root
 
-pytestmark = pytest.mark.real
-
 
 @pytest.fixture(scope="module")
 def deb(tmp_path_factory):
@@ -27,8 +25,17 @@ def debian_13(tmp_path):
     """Run a script in a root that has apt, sudo and a user, and no Python."""
     need_root()
     root = tmp_path / "root"
-    argv = [need_program("mmdebstrap"), "--quiet", "--variant=apt", "--mode=root", "--include=sudo"]
-    argv += ['--aptopt=APT::Sandbox::User "root"', "--dpkgopt=force-unsafe-io"]
+    argv = [
+        need_program("mmdebstrap"),
+        "--quiet",
+        "--variant=apt",
+        "--mode=root",
+    ]
+    argv += [
+        "--include=sudo,passwd",
+        '--aptopt=APT::Sandbox::User "root"',
+        "--dpkgopt=force-unsafe-io",
+    ]
     source = f"deb [signed-by={debian.KEYRING}] {debian.mirror()} trixie main"
     subprocess.run([*argv, "trixie", root, source], check=True)
     (root / "etc/sudoers.d/owner").write_text("owner ALL=NOPASSWD: ALL\n")
@@ -47,6 +54,7 @@ def debian_13(tmp_path):
     shutil.rmtree(root)
 
 
+@pytest.mark.once
 def test_in_a_clean_debian_13(deb, debian_13):
     shutil.copy(deb, debian_13.root / "tmp/it.deb")
     debian_13("apt-get install -qq --no-install-recommends /tmp/it.deb")
@@ -69,12 +77,14 @@ def test_in_a_clean_debian_13(deb, debian_13):
     assert debian_13("python3 -c 'print(1)'") == "1\n"  # a rollback needs it
 
 
+@pytest.mark.once
 def test_lintian_finds_no_error(deb):
     argv = [need_program("lintian"), "--allow-root", "--fail-on=error", deb]
     done = subprocess.run(argv, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
 
 
+@pytest.mark.real
 def test_the_module_outlasts_an_upgrade_and_a_purge(deb, stock):
     """This root is Debian 12, so the package borrows the tests' libraries."""
     shutil.copy(deb, stock.path("tmp/it.deb"))

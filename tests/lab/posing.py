@@ -61,6 +61,9 @@ def posing_python(folder, faults=(), rocm="6.4", gpus=(RX5600XT,), real=None):
     real, site = real or Path(spec.origin).parent, _site(folder)
     venv.create(folder, symlinks=True)
     _link_all(real, site / "torch", but=("version.py", "__pycache__", "lib"))
+    compiled = f"version.{sys.implementation.cache_tag}.pyc"  # the rest takes seconds to compile
+    if (real / "__pycache__").exists():
+        _link_all(real / "__pycache__", site / "torch/__pycache__", but=(compiled,))
     _link_all(real / "lib", site / "torch/lib", but=())
     (site / "nvidia").symlink_to(real.with_name("nvidia"))  # a CUDA build looks beside itself
     for bundled in ("libhsa-runtime64.so", "libMIOpen.so"):  # or the system's would be judged

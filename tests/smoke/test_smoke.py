@@ -71,6 +71,7 @@ def test_each_fault_is_laid_at_its_own_case(bench):
         "nonzero": "error",
         "nms": "skipped",
         "fp16-matmul": "crash",
+        "fp16-groupnorm": "wrong",
     }
     assert case_of(report, "conv2d-transposed")["detail"].startswith("1 of ")
     assert case_of(report, "batchnorm-training")["last_words"][-1].startswith("Memory access")

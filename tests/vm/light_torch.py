@@ -22,7 +22,7 @@ _state = SimpleNamespace(wrong=False)
 class _Anything:
     """Every tensor, function and namespace."""
 
-    shape = (1,)
+    shape, type = (1,), "cuda"
 
     def __getattr__(self, name):
         if name.startswith("__"):
