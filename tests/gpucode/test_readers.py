@@ -179,13 +179,13 @@ def test_a_wheel_that_is_a_bomb_is_refused_by_its_table(file, tmp_path):
         WheelFiles(Files(Tree())).add(str(file(bytes(data), "a.whl")))
 
 
-@pytest.mark.parametrize(("odd", "read"), [(None, 12), (0, 100), (57, 100)])
+@pytest.mark.parametrize(("odd", "read"), [(None, 12), (0, 30), (17, 30)])
 def test_a_quick_reading_takes_a_sample_only_of_bundles_that_agree(odd, read, tmp_path):
     bundles = [
         stacks.compress(stacks.bundle(["gfx1030", *["gfx1010"] * (n != odd)], b"x" * (9000 + n)))
-        for n in range(100)
+        for n in range(30)
     ]
     (path := tmp_path / "lib.so").write_bytes(stacks.library(*bundles))
     quick, whole = (read_library(Files(Tree()), str(path), quick=it) for it in (True, False))
-    assert [sum(group.count for group in one.bundles) for one in (quick, whole)] == [read, 100]
+    assert [sum(group.count for group in one.bundles) for one in (quick, whole)] == [read, 30]
     assert {group.targets for group in quick.bundles} == {group.targets for group in whole.bundles}

@@ -67,7 +67,7 @@ def test_in_a_clean_debian_13(deb, debian_13):
     assert "isa-mismatch" in as_owner("! rdna1fix diagnose --example rx5600xt")
     assert "native-build" in as_owner("rdna1fix fix --dry-run --example rx5600xt")
     assert "DEST_MODULE_NAME" in as_owner("rdna1fix build-module --dry-run --example rx5600xt")
-    assert "    sudo rdna1fix verify" in as_owner("! rdna1fix verify 2>&1")
+    assert "  sudo rdna1fix install\n" in as_owner("! rdna1fix install")
     assert json.loads(as_owner("sudo rdna1fix status --json"))["state"] == "not-installed"
     complete = "COMP_WORDS=(rdna1fix diag) COMP_CWORD=1; _rdna1fix_completion rdna1fix"
     script = f". /usr/share/bash-completion/completions/rdna1fix; {complete}; echo $COMPREPLY"
