@@ -55,7 +55,7 @@ def _save(subject: Subject, done: Repair, goal: Goal) -> None:
     proven = time.strftime("%Y-%m-%d") if subject.kind == "cuda" else ""
     profile = replace(done.profile, project=done.profile.project or goal.project.folder)
     setup = profile.setup
-    unset = tuple({*setup.unset, OVERRIDE} - set(setup.variables))
+    unset = tuple(sorted({*setup.unset, OVERRIDE} - set(setup.variables)))
     profile = replace(profile, setup=replace(setup, unset=unset), ground=ground_of(subject.plan))
     summary = profile.summary or "your program's operators are right, with detours"
     start = profile.start or goal.start_line(fp32=False)

@@ -70,6 +70,6 @@ def check(
         as_json, check_json(outcome), check_view(outcome, device == "cpu", given, command)
     )
     checked = outcome.checked
-    if checked.passed or checked.bad or checked.program_failed:
-        return 0 if checked.passed else 1
-    return Refused.exit_code
+    if checked.bad or checked.program_failed:
+        return 1
+    return 0 if checked.passed else Refused.exit_code

@@ -23,12 +23,13 @@ from rdna1fix.cli.smoke_options import for_option, need_option, timeout_option
 from rdna1fix.diagnosis.engine import diagnose
 from rdna1fix.diagnosis.routes import DETOUR, VULKAN
 from rdna1fix.errors import Refused
+from rdna1fix.fix.attempts import Walk, remembered
 from rdna1fix.fix.edits import FileEdit, with_block
 from rdna1fix.fix.journal import one_at_a_time
 from rdna1fix.fix.plan import make_plan
 from rdna1fix.fix.service import drop_in_path
 from rdna1fix.fix.vulkan import is_for_vulkan, plan_vulkan, take_vulkan
-from rdna1fix.fix.walk import Walk, remembered, walk
+from rdna1fix.fix.walk import walk
 from rdna1fix.report import fix as views
 from rdna1fix.report import vulkan as vulkan_views
 from rdna1fix.report.diagnosis import verdict_view
@@ -188,7 +189,8 @@ def fix(
         if (edit := _settings_edit(goal, result, env)) and (
             edit.after == edit.before or guide.offer_edit(edit, env)
         ):
-            edited += [edit.path] * (edit.after != edit.before)
+            if edit.after != edit.before:
+                edited.append(edit.path)
             result = replace(result, start=goal.launcher_line() or result.start)
     report = views.save_bug_report(machine, result) if result.ending == "nothing-works" else None
     again = runner.pasteable(["rdna1fix", *(word for word in sys.argv[1:] if word != "--restart")])

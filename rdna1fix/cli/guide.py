@@ -9,10 +9,10 @@ from rdna1fix import runner
 from rdna1fix.cli import output
 from rdna1fix.cli.sudo import as_root
 from rdna1fix.errors import Refused
+from rdna1fix.fix.attempts import Attempt
 from rdna1fix.fix.edits import FileEdit
 from rdna1fix.fix.journal import apply_edit
 from rdna1fix.fix.steps import Step
-from rdna1fix.fix.walk import Attempt
 from rdna1fix.frozen import frozen
 from rdna1fix.report import fix as views
 

@@ -55,7 +55,7 @@ def _for_project(profile: Profile, goal: Goal) -> Profile:
         added["TORCH_COMMAND"] = app.torch_command + torch
         if (venv := Path(setup.python).parents[1]).joinpath("pyvenv.cfg").exists():
             added["venv_dir"] = str(venv)  # with a venv active, it would take any Python on PATH
-            unset = tuple({*unset, "VIRTUAL_ENV"})
+            unset = tuple(sorted({*unset, "VIRTUAL_ENV"}))
     setup = replace(setup, variables={**setup.variables, **added}, unset=unset)
     return replace(profile, setup=setup, project=goal.project.folder)
 
@@ -93,10 +93,10 @@ def _run(subject: Subject, with_detours: bool, user: Audience) -> Judged:
     if with_detours:
         done = repair(subject, user)
         checked, profile = done.last, done.profile
+    elif subject.is_too_old:
+        checked = _unwatched(subject, user)
     else:
-        checked = (
-            _unwatched(subject, user) if subject.is_too_old else check_once(subject, user, True)
-        )
+        checked = check_once(subject, user, until_bad=True)
     faults = " ".join(f"{brief(calls[0])}." for calls in checked.bad.values())
     if checked.run is None:
         return Judged(None, f"The machine went down in your program. {faults}", froze=True)
@@ -129,9 +129,8 @@ def prove(goal: Goal, step: Step, plan: DiagnosedPlan, report: Report, user: Aud
     if goal.project.app:
         whole = _whole_ladder(plan, user) if report.passed else None
         if whole and whole.card_lost:
-            return Judged(
-                None, f"In the cases beyond those needed, {whole.card_lost}.", False, True
-            )
+            detail = f"In the cases beyond those needed, {whole.card_lost}."
+            return Judged(None, detail, card_lost=True)
         half = whole.capabilities[-1] if whole else None
         fp32 = not (half and half.works and not half.partly)
         profile = replace(profile, fp32=fp32, summary=(whole or report).summary)

@@ -63,39 +63,26 @@ class Venv:
     @property
     def renew_pip(self) -> tuple[str, ...]:
         """The command that replaces a pip which is too old, from wherever the user gets theirs."""
-        return (
-            self.python,
-            "-m",
-            "pip",
-            "install",
-            "--extra-index-url",
-            self.wheels.index,
-            SOUND_PIP,
-        )
+        return (*self._pip, "--extra-index-url", self.wheels.index, SOUND_PIP)
 
     @property
     def install(self) -> tuple[str, ...]:
-        return (
-            self.python,
-            "-m",
-            "pip",
-            "install",
-            "--index-url",
-            self.wheels.index,
-            *self.wheels.packages,
-        )
+        return (*self._pip, "--index-url", self.wheels.index, *self.wheels.packages)
+
+    @property
+    def _pip(self) -> tuple[str, ...]:
+        return (self.python, "-m", "pip", "install")
 
     @property
     def torch_from(self) -> tuple[str, ...]:
         """pip's arguments for the very versions that it has."""
         pins = (Tree().text(str(self.folder / "constraints.txt")) or "").split()
         versions = dict(pin.partition("==")[::2] for pin in pins)
-        packages = (
-            f"{package}=={versions[name]}"
-            if (name := package.partition("[")[0]) in versions and not {*"=<"} & {*package}
-            else package
-            for package in self.wheels.packages
-        )
+        packages = []
+        for package in self.wheels.packages:
+            version = versions.get(package.partition("[")[0])
+            is_open = not re.search("[=<]", package)
+            packages.append(f"{package}=={version}" if version and is_open else package)
         return ("--index-url", self.wheels.index, *packages)
 
 

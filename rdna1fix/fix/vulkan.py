@@ -15,8 +15,8 @@ from rdna1fix.diagnosis.routes import VULKAN, Route, general_route
 from rdna1fix.errors import NoVerdict, Refused
 from rdna1fix.faults.catalogue import RDNA1_NAME
 from rdna1fix.fix import service as services
+from rdna1fix.fix.attempts import Attempt, Walk
 from rdna1fix.fix.judge import failure
-from rdna1fix.fix.walk import Attempt, Walk
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.environment import OVERRIDE, ROCR_VISIBLE, is_override
 from rdna1fix.probes.ollama import Service, probe_service

@@ -1,21 +1,19 @@
-"""Take the steps until one passes, and remember enough to go on after a reboot or a freeze."""
+"""Take the steps until one passes."""
 
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Literal, Protocol
+from typing import Protocol
 
-from rdna1fix import storage
 from rdna1fix.credentials import without_secrets
 from rdna1fix.diagnosis import queues
 from rdna1fix.diagnosis.routes import QUEUE_PATCH
 from rdna1fix.errors import NoVerdict, Rdna1fixError, Refused, Unanswered
+from rdna1fix.fix.attempts import TESTED, Attempt, Ending, Outcome, Walk, forget, remember
 from rdna1fix.fix.carry import carry
 from rdna1fix.fix.proof import prove
 from rdna1fix.fix.steps import Step
 from rdna1fix.fix.venvs import NotOffered, make_venv
-from rdna1fix.frozen import frozen
 from rdna1fix.identity import QUEUE_SIZES
 from rdna1fix.install import paths
 from rdna1fix.install.records import INSTALLATION
@@ -32,40 +30,7 @@ from rdna1fix.smoke.setups import Setup
 from rdna1fix.smoke.testing import run_and_explain
 from rdna1fix.trial.verify import status
 
-Outcome = Literal["passed", "failed", "froze", "declined", "unavailable", "waiting"]
-Ending = Literal["fixed", "reboot", "card-lost", "declined", "nothing-works", "stopped"]
-
-_TESTED = ("failed", "froze")
 _IN_EFFECT = ("awaiting-reboot", "on-trial", "kept")
-
-
-@frozen
-class Attempt:
-    """How a step went. `waiting` is the kernel patch, until its trial boot has a verdict."""
-
-    step: str
-    route: str
-    title: str
-    outcome: Outcome
-    detail: str = ""
-    setup: Setup | None = None
-    card_lost: bool = False
-    queue_refused: bool | None = None
-    """Whether the kernel refused the runtime's queue; None where the test did not tell."""
-    program_failed: bool = False
-    """The smoke test passed, and the owner's program did not."""
-
-
-@frozen
-class Walk:
-    """How it all ended. `fixed` has a profile, unless it was by Vulkan."""
-
-    ending: Ending
-    attempts: tuple[Attempt, ...]
-    profile: Profile | None = None
-    stop: NoVerdict | None = None
-    start: str = ""
-    """The line that starts the owner's program."""
 
 
 class Guide(Audience, Protocol):
@@ -77,29 +42,6 @@ class Guide(Audience, Protocol):
 
     def run_as_root(self, arguments: Sequence[str], env: Mapping[str, str]) -> int:
         """Run an rdna1fix command as root, where the user can answer it."""
-
-
-@frozen
-class _Notes:
-    need: str = "training"
-    attempts: tuple[Attempt, ...] = ()
-    goal: str = ""
-
-
-_NOTES = storage.Format("fix-progress", 1, _Notes, "`rdna1fix fix --restart` starts afresh.")
-
-
-def _notes_path(env: Mapping[str, str]) -> Path:
-    return storage.state_dir(env) / "fix/progress.json"
-
-
-def remembered(env: Mapping[str, str], need: str, goal: Goal) -> tuple[Attempt, ...]:
-    """What an unfinished walk found. A refusal is asked again, unless the patch is on its way."""
-    notes = _NOTES.load(_notes_path(env)) if _notes_path(env).exists() else _Notes()
-    if any(attempt.outcome == "waiting" for attempt in notes.attempts):
-        return notes.attempts
-    is_same = (notes.need, notes.goal) == (need, goal.key)
-    return tuple(one for one in notes.attempts if one.outcome in _TESTED and is_same)
 
 
 def _sentence(text: str) -> str:
@@ -272,9 +214,7 @@ class _Walker:
 
 def _ending(attempts: Sequence[Attempt]) -> Ending:
     outcomes = [attempt.outcome for attempt in attempts]
-    return (
-        "declined" if "declined" in outcomes and not {*outcomes} & {*_TESTED} else "nothing-works"
-    )
+    return "declined" if "declined" in outcomes and not {*outcomes} & {*TESTED} else "nothing-works"
 
 
 def _steps_to_take(steps: Sequence[Step], earlier: Sequence[Attempt]) -> list[Step]:
@@ -323,7 +263,7 @@ def walk(
     goal: Goal,
 ) -> Walk:
     """Stop at the first step that passes, and save it as the profile. The caller holds the lock."""
-    walker, notes = _Walker(env, options, guide, goal), _notes_path(env)
+    walker = _Walker(env, options, guide, goal)
     attempts = [attempt for attempt in earlier if attempt.outcome != "waiting"]
     on_trial = {attempt.step for attempt in earlier if attempt.outcome == "waiting"}
     for attempt in attempts:
@@ -341,10 +281,10 @@ def walk(
         guide.tell(attempt)
         if walker.profile:
             break
-        _NOTES.save(notes, _Notes(options.need, tuple(attempts), goal.key))
+        remember(env, options.need, goal, attempts)
         if attempt.outcome == "waiting" or attempt.card_lost:
             return Walk("card-lost" if attempt.card_lost else "reboot", tuple(attempts))
-    storage.remove_synced(notes)
+    forget(env)
     if walker.lacks_wheels and all(one.outcome == "unavailable" for one in attempts):
         stop = NoVerdict("No route could be downloaded, so none was tested.", "Check the index.")
         return Walk("stopped", tuple(attempts), stop=stop)

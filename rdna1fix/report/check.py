@@ -33,10 +33,10 @@ def _counted(number: int, noun: str) -> str:
 def verdict(checked: Checked) -> str:
     passed = [call for call in checked.calls if call.status == "pass"]
     where = f" on {' and '.join(checked.gpus)}" if checked.gpus else ""
-    miopens = ", ".join(filter(is_miopens, checked.unchecked))
-    said = [
-        f"MIOpen's operators are the likeliest to be wrong, and not all were compared: {miopens}."
-    ] * bool(miopens)
+    said = []
+    if miopens := ", ".join(filter(is_miopens, checked.unchecked)):
+        said += ["MIOpen's operators are the likeliest to be wrong,"]
+        said += [f"and not all were compared: {miopens}."]
     if checked.bad:
         faults = (f"{name} {FAILURES[calls[0].status]}" for name, calls in checked.bad.items())
         said += [f"{'; '.join(faults)}{where}."]
@@ -56,8 +56,10 @@ def verdict(checked: Checked) -> str:
 
 
 def _shapes(call: Call) -> str:
-    shown = ["x".join(map(str, shape)) or "scalar" for shape in call.shapes[:_MOST_SHAPES]]
-    return ", ".join([*shown, *["..."] * (len(call.shapes) > _MOST_SHAPES)]) or "no input"
+    shown = ["x".join(map(str, shape)) or "scalar" for shape in call.shapes]
+    if len(shown) > _MOST_SHAPES:
+        shown[_MOST_SHAPES:] = ["..."]
+    return ", ".join(shown) or "no input"
 
 
 def _bad_view(calls: Sequence[Call], outcome: Outcome) -> Block:
@@ -82,10 +84,11 @@ def _unchecked_view(checked: Checked) -> Block:
     by_reason: dict[str, list[str]] = {}
     for name, call in sorted(checked.unchecked.items()):
         by_reason.setdefault(call.detail, []).append(name.removeprefix("aten."))
-    lines = (
-        f"Not compared, as {reason}: {', '.join(names)}." for reason, names in by_reason.items()
-    )
-    return [styled(line, QUIET) for line in (*lines, *checked.notes)]
+    lines = [f"Not compared, as {why}: {', '.join(names)}." for why, names in by_reason.items()]
+    lines += checked.notes
+    if checked.calls:
+        lines.append("Compiled graphs, Triton and C++ extensions are not seen inside.")
+    return [styled(line, QUIET) for line in lines]
 
 
 def _next_step(outcome: Outcome, options: Sequence[str], command: Sequence[str]) -> Block:
@@ -121,16 +124,13 @@ def check_view(
     doubt = any(map(is_miopens, checked.unchecked))
     style = BAD if not checked.passed else WARN if doubt else GOOD
     block: Block = ["", styled(verdict(checked), f"{STRONG} {style}")]
-    block += ["This was a self-test on the CPU: no GPU was tested."] * is_self_test
+    if is_self_test:
+        block += ["This was a self-test on the CPU: no GPU was tested."]
     for calls in (outcome.repair.first if outcome.repair else checked).bad.values():
         block += _bad_view(calls, outcome)
-    said = checked.kernel_messages[:_MOST_KERNEL_LINES]
-    kernels: Block = (
-        ["The kernel said:", *(Paragraph(words(line, QUIET), 2) for line in said)] if said else []
-    )
-    limit = styled("Compiled graphs, Triton and C++ extensions are not seen inside.", QUIET)
-    rest = [*_unchecked_view(checked), *[limit] * bool(checked.calls)]
-    for part in filter(None, (kernels, rest, _next_step(outcome, options, command))):
+    if said := checked.kernel_messages[:_MOST_KERNEL_LINES]:
+        block += ["", "The kernel said:", *(Paragraph(words(line, QUIET), 2) for line in said)]
+    for part in filter(None, (_unchecked_view(checked), _next_step(outcome, options, command))):
         block += ["", *part]
     return block
 

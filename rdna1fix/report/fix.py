@@ -9,11 +9,11 @@ from rdna1fix.diagnosis import evidence
 from rdna1fix.diagnosis.engine import Diagnosis, diagnose
 from rdna1fix.diagnosis.routes import VULKAN
 from rdna1fix.diagnosis.snapshot import shareable, shareable_lines
+from rdna1fix.fix.attempts import Attempt, Walk
 from rdna1fix.fix.edits import FileEdit
 from rdna1fix.fix.packages import OldEnvironment
 from rdna1fix.fix.plan import FixPlan
 from rdna1fix.fix.steps import Step
-from rdna1fix.fix.walk import Attempt, Walk
 from rdna1fix.probes.facts import Origin
 from rdna1fix.probes.machine import Machine
 from rdna1fix.report import markdown

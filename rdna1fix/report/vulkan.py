@@ -1,9 +1,9 @@
 """Views of the Vulkan route."""
 
 from rdna1fix import runner
+from rdna1fix.fix.attempts import Walk
 from rdna1fix.fix.service import commands_to_add, drop_in_path
 from rdna1fix.fix.vulkan import VulkanPlan
-from rdna1fix.fix.walk import Walk
 from rdna1fix.report.diagnosis import record_view
 from rdna1fix.report.layout import BAD, GOOD, STRONG, Block, Verbatim, commands, error_view, styled
 from rdna1fix.report.project import start_view

@@ -196,7 +196,7 @@ def _try(plan: DiagnosedPlan, progress: Progress) -> Report:
         shutil.rmtree(folder, ignore_errors=True)
         storage.make_dirs(folder)
 
-    return run_and_explain(plan, lambda case, *done: progress(f"{plan.setup.name}: {case}", *done))
+    return run_and_explain(plan, lambda what, *done: progress(f"{what}: {plan.setup.name}", *done))
 
 
 def run_search(search: Search, progress: Progress) -> Search:

@@ -258,7 +258,7 @@ def run_smoke(plan: SmokePlan, progress: Progress = silent) -> Report:
         try:
             for number, case in enumerate(cases):
                 if not run.why_not(case):
-                    progress(case.name, number, len(cases))
+                    progress(f"Testing {case.name}", number, len(cases))
                 results.append(run.attempt(case))
             if {one.needed for one in results if one.failed} == {False}:
                 run.see_that_it_answers()

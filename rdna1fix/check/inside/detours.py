@@ -71,6 +71,12 @@ def choices(operator: Operator, arguments: Arguments, device: str) -> list[str]:
     return [by for by, applies in possible.items() if applies]
 
 
+def _switch(name: str) -> Any:
+    """What `_set_NAME` has set. The attention's switches are read by other names."""
+    back_end = name.partition("sdp_use_")[2]
+    return getattr(torch._C, f"_get_{back_end}_sdp_enabled" if back_end else f"_get_{name}")()
+
+
 @contextlib.contextmanager
 def _switched(flags: dict[str, bool]) -> Iterator[None]:
     """PyTorch's switches are for all threads. The last to leave puts each back."""
@@ -78,10 +84,7 @@ def _switched(flags: dict[str, bool]) -> Iterator[None]:
         for name, value in flags.items():
             held = _holders.setdefault(name, [0, None])
             if not held[0]:
-                is_sdp = name.startswith("sdp_use_")
-                held[1] = getattr(
-                    torch._C, f"_get_{name[8:]}_sdp_enabled" if is_sdp else f"_get_{name}"
-                )()
+                held[1] = _switch(name)
                 getattr(torch._C, f"_set_{name}")(value)
             held[0] += 1
     try:
@@ -122,21 +125,16 @@ def _elsewhere(operator: Operator, kernel: Kernel, by: str) -> Kernel:
             return kernel(*args, **kwargs)
         device = next((one.device for one in tensors if one.is_cuda), tensors[0].device)
         reals = [one for one in tensors if one.is_floating_point()]
-        wanted = _result_type(
-            arguments, reals[:1] if "norm" in name or "embedding" in name else reals
-        )
+        follows_first = "norm" in name or "embedding" in name
+        wanted = _result_type(arguments, reals[:1] if follows_first else reals)
         moved = ops.as_type(ops.on_cpu(arguments) if by == "cpu" else arguments, dtype, sources)
         result = ops.call(operator, moved, None if by == "cpu" else kernel)
         theirs = {}
         for key in ops.written(operator, arguments):
             for own, changed in zip(ops.tensors_in(arguments[key]), ops.tensors_in(moved[key])):
-                theirs[id(changed)] = (
-                    own
-                    if own is changed
-                    else own.resize_(changed.shape).copy_(changed)
-                    if own.shape != changed.shape
-                    else own.copy_(changed)
-                )
+                if own.shape != changed.shape:
+                    own.resize_(changed.shape)
+                theirs[id(changed)] = own if own is changed else own.copy_(changed)
         first = next(ops.tensors_in(result), None)
 
         def back(one: Any) -> Any:
@@ -154,30 +152,25 @@ def _elsewhere(operator: Operator, kernel: Kernel, by: str) -> Kernel:
 def _own_kernel(operator: Operator, tensors: list[Any]) -> Kernel:
     """The one that the dispatcher would have taken next."""
     keys = functools.reduce(lambda a, b: a | b, map(torch._C._dispatch_keys, tensors))
-    key = (
-        keys & torch._C._dispatch_keyset_full_after(torch._C.DispatchKey.BackendSelect)
-    ).highestPriorityTypeId()
-    return _kernel_for(operator, key.name)
+    later = torch._C._dispatch_keyset_full_after(torch._C.DispatchKey.BackendSelect)
+    return _kernel_for(operator, (keys & later).highestPriorityTypeId().name)
 
 
 @functools.lru_cache(maxsize=None)
 def _kernel_for(operator: Operator, key: str) -> Kernel:
     generic = ("CompositeExplicitAutogradNonFunctional", "CompositeExplicitAutograd", _COMPOSITE)
-    return functools.partial(
-        ops.call_kernel,
-        operator,
-        next((one for one in (key, *generic) if ops.has_kernel(operator, one)), key),
-    )
+    found = next((one for one in (key, *generic) if ops.has_kernel(operator, one)), key)
+    return functools.partial(ops.call_kernel, operator, found)
 
 
 def _single(operator: Operator, by: str, device: str, vendor_off: dict[str, bool]) -> Kernel:
     own = _kernel_for(operator, device.upper())
     if by == "vendor-off":
         around = _with_flags(own, vendor_off)
+    elif by == "decomposition":
+        around = _decompositions()[operator]
     else:
-        around = (
-            _decompositions()[operator] if by == "decomposition" else _elsewhere(operator, own, by)
-        )
+        around = _elsewhere(operator, own, by)
 
     def detour(*args: Any, **kwargs: Any) -> Any:
         tensors, active = list(ops.tensors_in([args, kwargs])), _inside.__dict__

@@ -250,7 +250,8 @@ def _compared(call: Seen, operator: Operator, args: Any, kwargs: Any, device: An
     try:
         outputs = ops.on_cpu({"all": outputs_of(operator, arguments, result)})["all"]
         _tell(call, verdict := compare(operator, before, outputs, IS_GPU))
-        found_wrong.update([ops.name_of(operator)] * (verdict.status == "wrong"))
+        if verdict.status == "wrong":
+            found_wrong.add(ops.name_of(operator))
     except Exception as error:
         said = str(error).strip().partition("\n")[0][:100]
         _tell(call, Verdict("unchecked", f"the CPU cannot repeat it ({said})"))
@@ -300,9 +301,8 @@ class Watcher(TorchDispatchMode):  # type: ignore[misc]
                 return ops.call_kernel(operator, detours.chooser_key(operator), *args, **kwargs)
         call = _find(operator, ops.bind(operator, args, kwargs))
         call.times += 1
-        return (_compared if call.times == call.due else _on_the_card)(
-            call, operator, args, kwargs, device
-        )
+        run = _compared if call.times == call.due else _on_the_card
+        return run(call, operator, args, kwargs, device)
 
 
 def enter() -> None:
