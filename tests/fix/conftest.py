@@ -8,6 +8,7 @@ from tests.diagnosis.helpers import SPOOF
 from tests.fix import index
 from tests.fix.owner import Owner
 from tests.lab import stacks
+from tests.lab.lend_pip import lend_pip
 from tests.lab.parts import ON_MACHINE, need_root
 
 
@@ -26,7 +27,7 @@ def fix(cli, make_machine, wheels, tmp_path):
         stacks.write(tmp_path / "bin", {f"python{version}": script})
         (tmp_path / f"bin/python{version}").chmod(0o755)
     (tmp_path / "bin/python3").symlink_to("python3.12")
-    official = stacks.make_venv(tmp_path / "official")
+    official = lend_pip(stacks.make_venv(tmp_path / "official"))
     prefix = [ON_MACHINE, make_machine("rx5600xt")]
 
     def run(*options, python=official, boot=(), env=None, **more):

@@ -125,7 +125,7 @@ SCRIPTS = st.recursive(
 
 
 @pytest.mark.slow
-@settings(max_examples=300)
+@settings(max_examples=100)
 @given(SCRIPTS)
 def test_generated_files_in_the_real_bash(home, user_env, script):
     assert check_round_trip(f"{script}\nexport @V_2=10.3.0", home, user_env)

@@ -44,7 +44,7 @@ def outcome(owner, code, program, options=""):
             ("nothing-works", ["failed", "unavailable"]),
         ),
         ("open('no/such.csv')", "", 3, ("stopped", [])),
-        ("import time; time.sleep(999)", "--for=25", 0, ("fixed", ["passed"])),
+        ("import time; time.sleep(999)", "--for=15", 0, ("fixed", ["passed"])),
     ],
 )
 def test_the_program_decides(own, home, program, options, code, ending):

@@ -97,4 +97,4 @@ def test_the_module_outlasts_an_upgrade_and_a_purge(deb, stock):
     stock.path("usr/lib/python3/dist-packages/borrowed.pth").unlink()
     assert stock.reboot() == "patched"
     stock.sh("/usr/lib/rdna1fix/rollback")
-    assert (stock.reboot(), stock.path("usr/lib/rdna1fix").exists()) == ("stock", False)
+    assert (stock.boot(), stock.path("usr/lib/rdna1fix").exists()) == ("stock", False)

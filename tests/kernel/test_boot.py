@@ -50,7 +50,11 @@ def trying(nodes, parameter):
     return "\n".join([f"insmod /probe.ko {parameter}", *tries, "rmmod amdgpu\n"])
 
 
-@pytest.mark.parametrize("only", [(), ("--only", "queue-sizes")], ids=["both", "queue-sizes"])
+@pytest.mark.parametrize(
+    "only",
+    [pytest.param((), marks=pytest.mark.once), ("--only", "queue-sizes")],
+    ids=["both", "queue-sizes"],
+)
 def test_6_12_loads_with_the_queue_patch_on(only, ibt_kernel, build, tmp_path):
     built = build(*ibt_kernel.options(), *only)
     assert built["strategy"] == "relink"

@@ -25,6 +25,7 @@ from pathlib import Path
 import pytest
 
 from tests.lab import stacks
+from tests.lab.lend_pip import lend_pip
 
 #: Leave out `gfx` or `bus` for a PyTorch too old to give them. `free` is in bytes.
 RX5600XT = dict(name="AMD Radeon RX 5600 XT", gfx="gfx1010", bus=3)
@@ -73,7 +74,7 @@ def posing_python(folder, faults=(), rocm="6.4", gpus=(RX5600XT,), real=None):
     python = folder / "bin/python"
     set_version(python, rocm)
     set_faults(python, faults, gpus)
-    return python
+    return lend_pip(python)
 
 
 def recorded(python, event):
