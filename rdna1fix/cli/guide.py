@@ -15,6 +15,7 @@ from rdna1fix.fix.journal import apply_edit
 from rdna1fix.fix.steps import Step
 from rdna1fix.frozen import frozen
 from rdna1fix.report import fix as views
+from rdna1fix.report.layout import offer
 
 
 @frozen
@@ -46,6 +47,6 @@ class TerminalGuide(output.Terminal):
         try:
             return runner.attend(argv, env, sys.stderr.fileno())
         except Refused as error:  # there is no sudo
-            output.note(f"{error.message} Run this as root, then `rdna1fix fix` again:")
-            output.note(command.removeprefix("sudo "))
+            advice = f"{error.message} Run this as root, then `rdna1fix fix` again:"
+            output.show(offer(advice, command.removeprefix("sudo ")), stderr=True)
             return error.exit_code

@@ -23,6 +23,7 @@ KEPT = {
     "--timeout": _TESTS,
     "--index-url": ("fix",),
 }
+_SETTINGS = r"(?:\w+=(?:'[^']*'|[^\s'])* )*"
 _OF_ANOTHER_MACHINE = {"--example", "--report", "--markdown"}
 
 #: Those of them that the user gave.
@@ -50,15 +51,16 @@ def _with_options(line: str) -> str:
 
 def _as_installed(text: str, before: str) -> str:
     """`./start` names itself in a variable. sudo finds no program that a user has installed."""
-    if "sudo rdna1fix " in text:
+    if "sudo " in text:
         from rdna1fix.cli.sudo import as_root
 
-        text = text.replace("sudo rdna1fix ", f"{as_root()} ")
+        program = as_root().removeprefix("sudo ")
+        text = re.sub(rf"(sudo {_SETTINGS})rdna1fix(?= )", lambda found: found[1] + program, text)
     if not (start := os.environ.get("RDNA1FIX_START")):
         return text
     is_at_home = start.startswith(home := f"{storage.home()}/")
     name = "~/" * is_at_home + shlex.quote(start.removeprefix(home))
-    return re.sub(rf"({before})rdna1fix(?= )", lambda found: found[1] + name, text)
+    return re.sub(rf"((?:{before}){_SETTINGS})rdna1fix(?= )", lambda found: found[1] + name, text)
 
 
 def _in_prose(text: str) -> str:

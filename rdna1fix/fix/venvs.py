@@ -1,6 +1,7 @@
 """Install a route's wheels into a venv of their own, and keep pip from replacing them."""
 
 import contextlib
+import importlib.util
 import itertools
 import os
 import re
@@ -23,7 +24,8 @@ from rdna1fix.progress import Progress
 
 _UNFINISHED, _FINISHED = ".rdna1fix-unfinished", ".rdna1fix-finished"
 _NOTHING = OldEnvironment()
-_ASK_VERSION = "import ensurepip, sys, venv; print('%d.%d' % sys.version_info[:2])"
+_ASK_VERSION = "import sys; print('%d.%d' % sys.version_info[:2]); import "
+_WITHOUT_PIP = "--without-pip"
 _OTHER_PYTHONS = (".pyenv/versions/3.*", ".local/share/uv/python/cpython-3.*", "*conda*/envs/*")
 _PINNED = re.compile(r"(torch|torchvision|torchaudio|(amd|rocm)([-_].*)?|.*triton.*)==", re.I)
 
@@ -62,8 +64,10 @@ class Venv:
 
     @property
     def renew_pip(self) -> tuple[str, ...]:
-        """The command that replaces a pip which is too old, from wherever the user gets theirs."""
-        return (*self._pip, "--extra-index-url", self.wheels.index, SOUND_PIP)
+        """The command that replaces an old or missing pip, from wherever the user gets theirs."""
+        ours = (sys.executable, "-m", "pip", "--python", self.python, "install")
+        start = ours if _WITHOUT_PIP in (self.make or ()) else self._pip
+        return (*start, "--extra-index-url", self.wheels.index, SOUND_PIP)
 
     @property
     def install(self) -> tuple[str, ...]:
@@ -94,23 +98,30 @@ def _pythons(preferred: str | None, env: Mapping[str, str]) -> Iterator[str]:
         yield from map(str, sorted(storage.home(env).glob(f"{pattern}/bin/python3")))
 
 
-def _version(python: str) -> str | None:
-    """Its version, if it can make a venv."""
+def _version(python: str, module: str) -> str | None:
+    """Its version, if it has that module."""
+    argv = [python, "-I", "-S", "-c", _ASK_VERSION + module]
     try:
-        said = runner.run([python, "-I", "-S", "-c", _ASK_VERSION], timeout=30).stdout.strip()
+        said = runner.run(argv, timeout=30).stdout.strip()
     except Rdna1fixError:
         return None
     return said if re.fullmatch(r"3\.\d+", said) else None
 
 
 def _maker(wheels: Wheels, preferred: str | None, env: Mapping[str, str]) -> tuple[str, ...] | None:
-    for python in _pythons(preferred, env):
-        if wheels.fits(_version(python)):
-            return (python, "-m", "venv")
-    uv = shutil.which("uv", path=env.get("PATH"))
-    return (
-        (uv, "venv", "--allow-existing", "--seed", "--python", wheels.python_to_get) if uv else None
-    )
+    """Debian's Python has no ensurepip until root installs it. Then our own pip lends a hand."""
+
+    def fitting(module: str) -> str | None:
+        pythons = _pythons(preferred, env)
+        return next((one for one in pythons if wheels.fits(_version(one, module))), None)
+
+    if python := fitting("ensurepip, venv"):
+        return (python, "-m", "venv")
+    if uv := shutil.which("uv", path=env.get("PATH")):
+        return (uv, "venv", "--allow-existing", "--seed", "--python", wheels.python_to_get)
+    if importlib.util.find_spec("pip") and (python := fitting("venv")):
+        return (python, "-m", "venv", _WITHOUT_PIP)
+    return None
 
 
 def _is_free(folder: Path, old: OldEnvironment) -> bool:

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from rdna1fix.credentials import without_secrets
 from rdna1fix.diagnosis import queues
-from rdna1fix.diagnosis.routes import QUEUE_PATCH
+from rdna1fix.diagnosis.routes import NATIVE, QUEUE_PATCH
 from rdna1fix.errors import NoVerdict, Rdna1fixError, Refused, Unanswered
 from rdna1fix.fix.attempts import TESTED, Attempt, Ending, Outcome, Walk, forget, remember
 from rdna1fix.fix.carry import carry
@@ -30,6 +30,7 @@ from rdna1fix.smoke.setups import Setup
 from rdna1fix.smoke.testing import run_and_explain
 from rdna1fix.trial.verify import status
 
+_REPAIR_THAT = "The lines above say why; repair that and run this again."
 _IN_EFFECT = ("awaiting-reboot", "on-trial", "kept")
 
 
@@ -113,6 +114,7 @@ class _Walker:
     def _agreed(self, step: Step) -> bool:
         """Ask, and with consent make the step's venv and bring the owner's packages to it."""
         if (venv := step.to_make) and venv.make is None:
+            self.lacks_wheels = self.lacks_wheels or step.route.id == NATIVE
             raise Refused(f"It needs {venv.wheels.pythons} with venv, or uv (`pipx install uv`).")
         if (agreed := self.guide.consents(step)) and step.venv:
             with self.guide.progress() as update:
@@ -156,8 +158,8 @@ class _Walker:
         """An installation keeps its patches. One that was proven is never staked on another."""
         if self.lacks_wheels and step.patch != QUEUE_SIZES:
             raise NoVerdict(
-                "A better route could not be downloaded, so the unproven patch is not tried.",
-                "Check the index and run this again. To try the patch all the same:\n"
+                "A better route could not be installed, so the unproven patch is not tried.",
+                f"{_REPAIR_THAT} To try the patch all the same:\n"
                 f"    rdna1fix fix --route {step.route.id}",
             )
         now = status()
@@ -286,7 +288,7 @@ def walk(
             return Walk("card-lost" if attempt.card_lost else "reboot", tuple(attempts))
     forget(env)
     if walker.lacks_wheels and all(one.outcome == "unavailable" for one in attempts):
-        stop = NoVerdict("No route could be downloaded, so none was tested.", "Check the index.")
+        stop = NoVerdict("No route could be installed, so none was tested.", _REPAIR_THAT)
         return Walk("stopped", tuple(attempts), stop=stop)
     if profile := walker.profile:
         return Walk("fixed", tuple(attempts), profile, start=profile.start)

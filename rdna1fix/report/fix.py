@@ -44,12 +44,15 @@ def _actions(step: Step) -> list[str]:
     """What the step does, as the commands that would do it."""
     setup, venv = step.setup, step.venv
     command = {"search": "fallback", "patch": "install"}.get(step.method, "smoke")
-    settings = [f"{name}={value}" for name, value in setup.variables.items()]
+    settings = [f"{name}={shlex.quote(value)}" for name, value in setup.variables.items()]
     to_make = venv.make if venv and step.to_make else None
     making = [to_make, venv.renew_pip, venv.install] if venv and to_make else []
     last = [*(["sudo"] * (step.method == "patch")), *settings, "rdna1fix", command]
     last += ["--only", step.patch, "--fetch-source"] if step.method == "patch" else []
-    return [*map(runner.pasteable, making), shlex.join([*last, "--python", setup.python])]
+    return [
+        *map(runner.pasteable, making),
+        " ".join([*last, "--python", shlex.quote(setup.python)]),
+    ]
 
 
 def _heading(step: Step, number: int) -> Paragraph:

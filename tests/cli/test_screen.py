@@ -83,6 +83,8 @@ def test_the_next_command_keeps_the_python_and_a_recipe_does_not(cli, make_machi
             "cd x && ~/'a b/start' run -- ~/'a b/start' gpus",
         ),
         ("sudo rdna1fix verify", f"sudo {sys.executable} -m rdna1fix verify"),
+        ("sudo A=1 B='a b' rdna1fix gpus", f"sudo A=1 B='a b' {sys.executable} -m rdna1fix gpus"),
+        ("A=1 rdna1fix gpus", "A=1 ~/'a b/start' gpus"),
     ],
 )
 def test_a_command_is_for_this_install(line, becomes, monkeypatch):

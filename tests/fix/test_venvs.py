@@ -14,6 +14,7 @@ import pytest
 
 from rdna1fix.diagnosis.wheels import wheels_for
 from rdna1fix.errors import Refused
+from rdna1fix.fix import venvs
 from rdna1fix.fix.venvs import make_venv, plan_venv
 from rdna1fix.progress import silent
 from tests.fix import index
@@ -64,6 +65,23 @@ def test_debian_12s_pip_is_replaced_before_it_drops_a_dependency(tmp_path, user_
         server.shutdown()
     listed = subprocess.check_output([venv.python, "-m", "pip", "freeze"], env=env, text=True)
     assert listed.split() == ["torch==2.0", "typing_extensions==4.9"]
+
+
+@pytest.mark.real
+def test_a_python_without_ensurepip_gets_its_pip_from_ours(wheels, tmp_path, user_env, monkeypatch):
+    folder, url = wheels
+    index.add_wheel(folder, "torch", "2.0")
+    add_our_pip(folder)
+    bare = tmp_path / "python3"
+    bare.write_text(f'#!/bin/sh\ncase "$*" in *ensurepip*) exit 1; esac; {DEBIANS_PYTHON} "$@"')
+    bare.chmod(0o755)
+    monkeypatch.setattr(venvs, "_pythons", lambda *_: [str(bare)])
+    env = user_env | {"PIP_INDEX_URL": url, "PIP_CONFIG_FILE": os.devnull}
+    route = wheels_for("native-build", "gfx1010")
+    venv = plan_venv(replace(route, index=url, packages=("torch",), disk_bytes=0), None, env)
+    assert "--without-pip" in venv.make
+    make_venv(venv, env, silent)
+    assert subprocess.check_output([venv.python, "-m", "pip", "freeze"], env=env) == b"torch==2.0\n"
 
 
 def test_a_disk_without_room_is_refused_before_anything_is_made(user_env):

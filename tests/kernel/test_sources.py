@@ -36,6 +36,7 @@ def target(tmp_path, skeleton):
 
 
 def pack(tree, path, top="linux"):
+    need_program({".bz2": "bzip2", ".zst": "zstd", ".xz": "xz"}.get(path.suffix, "tar"))
     argv = ["tar", "-caf", path, "-C", tree, f"--transform=s,^\\.,{top},", "."]
     subprocess.run(argv, check=True)
     return path
@@ -44,7 +45,6 @@ def pack(tree, path, top="linux"):
 @pytest.mark.parametrize("top", ["linux-9.1", "."])
 @pytest.mark.parametrize("suffix", ["", ".xz", ".gz", ".bz2", ".zst"])
 def test_a_tarball_gives_only_what_is_needed_once(skeleton, tmp_path, suffix, top):
-    need_program({".bz2": "bzip2", ".zst": "zstd"}.get(suffix, "xz"))
     (skeleton / "drivers/other.c").write_text("")
     tarball = pack(skeleton, tmp_path / f"s.tar{suffix}", top)
     found = open_source(tarball, tmp_path / "cache")
