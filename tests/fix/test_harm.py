@@ -61,6 +61,14 @@ def test_an_index_without_the_wheels_does_not_lead_to_the_unproven_patch(fix):
     assert {outcome for _, outcome in attempts} == {"unavailable"}
 
 
+def test_nor_does_the_lack_of_a_python_for_them(fix, tmp_path):
+    none_fits = "from rdna1fix.fix import venvs; venvs._maker = lambda *_: None"
+    site = stacks.write(tmp_path / "site", {"sitecustomize.py": none_fits})
+    code, ending, attempts = story(fix("--yes", "--json", env={"PYTHONPATH": str(site)}))
+    assert (code, ending) == (3, "stopped")
+    assert {outcome for _, outcome in attempts} == {"unavailable"}
+
+
 def test_a_second_fix_is_refused_before_it_edits(fix, home, user_env):
     (home / ".bashrc").write_text(BASHRC)
     with one_at_a_time(storage.state_dir(user_env)):
