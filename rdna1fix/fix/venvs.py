@@ -168,15 +168,20 @@ def _pin(venv: Venv, env: Mapping[str, str]) -> None:
     )
 
 
+def _last_words(done: runner.Result) -> str:
+    return without_secrets((done.stderr or done.stdout).strip().rpartition("\n")[2])
+
+
 def _fill(venv: Venv, env: Mapping[str, str], progress: Progress) -> None:
     assert venv.make is not None
     env = pip.environment(env)
     progress("Making the venv", 0, None)
     if (made := runner.run(venv.make, env=env, accept=None)).code:
-        said = without_secrets((made.stderr or made.stdout).strip().rpartition("\n")[2])
-        raise NoVerdict(f"Cannot make the venv {venv.folder}: {said}", pip.RESUMES)
+        raise NoVerdict(f"Cannot make the venv {venv.folder}: {_last_words(made)}", pip.RESUMES)
     progress("Asking the index; its wheels are some GB, each shown with its size", 0, None)
-    runner.run(venv.renew_pip, env=env, accept=None)  # the old one may do for this index
+    renewed = runner.run(venv.renew_pip, env=env, accept=None)
+    if renewed.code and _WITHOUT_PIP in venv.make:  # an old one may do for this index
+        raise NoVerdict(f"Cannot fetch pip for the venv: {_last_words(renewed)}", pip.RESUMES)
     env |= _ONE_INDEX
     failing = f"pip could not install from {without_secrets(venv.wheels.index)}"
     code, said = pip.install(venv.install, env, venv.folder, progress, failing)

@@ -83,6 +83,7 @@ def test_each_environment_gets_a_venv_of_its_own_and_a_half_made_one_is_ours(old
 
 
 def new_venv(old, url, env):
+    pytest.importorskip("ensurepip")
     wheels = replace(
         wheels_for("native-build", "gfx1010"),
         index=url,

@@ -80,6 +80,8 @@ def test_a_python_without_ensurepip_gets_its_pip_from_ours(wheels, tmp_path, use
     route = wheels_for("native-build", "gfx1010")
     venv = plan_venv(replace(route, index=url, packages=("torch",), disk_bytes=0), None, env)
     assert "--without-pip" in venv.make
+    with pytest.raises(Refused, match="Cannot fetch pip"):
+        make_venv(venv, env | {"PIP_NO_INDEX": "1"}, silent)
     make_venv(venv, env, silent)
     assert subprocess.check_output([venv.python, "-m", "pip", "freeze"], env=env) == b"torch==2.0\n"
 

@@ -34,6 +34,8 @@ KERNEL risky%(n)d(half2 *in, float **out) {
 
 def roc_obj_ls(library):
     """How many bundles have each target id, by AMD's own tool."""
+    if subprocess.run([need_program("perl"), "-MFile::Which", "-MURI::Escape", "-e1"]).returncode:
+        pytest.skip("roc-obj-ls lacks its Perl modules; .ci/run installs them")
     script = debian.unpack("bookworm", "hipcc") / "usr/bin/roc-obj-ls"
     listing = subprocess.check_output([need_program("perl"), script, library], text=True)
     return Counter(re.findall(r"amdhsa--(\S+)", listing))

@@ -1,5 +1,6 @@
 """`rdna1fix smoke`, with faults put into the real PyTorch."""
 
+import importlib.metadata
 import json
 import signal
 import sys
@@ -23,10 +24,12 @@ def test_the_self_test_passes_and_says_what_it_is(cli):
     assert max(map(len, done.stdout.splitlines())) <= 80
 
 
-def test_a_cpu_build_never_passes(cli):
-    done = cli("smoke", "--python", sys.executable, "--json")
+def test_a_build_without_a_gpu_never_passes(cli):
+    done = cli("smoke", "--python", sys.executable, "--json", env={"CUDA_VISIBLE_DEVICES": ""})
     assert done.returncode == 3
-    assert "CPU-only" in json.loads(done.stdout)["error"]["message"]
+    is_for_cpu = importlib.metadata.version("torch").endswith("+cpu")
+    cause = "CPU-only" if is_for_cpu else "sees no GPU"
+    assert cause in json.loads(done.stdout)["error"]["message"]
 
 
 def test_missing_torch_says_what_to_do(cli, tmp_path):
