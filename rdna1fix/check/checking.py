@@ -29,6 +29,7 @@ from rdna1fix.smoke.supervisor import why_card_is_lost
 OLDEST_TORCH = "2.1"
 _MIOPENS = re.compile(r"aten\.(convolution|.*(miopen|cudnn)_(?!attention))")
 _SECONDS_BETWEEN_NEWS = 5.0
+_SECONDS_FOR_A_LINE = 2.0
 
 
 @frozen
@@ -107,7 +108,17 @@ class _Supervisor:
 
     def __post_init__(self) -> None:
         self._named: set[str] = set()
+        self._news: list[tuple[float, str]] = []
         self.told = (0, time.monotonic())
+
+    def tell(self, in_a_line: bool, patience: float = _SECONDS_FOR_A_LINE) -> None:
+        """Between the program's lines. One that stays open, as a progress bar's, is ended."""
+        if in_a_line and self._news:
+            if time.monotonic() < self._news[0][0] + patience:
+                return
+            self.user.relay(b"\n", True)
+        while self._news:
+            self.user.note(self._news.pop(0)[1], "rdna1fix: ")
 
     def enough(self, pid: int, tail: bytes) -> bool:
         self.first_pid, now, hung = pid, time.monotonic(), False
@@ -121,9 +132,11 @@ class _Supervisor:
         for call in found:
             if call.name not in self._named:
                 self._named.add(call.name)
-                self.user.note(brief(call), "rdna1fix: ")
+                self._news.append((now, brief(call)))
+        in_a_line = tail[-1:] not in (b"", b"\n")
+        self.tell(in_a_line)
         is_due = len(self.log.calls) > self.told[0] and now > self.told[1] + _SECONDS_BETWEEN_NEWS
-        if is_due and tail[-1:] in (b"", b"\n"):  # never in the middle of one of its lines
+        if is_due and not in_a_line:
             self.told = (len(self.log.calls), now)
             self.user.note(f"distinct calls so far: {self.told[0]:,}", "rdna1fix: ")
         is_quiet = now > self.log.changed + _SECONDS_BETWEEN_NEWS
@@ -191,6 +204,7 @@ def check_once(subject: Subject, user: Audience, until_bad: bool = False) -> Che
         try:
             marks.begin(SOURCE)
             run = run_program(replace(program, argv=tuple(argv)), env, user.relay, watch.enough)
+            watch.tell(run.tail[-1:] not in ("", "\n"), patience=0)
             watch.blame_crashes(run)
             marks.survived(SOURCE)
             if run.code is None:

@@ -87,6 +87,33 @@ def test_threads_children_inference_mode_and_input(project):
     assert bad(report) == dict.fromkeys(names, "wrong") and "read this" in report["said"]
 
 
+@pytest.mark.parametrize(
+    "then, lines",
+    [
+        (
+            "time.sleep(0.4); print(' done')",
+            ["step done", "rdna1fix: aten.tanh is wrong at p.py:7"],
+        ),
+        (
+            "time.sleep(4); print('late')",
+            ["step", "rdna1fix: aten.tanh is wrong at p.py:7", "late"],
+        ),
+        ("time.sleep(0.4)", ["step", "rdna1fix: aten.tanh is wrong at p.py:7"]),
+    ],
+)
+def test_news_stands_on_a_line_of_its_own(project, then, lines):
+    program = project.write(
+        f"""
+        import time; torch.ones(3).sin()
+        print("step", end=""); time.sleep(0.4)
+        torch.ones(3).tanh()
+        {then}
+        """
+    )
+    said = project.check(program, plant=TANH, code=1)["said"].splitlines()
+    assert [line for line in said if "calls so far" not in line] == lines
+
+
 def test_a_call_that_proves_nothing_is_tried_again(project):
     program = project.write(
         """
