@@ -124,7 +124,10 @@ def _encrypted(root, kernel, folder):
     _disks(root, kernel, folder, "root=/dev/mapper/secret console=ttyS0 console=tty0")
     clear, image = (folder / "root.img").rename(folder / "clear.img"), folder / "root.img"
     secret = ("--object", f"secret,id=key,data={PASSPHRASE}")
-    run("qemu-img", "create", *secret, "-fluks", "-okey-secret=key,iter-time=5", image, "4G")
+    run("truncate", "--size=4100M", image)
+    # Not by qemu-img, which times its hashing and gives up on a fast machine.
+    cheap = ("--type=luks1", "--pbkdf-force-iterations=1000")
+    run("cryptsetup", "luksFormat", "--batch-mode", *cheap, "--key-file=-", image, input=PASSPHRASE)
     target = f"driver=luks,key-secret=key,file.filename={image}"
     run(
         "qemu-img",
