@@ -5,7 +5,7 @@ import os
 import shlex
 import signal
 import subprocess
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import IO, NoReturn
 
 from rdna1fix.errors import Failed, Refused
@@ -96,6 +96,27 @@ def stop(process: Process, grace: float = 2.0) -> bool:
         with contextlib.suppress(subprocess.TimeoutExpired):
             process.wait(grace)
     return process.poll() is not None
+
+
+@contextlib.contextmanager
+def ending_with_us(process: Process) -> Iterator[Process]:
+    """Stop a process's group when this block ends, even if we are killed with SIGKILL.
+
+    A shell waits on a pipe from us. It is ended first if all goes well, and else sees the pipe close.
+    """
+    script = 'read -r _; kill -s TERM -- "-$0" && sleep 2 && kill -s KILL -- "-$0"'
+    try:
+        argv = ["/bin/sh", "-c", script, str(process.pid)]
+        guard = start(argv, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL)
+    except BaseException:
+        stop(process)
+        raise
+    try:
+        yield process
+    finally:
+        stop(process)
+        guard.kill()
+        guard.communicate()
 
 
 def _checked(argv: Sequence[Word], result: Result, accept: Collection[int] | None) -> Result:

@@ -1,4 +1,7 @@
-"""The calls that a watched program made, read from the files that its processes keep."""
+"""The calls that a watched program made, read from the files that its processes keep.
+
+inside/journal.py writes those files, and describes them.
+"""
 
 import contextlib
 import json
@@ -7,36 +10,66 @@ import time
 from collections.abc import Iterator
 from dataclasses import field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from rdna1fix.credentials import without_secrets
 from rdna1fix.frozen import frozen
 
-Status = Literal["pass", "wrong", "error", "crash", "hang", "unchecked"]
+CallStatus = Literal["pass", "wrong", "error", "crash", "hang", "unchecked"]
 BAD = {"wrong": "is wrong", "error": "raised an error", "crash": "crashed", "hang": "hung"}
+#: A call is large if one of its arguments or results has this many elements.
+LARGE = 100_000
 
-_SLOT = struct.Struct("<qd")
-Key = tuple[int, int]
-"""A process's id, and its own number for the call."""
+_SLOT, _SLOTS = struct.Struct("<i?3xd"), 1024
+_COUNTS = struct.Struct("<qqf?3x")
+
+Key = tuple[str, int]
+"""The name of a process's files, and that process's own number for the call."""
 
 
 @frozen
 class Call:
-    """One distinct call of an operator. `choices` are its detours, the cheapest first."""
+    """One distinct call of an operator. The program made it `times` times.
+
+    `overflow` is "result" if its right result is too large for fp16, and "inside" if a step on the
+    way is. `choices` are its detours, the cheapest first. A call that `is_ours` was made by `check`.
+    """
 
     name: str
     dtype: str
     shapes: tuple[tuple[int, ...], ...]
     where: str
-    status: Status = "unchecked"
+    status: CallStatus = "unchecked"
     detail: str = "the program ended first"
     tolerance_used: float = 0.0
+    times: int = 0
+    compared: int = 0
+    large: bool = False
+    overflow: str = ""
     choices: tuple[str, ...] = field(default=(), metadata={"stored": False})
     recipe: str = field(default="", metadata={"stored": False})
+    is_ours: bool = field(default=False, metadata={"stored": False})
 
     @property
     def is_bad(self) -> bool:
         return self.status in BAD
+
+
+@frozen
+class UnderWay:
+    """A call that a thread has not finished. The card has it, or else the CPU is comparing it."""
+
+    key: Key
+    on_card: bool
+    since: float
+
+    @property
+    def pid(self) -> int:
+        return pid_of(self.key[0])
+
+
+def pid_of(process: str) -> int:
+    return int(process.partition("-")[0])
 
 
 class CallLog:
@@ -44,69 +77,114 @@ class CallLog:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._read: dict[Path, int] = {}
+        self._bytes_read: dict[str, int] = {}
         self.calls: dict[Key, Call] = {}
-        self.on_card: dict[int, Key] = {}
-        """For each process, a first call that has not come back."""
-        self.exited: set[int] = set()
+        self.first_calls: set[Key] = set()
+        """Those that the card was given for the first time, and that have not come back."""
+        self.exited: set[str] = set()
+        self.have_own_faulthandler: set[str] = set()
         self.gpus: dict[str, None] = {}
         self.notes: dict[str, None] = {}
+        self.bugs: dict[str, str] = {}
+        """The tracebacks of errors in our own code, by their summaries."""
         self.changed = time.monotonic()
+
+    @property
+    def processes(self) -> list[str]:
+        return list(self._bytes_read)
 
     def read(self) -> list[Call]:
         """Those that have just been found bad."""
         found = []
         for path in self._folder.glob("*.jsonl"):
+            start = self._bytes_read.setdefault(path.stem, 0)
             with path.open("rb") as file:
-                file.seek(self._read.get(path, 0))
-                lines = file.read().rpartition(b"\n")
-            self._read[path] = self._read.get(path, 0) + len(lines[0] + lines[1])
-            for line in lines[0].splitlines():
+                file.seek(start)
+                lines, newline, _ = file.read().rpartition(b"\n")
+            self._bytes_read[path.stem] += len(lines + newline)
+            for line in lines.splitlines():
                 with contextlib.suppress(ValueError, KeyError):
-                    found += self._take(int(path.stem), line)
+                    found += self._take(path.stem, json.loads(line))
         return found
 
-    def _take(self, pid: int, line: bytes) -> list[Call]:
-        event = json.loads(line)
-        key = (pid, event.get("number", 0))
-        if event["event"] == "call":
-            self.on_card[pid] = key
-            if key not in self.calls:
-                shapes, self.changed = tuple(map(tuple, event["shapes"])), time.monotonic()
-                call = Call(event["name"], event["dtype"], shapes, event["where"])
-                self.calls[key] = replace(
-                    call, choices=tuple(event["choices"]), recipe=event["recipe"]
-                )
-        elif event["event"] in ("back", "verdict"):
-            self.on_card.pop(pid, None)
-            if "status" in event:
-                return self.judge(key, event["status"], event["detail"], event["used"])
-        elif event["event"] == "exit":
-            self.exited.add(pid)
-        elif event["event"] == "gpu":
-            self.gpus[event["name"]] = None
-        else:
-            self.notes[event["text"]] = None
+    def _take(self, process: str, event: dict[str, Any]) -> list[Call]:
+        key = (process, event.get("number", 0))
+        match event["event"]:
+            case "call":
+                self._add(key, event)
+            case "recipe":
+                self.calls[key] = replace(self.calls[key], recipe=event["recipe"])
+            case "begin":
+                self.first_calls.add(key)
+            case "back":
+                self.first_calls.discard(key)
+            case "verdict":
+                if event["overflow"] and self.calls[key].overflow != "inside":
+                    self.calls[key] = replace(self.calls[key], overflow=event["overflow"])
+                return self.judge(key, event["status"], event["detail"])
+            case "exit":
+                self.exited.add(process)
+            case "own-faulthandler":
+                self.have_own_faulthandler.add(process)
+            case "bug":
+                self.bugs[without_secrets(event["summary"])] = without_secrets(event["traceback"])
+            case "note":
+                self.notes[event["text"]] = None
         return []
 
-    def judge(self, key: Key, status: Status, detail: str, used: float = 0.0) -> list[Call]:
+    def _add(self, key: Key, event: dict[str, Any]) -> None:
+        self.calls[key] = Call(
+            event["name"],
+            event["dtype"],
+            tuple(map(tuple, event["shapes"])),
+            event.get("where", ""),
+            choices=tuple(event["choices"]),
+            recipe=event["recipe"],
+            is_ours=event.get("is_ours", False),
+        )
+        self.changed = time.monotonic()
+        if event.get("gpu"):
+            self.gpus[event["gpu"]] = None
+
+    def judge(self, key: Key, status: CallStatus, detail: str) -> list[Call]:
         """The first fault of a call stands, and so does a pass against a later doubt."""
         old = self.calls[key]
         if old.is_bad or (old.status, status) == ("pass", "unchecked"):
             return []
-        new = replace(old, status=status, detail=without_secrets(detail), tolerance_used=used)
-        self.calls[key] = new
+        if old.is_ours:
+            detail += ", when check itself used this operator to look at a tensor"
+        self.calls[key] = new = replace(old, status=status, detail=without_secrets(detail))
         return [new] if new.is_bad else []
 
-    def at_work(self) -> Iterator[tuple[Key, float]]:
-        """The calls that the card was last given and has not finished, and when each began."""
-        for path in self._folder.glob("*.now"):
-            data = path.read_bytes()
-            for number, began in _SLOT.iter_unpack(data[: len(data) - len(data) % _SLOT.size]):
-                if (int(path.stem), number) in self.calls:
-                    yield (int(path.stem), number), began
+    def _now(self, process: str, size: int = -1) -> bytes:
+        with (
+            contextlib.suppress(FileNotFoundError),
+            (self._folder / f"{process}.now").open("rb") as file,
+        ):
+            return file.read(size)
+        return b""
 
-    def faulted(self, pid: int) -> bool:
-        """Whether Python saw this process get a fatal signal."""
-        path = self._folder / f"{pid}.fault"
+    def under_way(self, process: str) -> Iterator[UnderWay]:
+        data = self._now(process, _SLOTS * _SLOT.size)
+        if len(data) == _SLOTS * _SLOT.size:
+            for number, is_comparing, since in _SLOT.iter_unpack(data):
+                if number and (process, number) in self.calls:
+                    yield UnderWay((process, number), not is_comparing, since)
+
+    def counted(self) -> Iterator[tuple[str, Call]]:
+        """Each call with its counts, and the process that made it."""
+        process, data = "", b""
+        for key in sorted(self.calls, key=lambda key: key[0]):
+            if key[0] != process:
+                process, data = key[0], self._now(key[0])
+            call, place = self.calls[key], _SLOTS * _SLOT.size + key[1] * _COUNTS.size
+            if place + _COUNTS.size <= len(data):
+                times, compared, used, large = _COUNTS.unpack_from(data, place)
+                counts = dict(times=times, compared=compared, large=large)
+                call = replace(call, tolerance_used=float(f"{used:.4g}"), **counts)
+            yield process, call
+
+    def got_signal(self, process: str, kind: Literal["fault", "term"]) -> bool:
+        """Whether Python saw this process get a fatal signal, or SIGTERM."""
+        path = self._folder / f"{process}.{kind}"
         return path.exists() and path.stat().st_size > 0

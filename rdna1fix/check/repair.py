@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from rdna1fix.check.checking import Checked, Subject, check_once
+from rdna1fix.check.calls import Call
+from rdna1fix.check.checking import Subject, check_once
+from rdna1fix.check.result import Checked
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.environment import DETOURS
 from rdna1fix.progress import Audience
@@ -22,7 +24,7 @@ WAYS = {
 
 @frozen
 class Repair:
-    """`first` has the first bad call of each operator, and `stuck` those that no detour helps."""
+    """`first` has the calls that needed a detour, and `stuck` the operators that none helps."""
 
     profile: Profile
     last: Checked
@@ -45,10 +47,16 @@ def with_detours(subject: Subject, detours: Mapping[str, str]) -> Subject:
     return replace(subject, profile=replace(subject.profile, setup=setup, detours_for=torch))
 
 
-def _next(now: str | None, choices: tuple[str, ...]) -> str | None:
+def _in_need(checked: Checked) -> dict[str, list[Call]]:
+    return checked.overflowing("inside") | checked.bad
+
+
+def _next(now: str | None, call: Call) -> str | None:
+    """The cheapest detour that has not been tried. Against an overflow, only fp32 helps."""
     ways = list(WAYS)
     later = ways[ways.index(now) + 1 :] if now in ways else ways
-    return next((way for way in later if way in choices), None)
+    useful = call.choices if call.is_bad else {"fp32"} & set(call.choices)
+    return next((way for way in later if way in useful), None)
 
 
 def repair(subject: Subject, user: Audience, first: Checked | None = None) -> Repair:
@@ -57,19 +65,17 @@ def repair(subject: Subject, user: Audience, first: Checked | None = None) -> Re
     detours = {} if is_stale else detours_of(subject.profile)
     subject = with_detours(subject, detours)
     last = first or check_once(subject, user, until_bad=True)
-    found = dict(last.bad)
-    while last.bad and not last.card_lost and not (last.run and last.run.stopped == "ctrl-c"):
-        steps = {
-            name: _next(detours.get(name), calls[0].choices) for name, calls in last.bad.items()
-        }
-        if not any(steps.values()):
+    found = _in_need(last)
+    while not last.card_lost and not (last.run and last.run.stopped == "ctrl-c"):
+        ways = {name: _next(detours.get(name), calls[0]) for name, calls in _in_need(last).items()}
+        if not any(ways.values()):
             break
-        for name, way in steps.items():
+        for name, way in ways.items():
             if way:
                 detours[name] = way
                 user.note(f"starting it again, with {name} by {WAYS[way]}", "rdna1fix: ")
         subject = with_detours(subject, detours)
         last = check_once(subject, user, until_bad=True)
-        found = last.bad | found
+        found = _in_need(last) | found
     history = Checked(tuple(call for calls in found.values() for call in calls), None)
-    return Repair(subject.profile, last, history, tuple(last.bad))
+    return Repair(subject.profile, last, history, tuple(_in_need(last)))

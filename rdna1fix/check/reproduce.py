@@ -8,7 +8,8 @@ from pathlib import Path
 
 from rdna1fix import storage
 from rdna1fix.check.calls import BAD, Call
-from rdna1fix.check.checking import Checked
+from rdna1fix.check.result import Checked
+from rdna1fix.identity import VERSION
 
 _TEMPLATE = Path(__file__).with_name("reproduce.py.txt")
 
@@ -32,3 +33,13 @@ def write_scripts(
         paths[name] = storage.state_dir(env) / "check" / file
         storage.write_synced(paths[name], _script(calls[0], kind, torch))
     return paths
+
+
+def write_bugs(checked: Checked, torch: str, env: Mapping[str, str]) -> Path | None:
+    """Save the tracebacks of errors in our own code, if there were any."""
+    if not checked.bugs:
+        return None
+    path = storage.state_dir(env) / "check/rdna1fix-bug.txt"
+    parts = [f"rdna1fix {VERSION}, PyTorch {torch}", *map("\n".join, checked.bugs.items())]
+    storage.write_synced(path, "\n\n".join(parts) + "\n")
+    return path

@@ -7,9 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from rdna1fix import runner
-from rdna1fix.check.checking import Checked, Subject, check_once
+from rdna1fix.check.checking import Subject, check_once
 from rdna1fix.check.repair import Repair, detours_of, repair
-from rdna1fix.check.reproduce import write_scripts
+from rdna1fix.check.reproduce import write_bugs, write_scripts
+from rdna1fix.check.result import Checked
 from rdna1fix.errors import Refused
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.environment import OVERRIDE, find_python, relevant
@@ -18,6 +19,7 @@ from rdna1fix.smoke.goal import Goal
 from rdna1fix.smoke.plan import SmokeOptions
 from rdna1fix.smoke.planning import accepts_risk, ask_about_freezes, prepare
 from rdna1fix.smoke.profiles import Profile, changes, drift, load_profile, serves, store
+from rdna1fix.smoke.program import REALLY_RUNS
 from rdna1fix.smoke.refusals import users_python
 from rdna1fix.smoke.setups import as_it_is
 from rdna1fix.smoke.testing import ground_of
@@ -33,6 +35,7 @@ class Outcome:
     detours: Mapping[str, str]
     repair: Repair | None = None
     saved: bool = False
+    bug_file: Path | None = None
 
 
 def _profile(goal: Goal, python: str | None, env: Mapping[str, str], user: Audience) -> Profile:
@@ -72,6 +75,7 @@ def run_check(
     profile = _profile(goal, python, env, user)
     plan = prepare(replace(profile.setup, unset=changes(profile, env).unset), env, options)
     subject = Subject(goal.program, profile, plan, "cpu" if options.device == "cpu" else "cuda")
+    user.note(REALLY_RUNS, "rdna1fix: ")
     if mend:
         user.note(f"This starts `{runner.pasteable(goal.program.argv)}` again for each detour.")
     if not accepts_risk(plan, user) or (mend and not user.ask("Go on?")):
@@ -79,10 +83,12 @@ def run_check(
     if not mend:
         checked = check_once(subject, user)
         scripts = write_scripts(checked, subject.kind, subject.torch, env)
-        return Outcome(checked, subject.torch, scripts, detours_of(profile))
+        bug_file = write_bugs(checked, subject.torch, env)
+        return Outcome(checked, subject.torch, scripts, detours_of(profile), bug_file=bug_file)
     done = repair(subject, user)
     detours = detours_of(done.profile)
     if saved := done.last.passed and bool(detours or detours_of(profile)):
         _save(subject, done, goal)
     scripts = write_scripts(done.first, subject.kind, subject.torch, env)
-    return Outcome(done.last, subject.torch, scripts, detours, done, saved)
+    bug_file = write_bugs(done.last, subject.torch, env)
+    return Outcome(done.last, subject.torch, scripts, detours, done, saved, bug_file)

@@ -16,6 +16,7 @@ from rdna1fix.frozen import frozen
 from rdna1fix.report.check import check_json, check_view
 from rdna1fix.smoke.goal import read_goal
 from rdna1fix.smoke.plan import SmokeOptions
+from rdna1fix.smoke.shared_input import SharedInput
 
 
 @frozen
@@ -49,8 +50,9 @@ def check(
 ) -> int:
     """Find the operator that is wrong in your own program.
 
-    Runs COMMAND as it is. The first time that an operator meets new shapes, types or options, its
-    result is compared with the CPU's. Ctrl-C stops the program, and you still get the report.
+    COMMAND really runs, and may write its files. Its operators are compared with the CPU: each the
+    first time that it meets new shapes, types or options, and again as the run goes on. Ctrl-C
+    stops the program, and you still get the report.
 
     \b
     Examples:
@@ -59,8 +61,9 @@ def check(
       rdna1fix check --for 120 -- python main.py    a server never ends
     """
     goal = read_goal(None, command, seconds, os.environ)
-    if goal.program and not repair:  # no question of ours is going to need the input
-        goal = replace(goal, program=replace(goal.program, takes_input=True))
+    if goal.program:  # all our questions come first, so the rest of the input is the program's
+        shared = SharedInput() if repair else None
+        goal = replace(goal, program=replace(goal.program, takes_input=True, shared_input=shared))
     user = (output.Terminal if as_json else _Onlooker)(yes)
     outcome = run_check(
         goal, python, SmokeOptions(device=device, timeout=timeout, retry=retry), repair, user

@@ -44,6 +44,8 @@ class Walk:
     stop: NoVerdict | None = None
     start: str = ""
     """The line that starts the owner's program."""
+    compared: str = ""
+    """How much of that program's work was compared with the CPU."""
 
 
 @frozen

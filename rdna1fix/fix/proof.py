@@ -5,8 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from rdna1fix import runner, storage
-from rdna1fix.check.checking import Checked, Subject, brief, check_once, is_miopens
+from rdna1fix.check.checking import Subject, check_once
 from rdna1fix.check.repair import WAYS, detours_of, repair
+from rdna1fix.check.reproduce import write_bugs
+from rdna1fix.check.result import Checked, brief, is_miopens
 from rdna1fix.credentials import without_secrets
 from rdna1fix.errors import NoVerdict
 from rdna1fix.fix.judge import failure
@@ -20,9 +22,11 @@ from rdna1fix.smoke.goal import Goal
 from rdna1fix.smoke.marks import marking
 from rdna1fix.smoke.planning import DiagnosedPlan, apart
 from rdna1fix.smoke.profiles import Profile, changes
-from rdna1fix.smoke.program import SOURCE, run_program
+from rdna1fix.smoke.program import REALLY_RUNS, SOURCE, run_program
 from rdna1fix.smoke.results import Report
 from rdna1fix.smoke.testing import profile_of, run_and_explain
+
+_AGAIN = "Run this again, and let the program do some work on the card: it goes on from here."
 
 
 @frozen
@@ -33,6 +37,8 @@ class Judged:
     detail: str = ""
     froze: bool = False
     card_lost: bool = False
+    compared: str = ""
+    """How much of the program's work was compared."""
 
 
 def _is_redirectable(prefix: Path) -> bool:
@@ -84,11 +90,11 @@ def _unwatched(subject: Subject, user: Audience) -> Checked:
     argv = command_under(profile.setup.python, program.argv, env, program.cwd)
     with marking(plan) as marks:
         marks.begin(SOURCE)
-        return Checked((), run_program(replace(program, argv=tuple(argv)), env, user.relay))
+        return Checked((), run_program(replace(program, argv=tuple(argv)), env, user))
 
 
 def _run(subject: Subject, with_detours: bool, user: Audience) -> Judged:
-    user.note("Now your program. If it never ends, press Ctrl-C once it has done some work.")
+    user.note(f"{REALLY_RUNS} If it never ends, press Ctrl-C once it has done some work.")
     profile = subject.profile
     if with_detours:
         done = repair(subject, user)
@@ -100,6 +106,14 @@ def _run(subject: Subject, with_detours: bool, user: Audience) -> Judged:
     faults = " ".join(f"{brief(calls[0])}." for calls in checked.bad.values())
     if checked.run is None:
         return Judged(None, f"The machine went down in your program. {faults}", froze=True)
+    if not faults and checked.bugs:
+        path = write_bugs(checked, subject.torch, subject.plan.env)
+        raise NoVerdict(
+            "rdna1fix has a bug, so it could not check your program.",
+            f"Please send us this file:\n    {path}",
+        )
+    if not faults and checked.doubts:
+        raise NoVerdict(f"{' '.join(checked.doubts)} So your program has not passed.", _AGAIN)
     if how := faults or failure(checked.run, user):
         return Judged(None, how, card_lost=bool(checked.card_lost))
     if not (checked.calls or subject.is_too_old):
@@ -107,10 +121,16 @@ def _run(subject: Subject, with_detours: bool, user: Audience) -> Judged:
             "Your program never used the card, so it has not passed.",
             "Have it use the GPU, give a server some work before you stop it, and run this again.",
         )
+    if not (checked.passed or subject.is_too_old):
+        raise NoVerdict(
+            "None of your program's calls could be compared, so it has not passed.", _AGAIN
+        )
     said = [f"Your program ran {'until it was stopped' if checked.run.stopped else 'to its end'}."]
+    said += [checked.coverage or "This PyTorch is too old for its operators to be compared."]
+    said += [f"fp16 itself overflows in {name}." for name in checked.overflowing("inside")]
     said += [f"{name} goes by {WAYS.get(by, by)}." for name, by in detours_of(profile).items()]
     said += [f"{name} was not always compared." for name in checked.unchecked if is_miopens(name)]
-    return Judged(profile, " ".join(said))
+    return Judged(profile, " ".join(said), compared=said[1])
 
 
 def prove(goal: Goal, step: Step, plan: DiagnosedPlan, report: Report, user: Audience) -> Judged:

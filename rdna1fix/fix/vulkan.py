@@ -24,7 +24,7 @@ from rdna1fix.probes.software import has_vulkan_driver
 from rdna1fix.probes.tree import Tree
 from rdna1fix.progress import Audience
 from rdna1fix.smoke.goal import Goal
-from rdna1fix.smoke.program import Program, run_program
+from rdna1fix.smoke.program import Follower, Program, run_program
 
 _TOOK = "inference compute"
 _SECONDS_FOR_MORE_GPUS = 1.0
@@ -136,10 +136,15 @@ def _restarted(plan: VulkanPlan, env: Mapping[str, str], user: Audience, seconds
     return services.log_since(plan.service, moment, env)
 
 
+class _UntilItSaysWhatItTook(Follower):
+    def look(self, pid: int, tail: bytes) -> bool:
+        return _TOOK.encode() in tail
+
+
 def _probed(plan: VulkanPlan, env: Mapping[str, str], seconds: float) -> str:
     """On a port of its own, so that an ollama which runs already is left alone."""
     program = Program(tuple(plan.under(*plan.probe, OLLAMA_HOST="127.0.0.1:0")), "/", seconds)
-    return run_program(program, env, lambda *_: None, lambda _, tail: _TOOK.encode() in tail).tail
+    return run_program(program, env, None, _UntilItSaysWhatItTook()).tail
 
 
 def _card_in(said: str) -> tuple[str | None, str]:
@@ -180,9 +185,7 @@ def take_vulkan(
         )
         start = plan.under(*argv, LLAMA_ARG_DEVICE=device)
     try:
-        run = goal.program and run_program(
-            replace(goal.program, argv=tuple(start)), env, user.relay
-        )
+        run = goal.program and run_program(replace(goal.program, argv=tuple(start)), env, user)
         how = failure(run, user) if run else ""
     except NoVerdict as error:
         return Walk("stopped", (attempt,), stop=error)

@@ -56,6 +56,7 @@ class _Walker:
     guide: Guide
     goal: Goal
     profile: Profile | None = field(default=None, init=False)
+    compared: str = field(default="", init=False)
     lacks_wheels: bool = field(default=False, init=False)
 
     def take(self, step: Step, on_trial: bool) -> Attempt:
@@ -79,7 +80,7 @@ class _Walker:
         attempt = replace(attempt, detail=f"{attempt.detail} {judged.detail}".strip())
         if judged.profile:
             store(judged.profile, self.env)
-            self.profile = judged.profile
+            self.profile, self.compared = judged.profile, judged.compared
             return replace(attempt, outcome="passed")
         if judged.card_lost:  # it is taken again after the reboot
             return replace(attempt, outcome="unavailable", card_lost=True)
@@ -291,5 +292,7 @@ def walk(
         stop = NoVerdict("No route could be installed, so none was tested.", _REPAIR_THAT)
         return Walk("stopped", tuple(attempts), stop=stop)
     if profile := walker.profile:
-        return Walk("fixed", tuple(attempts), profile, start=profile.start)
+        return Walk(
+            "fixed", tuple(attempts), profile, start=profile.start, compared=walker.compared
+        )
     return Walk(_ending(attempts), tuple(attempts))

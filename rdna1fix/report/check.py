@@ -1,12 +1,13 @@
 """Views of `check`."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from rdna1fix import codec, runner
 from rdna1fix.check.calls import BAD as FAILURES
 from rdna1fix.check.calls import Call
-from rdna1fix.check.checking import Checked, is_miopens
 from rdna1fix.check.repair import WAYS
+from rdna1fix.check.result import Checked, is_miopens
 from rdna1fix.check.workflow import Outcome
 from rdna1fix.report.layout import (
     BAD,
@@ -22,16 +23,13 @@ from rdna1fix.report.layout import (
     words,
 )
 from rdna1fix.smoke.marks import REBOOT_HINT
+from rdna1fix.text import counted
 
 _MOST_SHAPES, _MOST_KERNEL_LINES = 4, 8
 
 
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def verdict(checked: Checked) -> str:
-    passed = [call for call in checked.calls if call.status == "pass"]
+    """What the run has shown, without how much of it was compared."""
     where = f" on {' and '.join(checked.gpus)}" if checked.gpus else ""
     said = []
     if miopens := ", ".join(filter(is_miopens, checked.unchecked)):
@@ -44,14 +42,21 @@ def verdict(checked: Checked) -> str:
         said += ["The machine went down when this last ran, so it was not run again."]
     elif checked.program_failed and not checked.bad:
         said += [f"Your program {runner.ending(checked.run.code or 0)}."]
-    if checked.run and not checked.calls:
+    said += checked.doubts
+    if checked.bugs:
+        said += ["rdna1fix has a bug, and so could not compare every call."]
+    if checked.run and not (checked.calls or checked.bugs):
         said += ["Your program never used the card, so it has not passed."]
-    elif not (passed or checked.bad):
+    elif checked.bad:
+        pass
+    elif checked.doubts or checked.bugs:
+        said += ["This run is no pass."]
+    elif any(call.status == "pass" for call in checked.calls):
+        said += [f"What was compared is right{where}."]
+    else:
         said += ["No call could be compared, so nothing has passed."]
-    elif not checked.bad:
-        operators = _counted(len({call.name for call in passed}), "operator")
-        calls = _counted(len(passed), "distinct call")
-        said += [f"What was compared is right{where}: {calls} of {operators}."]
+    if names := ", ".join(checked.overflowing("inside")):
+        said += [f"But fp16 itself overflows in {names}."]
     return " ".join(said)
 
 
@@ -67,7 +72,7 @@ def _bad_view(calls: Sequence[Call], outcome: Outcome) -> Block:
     how = FAILURES[first.status].replace("is ", "was " if outcome.repair else "is ")
     head = words(first.name, STRONG) + words(f" {how}", BAD)
     block: Block = ["", Paragraph(head + words(f" at {first.where}" if first.where else ""))]
-    others = f" {_counted(more, 'other call')} of it too." if more else ""
+    others = f" {counted(more, 'other call')} of it too." if more else ""
     block.append(Paragraph(f"{first.dtype}, {_shapes(first)}: {first.detail}.{others}", 2))
     if outcome.repair:
         is_stuck, way = first.name in outcome.repair.stuck, outcome.detours.get(first.name, "")
@@ -80,11 +85,49 @@ def _bad_view(calls: Sequence[Call], outcome: Outcome) -> Block:
     ]
 
 
+def _overflow_view(checked: Checked, outcome: Outcome) -> Block:
+    """These are no faults of the card, so they get no script for a bug report."""
+    block: Block = []
+    for name, calls in checked.overflowing("inside").items():
+        said = "A step inside it is too large for fp16, so its result is not finite on any GPU."
+        if name in outcome.detours and outcome.repair and name not in outcome.repair.stuck:
+            said += f" Its detour: {WAYS[outcome.detours[name]]}."
+        head = words(name, STRONG) + words(" overflows fp16", WARN)
+        block += ["", Paragraph(head + words(f" at {calls[0].where}")), Paragraph(said, 2)]
+    if too_large := outcome.checked.overflowing("result"):
+        places = (f"{name} at {calls[0].where}" for name, calls in too_large.items())
+        block += [
+            "",
+            f"fp16 itself overflows in the result of {', '.join(places)}, as on any GPU. "
+            "GradScaler and masks do that on purpose. Otherwise, run that part in fp32.",
+        ]
+    return block
+
+
+def _bug_view(outcome: Outcome) -> Block:
+    if not outcome.bug_file:
+        return []
+    lines = (Paragraph(words(summary, QUIET), 2) for summary in outcome.checked.bugs)
+    lead = "This is a bug in rdna1fix, and no fault of your card:"
+    return [
+        "",
+        lead,
+        *lines,
+        "Please send us this file:",
+        Verbatim(str(outcome.bug_file), QUIET, 4),
+    ]
+
+
 def _unchecked_view(checked: Checked) -> Block:
-    by_reason: dict[str, list[str]] = {}
-    for name, call in sorted(checked.unchecked.items()):
-        by_reason.setdefault(call.detail, []).append(name.removeprefix("aten."))
-    lines = [f"Not compared, as {why}: {', '.join(names)}." for why, names in by_reason.items()]
+    """Every distinct call that was not compared is counted here, under its reason."""
+    by_reason: dict[str, Counter[str]] = {}
+    for name, calls in sorted(checked.unchecked.items()):
+        for call in calls:
+            by_reason.setdefault(call.detail, Counter())[name.removeprefix("aten.")] += 1
+    lines = []
+    for reason, counts in by_reason.items():
+        names = (name if n == 1 else f"{name} ({n:,} calls)" for name, n in counts.items())
+        lines.append(f"Not compared, as {reason}: {', '.join(names)}.")
     lines += checked.notes
     if checked.calls:
         lines.append("Compiled graphs, Triton and C++ extensions are not seen inside.")
@@ -104,12 +147,15 @@ def _next_step(outcome: Outcome, options: Sequence[str], command: Sequence[str])
         return offer(
             "To route around what is bad:", runner.pasteable([*line, "--repair", "--", *command])
         )
+    if checked.overflowing("inside") and not outcome.repair:
+        again = runner.pasteable([*line, "--repair", "--", *command])
+        return offer("To give what overflows the fp32 detour:", again)
     if checked.run is None:
         return offer(
             "To run it all the same, save your work, and:",
             runner.pasteable([*line, "--retry", "--", *command]),
         )
-    if not checked.calls:
+    if not (checked.calls or checked.bugs):
         return offer(
             "Python under -I, -E or -S is not seen. To find out why it has no GPU:",
             "rdna1fix diagnose",
@@ -121,13 +167,16 @@ def check_view(
     outcome: Outcome, is_self_test: bool, options: Sequence[str], command: Sequence[str]
 ) -> Block:
     checked = outcome.checked
-    doubt = any(map(is_miopens, checked.unchecked))
+    doubt = any(map(is_miopens, checked.unchecked)) or checked.overflowing("inside")
     style = BAD if not checked.passed else WARN if doubt else GOOD
     block: Block = ["", styled(verdict(checked), f"{STRONG} {style}")]
+    block += [checked.coverage] if checked.calls else []
     if is_self_test:
         block += ["This was a self-test on the CPU: no GPU was tested."]
-    for calls in (outcome.repair.first if outcome.repair else checked).bad.values():
+    before_detours = outcome.repair.first if outcome.repair else checked
+    for calls in before_detours.bad.values():
         block += _bad_view(calls, outcome)
+    block += _overflow_view(before_detours, outcome) + _bug_view(outcome)
     if said := checked.kernel_messages[:_MOST_KERNEL_LINES]:
         block += ["", "The kernel said:", *(Paragraph(words(line, QUIET), 2) for line in said)]
     for part in filter(None, (_unchecked_view(checked), _next_step(outcome, options, command))):
@@ -140,14 +189,16 @@ def check_json(outcome: Outcome) -> dict[str, object]:
     detours = [{"operator": name, "by": by} for name, by in outcome.detours.items()]
     return {
         "passed": checked.passed,
-        "verdict": verdict(checked),
+        "verdict": f"{verdict(checked)} {checked.coverage}".strip(),
         "operators": codec.to_json(checked.calls),
         "detours": detours,
         "repaired": codec.to_json(outcome.repair.first.calls) if outcome.repair else [],
         "scripts": {name: str(path) for name, path in outcome.scripts.items()},
-        "program": run and {"exit": run.code, "stopped": run.stopped},
+        "program": run and {"exit": run.code, "stopped": run.stopped, "killed": run.killed},
         "torch": outcome.torch or None,
         "gpus": list(checked.gpus),
         "notes": list(checked.notes),
+        "doubts": list(checked.doubts),
+        "bugs": list(checked.bugs),
         "card_lost": checked.card_lost,
     }

@@ -152,6 +152,7 @@ def ending_view(walk: Walk, diagnosis: Diagnosis, report: Path | None, command: 
         what = "Fixed" if project else "Conv2d is right on your card"
         verdict = f"{what}: {walk.profile.summary}."
         block: Block = [styled(verdict, f"{STRONG} {GOOD}")]
+        block += [walk.compared] if walk.compared else []
         if project:
             return [*block, *project_view(project, walk.profile), *start_view(walk.start)]
         return [*block, *usage_view(walk.profile)]

@@ -16,6 +16,7 @@ from rdna1fix.smoke.plan import SmokePlan
 
 REBOOT_HINT = "Reboot before you give the card more work."
 _SECONDS_TO_DIE = 2.0
+_BUSY = "Another smoke test, `check` or `fix` is using the card."
 
 
 def process_name(pid: int) -> str:
@@ -79,7 +80,7 @@ class Marks:
 
 
 @contextlib.contextmanager
-def exclusive(folder: Path, busy: str = "Another smoke test is running.") -> Iterator[None]:
+def exclusive(folder: Path, busy: str = _BUSY) -> Iterator[None]:
     """Hold a folder of marks, or refuse: two tests at once would blame each other's faults."""
     storage.make_dirs(folder)
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)

@@ -1,13 +1,13 @@
 """Run an owner's program, pass its output on, and read it for the faults that we know."""
 
 import contextlib
+import math
 import os
 import select
 import signal
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import IO, Literal
+from typing import Literal
 
 from rdna1fix import runner
 from rdna1fix.credentials import without_secrets
@@ -15,11 +15,16 @@ from rdna1fix.faults import LogEvent
 from rdna1fix.faults.scan import scan
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.plain import without_decoration
+from rdna1fix.progress import Audience
+from rdna1fix.smoke.shared_input import SharedInput
 
 SOURCE = "your program"
+REALLY_RUNS = "Your program really runs, so it may write its files."
+#: The least time that a program gets to save its work, when nobody is there to end it.
+SECONDS_TO_SAVE = 60.0
 
 _TICK = 0.1
-_SECONDS_TO_STOP = 10.0
+_SECONDS_OF_PATIENCE = 2.0
 _TAIL = 16 << 10
 
 Stop = Literal["time", "ctrl-c", "enough"]
@@ -33,83 +38,173 @@ class Program:
     """After this long it is stopped, for a server never ends."""
     takes_input: bool = False
     """From a pipe too, which otherwise holds the answers to our questions."""
+    shared_input: SharedInput | None = None
+    """For a program that is started several times, and must get the same input each time."""
+    seconds_to_save: float = SECONDS_TO_SAVE
+    """How long it may take to end, after any stop but Ctrl-C."""
 
 
 @frozen
 class ProgramRun:
-    """`stopped` is why we ended it, and `code` is None if it would not end.
+    """`stopped` is why we asked it to end, and `code` is None if it would not end.
 
-    `tail` and `events` are of what it printed until then.
+    `killed` is why we did not wait for its end. `tail` and `events` are of what it printed before
+    it was asked to end.
     """
 
     code: int | None
     stopped: Stop | None
     tail: str
     events: tuple[LogEvent, ...]
+    killed: Literal["time", "ctrl-c"] | None = None
 
 
-@dataclass
-class _Watch:
-    process: runner.Process
-    relay: Callable[[bytes, bool], None]
-    pipes: list[IO[bytes]]
-    stopped: Stop | None = None
-    tail: bytes = b""
+class Follower:
+    """Knows what a program is doing. This one knows nothing; `check` has one that does."""
 
-    def output(self, over: Callable[[], bool]) -> Iterator[bytes]:
-        """Until it ends. A child of its own may keep a pipe open, or it may close them early."""
-        while not over():
-            has_ended = self.process.poll() is not None
-            for pipe in select.select(self.pipes, [], [], 0 if has_ended else _TICK)[0]:
+    def __init__(self) -> None:
+        self.news: list[str] = []
+        """Lines for the user, which are shown between the program's own."""
+
+    def look(self, pid: int, tail: bytes) -> bool:
+        """Called ten times a second, with the end of its output. True stops the program."""
+        return False
+
+    def awaited(self) -> str:
+        """The name of a call that must end before the program is stopped, if there is one."""
+        return ""
+
+    def is_running(self, first_is_running: bool) -> bool:
+        """Whether any process that matters is still running."""
+        return first_is_running
+
+
+class _Running:
+    """A program from its start to its end. Without a `user`, nothing is shown."""
+
+    def __init__(self, program: Program, user: Audience | None, follower: Follower) -> None:
+        self._program, self._user, self._follower = program, user, follower
+        self._news_since: float | None = None
+        self.stopped: Stop | None = None
+        self.killed: Literal["time", "ctrl-c"] | None = None
+        self.tail = b""
+
+    def on_ctrl_c(self, *_: object) -> None:
+        if self.stopped:
+            self.killed = "ctrl-c"
+        else:
+            self.stopped = "ctrl-c"
+
+    def start(self, env: Mapping[str, str]) -> runner.Process:
+        program, stdin = self._program, None
+        if not os.isatty(0) and (program.shared_input or not program.takes_input):
+            stdin = runner.PIPE if program.shared_input else runner.DEVNULL
+        env = {**env, "PYTHONUNBUFFERED": "1"}
+        self._process = process = runner.start(program.argv, cwd=program.cwd, env=env, stdin=stdin)
+        self._pipes = [pipe for pipe in (process.stdout, process.stderr) if pipe]
+        if program.shared_input and process.stdin:
+            program.shared_input.feed(process.stdin)
+        return process
+
+    def _has_ended(self) -> bool:
+        return self._process.poll() is not None
+
+    def tell_news(self, patience: float = _SECONDS_OF_PATIENCE) -> None:
+        """Between the program's lines. One that stays open, as a progress bar's does, is ended."""
+        news = self._follower.news
+        if not (news and self._user):
+            return
+        if self.tail[-1:] not in (b"", b"\n"):
+            self._news_since = self._news_since or time.monotonic()
+            if time.monotonic() < self._news_since + patience:
+                return
+            self._user.relay(b"\n", True)
+        self._news_since = None
+        while news:
+            self._user.note(news.pop(0), "rdna1fix: ")
+
+    def _output_while(self, goes_on: Callable[[], bool], then_say: str = "") -> Iterator[bytes]:
+        """Pass its output on. `then_say` is told if that takes more than a moment."""
+        began, last_look = time.monotonic(), 0.0
+        while not self.killed:
+            if time.monotonic() >= last_look + _TICK or self._has_ended():
+                last_look = time.monotonic()
+                if self._follower.look(self._process.pid, self.tail):
+                    self.stopped = self.stopped or "enough"
+            if then_say and time.monotonic() > began + _SECONDS_OF_PATIENCE:
+                self._follower.news.append(then_say)
+                then_say = ""
+            self.tell_news()
+            is_last = not goes_on()
+            for pipe in select.select(self._pipes, [], [], 0 if is_last else _TICK)[0]:
                 if data := os.read(pipe.fileno(), 1 << 20):
-                    self.relay(data, pipe is self.process.stderr)
+                    if self._user:
+                        self._user.relay(data, pipe is self._process.stderr)
                     self.tail = (self.tail + data)[-_TAIL:]
                     yield data
                 else:
-                    self.pipes.remove(pipe)
-            if has_ended:
+                    self._pipes.remove(pipe)
+            if is_last:
                 return
 
+    def output(self) -> Iterator[bytes]:
+        """Until it ends or is to be stopped, and then until the card has finished its call."""
+        deadline = time.monotonic() + (self._program.seconds or math.inf)
+
+        def goes_on() -> bool:
+            if time.monotonic() > deadline:
+                self.stopped = self.stopped or "time"
+            return not (self.stopped or self._has_ended())
+
+        yield from self._output_while(goes_on)
+        self._follower.look(self._process.pid, self.tail)
+        if name := self._follower.awaited():
+            said = f"waiting for {name}, which may be compiling or may hang. Ctrl-C ends it now."
+            self.stopped, before = self.stopped or "enough", self.stopped
+            yield from self._output_while(lambda: bool(self._follower.awaited()), said)
+            self.stopped = before
+        if self._has_ended() and self.stopped != "enough":
+            self.stopped = None
+
     def interrupt(self) -> None:
-        """As Ctrl-C would, with the time to save its work."""
+        """Send it Ctrl-C, and give it the time to save its work."""
         with contextlib.suppress(ProcessLookupError):
-            os.killpg(self.process.pid, signal.SIGINT)
-        deadline = time.monotonic() + _SECONDS_TO_STOP
-        for _ in self.output(lambda: time.monotonic() > deadline):
+            os.killpg(self._process.pid, signal.SIGINT)
+        seconds = math.inf if self.stopped == "ctrl-c" else self._program.seconds_to_save
+        deadline = time.monotonic() + seconds
+
+        def goes_on() -> bool:
+            is_running = self._follower.is_running(not self._has_ended())
+            if is_running and time.monotonic() > deadline:
+                self.killed = "time"
+            return is_running
+
+        limit = "" if seconds == math.inf else f" for up to {seconds:g} seconds"
+        said = f"waiting{limit} while your program ends. It may be saving. Ctrl-C ends it now."
+        for _ in self._output_while(goes_on, said):
             pass
+        if self.killed == "time":
+            self._follower.news.append("your program did not end, so it is killed.")
 
 
 def run_program(
     program: Program,
     env: Mapping[str, str],
-    relay: Callable[[bytes, bool], None],
-    enough: Callable[[int, bytes], bool] = lambda pid, tail: False,
+    user: Audience | None,
+    follower: Follower | None = None,
 ) -> ProgramRun:
-    """`enough` is asked ten times a second, with its process id and the end of its output."""
-    deadline = time.monotonic() + (program.seconds or float("inf"))
-    process = runner.start(
-        program.argv,
-        cwd=program.cwd,
-        env={**env, "PYTHONUNBUFFERED": "1"},
-        stdin=None if program.takes_input or os.isatty(0) else runner.DEVNULL,
-    )
-    watch = _Watch(process, relay, [pipe for pipe in (process.stdout, process.stderr) if pipe])
-
-    def over() -> bool:
-        if not watch.stopped and time.monotonic() > deadline:
-            watch.stopped = "time"
-        if not watch.stopped and enough(process.pid, watch.tail):
-            watch.stopped = "enough"
-        return watch.stopped is not None
-
-    before = signal.signal(signal.SIGINT, lambda *_: setattr(watch, "stopped", "ctrl-c"))
+    """Run it to its end, or until it is stopped: by its time, by Ctrl-C or by the follower."""
+    running = _Running(program, user, follower or Follower())
+    earlier_handler = signal.signal(signal.SIGINT, running.on_ctrl_c)
     try:
-        events = tuple(scan(without_decoration(watch.output(over)), SOURCE))
-        tail = b"".join(without_decoration([watch.tail])).decode(errors="replace")
-        stopped = watch.stopped if process.poll() is None or watch.stopped == "enough" else None
-        if stopped:
-            watch.interrupt()
+        with runner.ending_with_us(running.start(env)) as process:
+            events = tuple(scan(without_decoration(running.output()), SOURCE))
+            tail = b"".join(without_decoration([running.tail])).decode(errors="replace")
+            if running.stopped and not running.killed:
+                running.interrupt()
+            running.tell_news(patience=0)
     finally:
-        runner.stop(process)
-        signal.signal(signal.SIGINT, before)
-    return ProgramRun(process.returncode, stopped, without_secrets(tail), events)
+        signal.signal(signal.SIGINT, earlier_handler)
+    return ProgramRun(
+        process.returncode, running.stopped, without_secrets(tail), events, running.killed
+    )

@@ -27,12 +27,14 @@ class Project:
         env = {"PLANT": plant, "OMP_NUM_THREADS": "1", "PYTHONWARNINGS": "ignore"}
         return self._cli(*arguments, env=env, cwd=self.folder, **options)
 
-    def check(self, program, *options, code, **more):
+    def check(self, program, *options, code, has_bug=False, **more):
         done = self.cli(
             "check", "--device=cpu", "--json", *options, "--", self.python, *program, **more
         )
         assert done.returncode == code, done.stdout[:600] + done.stderr
-        return json.loads(done.stdout) | {"said": done.stderr}
+        report = json.loads(done.stdout)
+        assert bool(report["bugs"]) == has_bug, report["bugs"]
+        return report | {"said": done.stderr}
 
 
 def bad(report, key="operators"):

@@ -14,14 +14,26 @@ import torch
 _kept = []
 
 
-def _spoil(result, kind):
-    tensor = next(
-        one
-        for one in (result if isinstance(result, (tuple, list)) else [result])
-        if one is not None
-    )
+def _tensors(values):
+    nested = (one if isinstance(one, (tuple, list)) else [one] for one in values)
+    return [one for group in nested for one in group if torch.is_tensor(one)]
+
+
+def target(result, args):
+    """The tensor that is spoilt: the first result, or the first input if there is no result."""
+    return next(iter(_tensors(args if result is None else [result])), None)
+
+
+def real_type(args):
+    return next((one.dtype for one in _tensors(args) if one.is_floating_point()), None)
+
+
+def _spoil(tensor, kind):
     wide = tensor.double()  # so that no operator with a fault is used for this
-    if kind == "percent":
+    if not (tensor.is_floating_point() or tensor.is_complex()):
+        wide = wide.contiguous()
+        wide.view(-1)[wide.numel() // 2] = 0 if wide.view(-1)[wide.numel() // 2] else 1
+    elif kind == "percent":
         wide = wide * (1.01 if tensor.dtype == torch.float32 else 1.25)
     elif kind == "nan":
         wide = wide * float("nan")
@@ -38,8 +50,7 @@ def _plant(name, kind, dtype, vendor=None):
     library = torch.backends.mkldnn if key == "CPU" else torch.backends.cudnn
 
     def kernel(keys, *args, **kwargs):
-        reals = [one.dtype for one in args if torch.is_tensor(one) and one.is_floating_point()]
-        strikes = reals[:1] == [getattr(torch, dtype)] and (library.enabled or not vendor)
+        strikes = real_type(args) == getattr(torch, dtype) and (library.enabled or not vendor)
         if strikes and kind == "raise":
             raise RuntimeError("miopenStatusUnknownError")
         if strikes and kind == "abort":
@@ -48,7 +59,7 @@ def _plant(name, kind, dtype, vendor=None):
             time.sleep(1e6)
         result = real.call_boxed(keys, *args, **kwargs)
         if strikes:
-            _spoil(result, kind)
+            _spoil(target(result, args), kind)
         return result
 
     _kept.append(torch.library.Library("aten", "IMPL"))

@@ -1,4 +1,4 @@
-"""What runs inside the owner's program, on Python 3.8's standard library and PyTorch 2.1 alone.
+"""The code that runs inside the owner's program. It needs only Python 3.8 and PyTorch 2.1.
 
 The start-up hook imports a copy of this package, as `rdna1fix_inside`. Only this file is read
 before the program has imported PyTorch.
@@ -6,12 +6,13 @@ before the program has imported PyTorch.
 
 from __future__ import annotations
 
+import _thread
 import sys
 import threading
 from collections.abc import Callable
 from typing import Any
 
-#: It gets, once PyTorch is there, what each thread has to call.
+#: Empty until PyTorch is imported. Then it holds the function that each thread has to call.
 on_each_thread: list[Callable[[], None]] = []
 
 
@@ -22,13 +23,28 @@ def _at_first_chance(frame: Any, event: str, argument: Any) -> None:
 
 
 def follow_threads() -> None:
-    """A dispatch mode holds for one thread, and any of them may be the one to import PyTorch."""
-    threading.setprofile(_at_first_chance)
-    start = threading.Thread.start
+    """Have every thread watched, whichever of them imports PyTorch.
 
-    def start_and_wait_too(thread: threading.Thread) -> None:
+    PyTorch keeps a dispatch mode for one thread only, so each thread must enter it by itself.
+    """
+    start, start_low_level = threading.Thread.start, _thread.start_new_thread
+
+    def follow_this_thread() -> None:
         if not on_each_thread:
             sys.setprofile(_at_first_chance)
+
+    def start_followed(thread: threading.Thread) -> None:
+        follow_this_thread()
         start(thread)
 
-    setattr(threading.Thread, "start", start_and_wait_too)  # noqa: B010
+    def start_low_level_followed(function: Callable[..., Any], *rest: Any) -> int:
+        def run(*args: Any, **kwargs: Any) -> None:
+            sys.setprofile(_at_first_chance)
+            function(*args, **kwargs)
+
+        follow_this_thread()
+        return start_low_level(run, *rest)
+
+    threading.setprofile(_at_first_chance)
+    setattr(threading.Thread, "start", start_followed)  # noqa: B010
+    setattr(_thread, "start_new_thread", start_low_level_followed)  # noqa: B010

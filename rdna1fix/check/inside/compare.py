@@ -1,255 +1,214 @@
-"""Judge one call against the CPU's float64. docs/check.md has the allowance and its evidence."""
+"""Judge one call of the card against the CPU.
+
+A large call is judged piece by piece. A piece is first compared with the CPU's float32, which is
+quick. Only if it is not clearly right is it compared with float64, under the whole allowance.
+"""
 
 from __future__ import annotations
 
-import contextlib
+import functools
 import math
-from collections.abc import Callable, Iterator
+import re
 from typing import Any, NamedTuple
 
 import torch
 
 from . import operators as ops
+from .allowance import Allowance, eps_of
+from .blame import overflows_on_any_device
+from .difference import Difference, largest_in
+from .inputs import Fetch, in_parts
 from .operators import Arguments, Operator, Tensor
-from .twins import run_twin, twin_of
+from .pieces import ELEMENTS_IN_A_PIECE, Piece, split
+from .reference import NoReference, on_the_cpu, with_values_for_indices
+from .twins import twin_of
 
-NARROW = (torch.float32, *ops.HALF)
-#: By the precision: the error allowed in any output, and how far inputs are moved, in its eps.
-MARGINS = {False: (1024, 256), True: (8, 1)}
-#: The margins over what moved inputs do to the output, and over the error of the CPU's float32.
-OVER_MOVED, OVER_CPU = 4, 16
-TF32_EPS = 2.0**-10
+#: The largest piece that we compare, and about how much memory each of its elements takes.
+MOST_ELEMENTS, _BYTES_PER_ELEMENT = 1 << 27, 48
+#: A result that uses no more than this share of the allowance needs no closer look.
+_CLEARLY_RIGHT = 0.5
+#: The square of a larger number is too large for float32.
+_LARGEST_SAFE_INPUT = 1e18
+_ALL_ZEROS = re.compile(r"(new_)?zeros(_like)?|(_foreach_)?zero_")
 
 
 class Verdict(NamedTuple):
-    """`again` is set if the values of this call prove nothing, and a later call's may."""
+    """`used` is the share of the allowance that the worst element took.
+
+    `again` is set if the values of this call prove nothing, and a later call's may.
+    `overflow` is "result" if the right result is too large for fp16, and "inside" if a step on the
+    way to it is.
+    """
 
     status: str
     detail: str = ""
     used: float = 0.0
     again: bool = False
+    overflow: str = ""
 
 
-def _flat(value: Any) -> list[Any]:
-    if isinstance(value, (list, tuple)):
-        return [one for item in value for one in _flat(item)]
-    return [torch.tensor(value, device="cpu") if isinstance(value, (bool, int, float)) else value]
+_EMPTY = Verdict("unchecked", "it has no elements")
+_ZERO = Verdict("unchecked", "the right result is zero, or too near it", again=True)
+_NOT_FINITE = Verdict("unchecked", "the right result is not finite", again=True)
 
 
-def outputs_of(operator: Operator, arguments: Arguments, result: Any) -> list[Any]:
-    """The results that mean the same everywhere, and the arguments that it changed."""
-    returned = _flat(result)[: ops.PUBLIC_OUTPUTS.get(ops.name_of(operator))]
-    changed = ops.tensors_in([arguments[name] for name in ops.written(operator, arguments)])
-    known = set(map(id, returned))
-    return [*(one for one in changed if id(one) not in known), *returned]
-
-
-def _chosen(operator: Operator, arguments: Arguments, outputs: list[Any]) -> list[Any]:
-    """With the values that its indices point at, in their place."""
-    kind = ops.CHOOSING.fullmatch(ops.name_of(operator))
-    if not kind or not (len(outputs) == 2 or kind[0].startswith("arg")):
-        return outputs
-    source, indices, dim = arguments["self"], outputs[-1], arguments.get("dim", -1)
-    if pooled := int(kind["pool"] or kind["adaptive"] or 0):
-        source, indices, dim = source.flatten(-pooled), indices.flatten(-pooled), -1
-    elif (kind[0].startswith("arg") and arguments.get("dim") is None) or not source.ndim:
-        source, indices, dim = source.flatten(), indices.flatten(), 0
-    elif indices.ndim < source.ndim:
-        indices = indices.unsqueeze(dim)
-    inside = (indices >= 0) & (indices < source.shape[dim])
-    picked = source.gather(dim, indices * inside).double().masked_fill(~inside, math.nan)
-    both = [*outputs[:-1], picked]
-    return both if arguments.get("sorted", True) else [one.sort(dim)[0] for one in both]
-
-
-def on_the_cpu(operator: Operator, arguments: Arguments, dtype: Any = torch.float64) -> list[Any]:
-    """Its outputs for these copies of its arguments, which stay as they are."""
-    arguments = ops.as_type(arguments, dtype, NARROW)
-    changed = ops.written(operator, arguments)
-    arguments.update(ops.on_cpu({name: arguments[name] for name in changed}))
-    if (
-        "dtype" not in arguments
-        and "device" in arguments
-        and ops.name_of(operator) in ("linspace", "logspace")
-    ):
-        arguments["dtype"] = dtype
-    if make := twin_of(ops.name_of(operator))[0]:
-        result = run_twin(make(ops.each_tensor(arguments, torch.Tensor.detach)))
-    else:
-        result = ops.call(operator, arguments)
-    outputs = outputs_of(operator, arguments, result)
-    return _chosen(operator, arguments, ops.each_tensor(outputs, torch.Tensor.detach))
-
-
-def _precision(operator: Operator, tensors: list[Tensor], is_gpu: bool) -> tuple[float, bool]:
-    """The eps of the coarsest type in the call, and whether that is a short one."""
-    eps = max((torch.finfo(one.dtype).eps for one in tensors if ops.is_real(one)), default=0.0)
-    name, backends = ops.name_of(operator), torch.backends
-    if is_gpu and not torch.version.hip:  # an NVIDIA card may round float32 to TF32
-        with contextlib.suppress(RuntimeError):
-            in_cudnn = ("conv" in name or "rnn" in name) and backends.cudnn.allow_tf32
-            if in_cudnn or (name.endswith(("mm", "mv")) and backends.cuda.matmul.allow_tf32):
-                eps = max(eps, TF32_EPS)
-    return eps, eps >= TF32_EPS
-
-
-def _moved(arguments: Arguments, share: float) -> Arguments:
-    """Each real input larger or smaller by this share, by the same signs every time."""
-    signs = torch.Generator().manual_seed(1)
-
-    def move(tensor: Tensor) -> Tensor:
-        if not ops.is_real(tensor):
-            return tensor
-        up = torch.randint(2, tensor.shape, generator=signs, dtype=torch.int8, device="cpu")
-        return tensor * up.double().mul_(2 * share).add_(1 - share)
-
-    result: Arguments = ops.each_tensor(ops.as_type(arguments, torch.float64, NARROW), move)
-    return result
-
-
-class Allowance:
-    """Further runs on the CPU are made only for an output that strains the plain allowance."""
-
-    def __init__(
-        self, operator: Operator, arguments: Arguments, eps: tuple[float, bool], is_gpu: bool
-    ) -> None:
-        self.operator, self.arguments, self.is_gpu = operator, arguments, is_gpu
-        self.eps, (self.plain, self.move) = eps[0], MARGINS[eps[1]]
-        self._runs: dict[str, list[Any]] = {}
-
-    def _distance(self, name: str, number: int, expected: Tensor) -> Tensor:
-        """How far another honest run is from the reference, in each element."""
-        makers: dict[str, Callable[[], list[Any]]] = {
-            "up": lambda: on_the_cpu(self.operator, _moved(self.arguments, self.move * self.eps)),
-            "down": lambda: on_the_cpu(
-                self.operator, _moved(self.arguments, -self.move * self.eps)
-            ),
-            "scalars": lambda: on_the_cpu(self.operator, self._with_rounded_scalars()),
-            "float32": lambda: on_the_cpu(self.operator, self.arguments, torch.float32),
-        }
-        if name not in self._runs:
-            self._runs[name] = []
-            with contextlib.suppress(Exception):
-                self._runs[name] = makers[name]()
-        other = next(iter(self._runs[name][number : number + 1]), None)
-        if other is None or other.shape != expected.shape:
-            return torch.zeros((), dtype=torch.float64, device="cpu")
-        return (_wide(other) - expected).abs().nan_to_num(0.0, 0.0)
-
-    def _reals(self) -> list[Tensor]:
-        return [one for one in ops.tensors_in(self.arguments) if one.is_floating_point()]
-
-    def _with_rounded_scalars(self) -> Arguments:
-        dtype = self._reals()[0].dtype
-
-        def rounded(value: Any) -> Any:
-            is_float = isinstance(value, float)
-            return (
-                torch.tensor(value, dtype=torch.float64, device="cpu").to(dtype).item()
-                if is_float
-                else value
-            )
-
-        result: Arguments = ops.each(self.arguments, rounded)
-        return result
-
-    def widths(self, number: int, got: Tensor, expected: Tensor) -> Iterator[Tensor]:
-        """Each is wider than the one before, and costs more."""
-        size = expected.abs().nan_to_num(0.0, 0.0)
-        allowed = torch.zeros_like(size)
-        if ops.is_real(got):
-            step = torch.finfo(got.dtype).tiny * torch.finfo(got.dtype).eps
-            if twin_of(ops.name_of(self.operator))[1]:  # it sums terms that may each underflow
-                step *= max(max(one.shape, default=1) for one in self._reals()) ** 0.5
-            typical = size.square().mean().sqrt().item()
-            allowed = self.plain * (self.eps * size.clamp(min=typical) + step)
-        yield allowed
-        if ops.is_real(got):  # at a step, as of `floor`, the output jumps in one direction alone
-            up, down = (self._distance(name, number, expected) for name in ("up", "down"))
-            allowed = allowed + OVER_MOVED * torch.minimum(up, down).max() + torch.maximum(up, down)
-            yield allowed
-        if self.is_gpu:
-            own = self._distance("float32", number, expected)
-            allowed = allowed + (OVER_CPU * own.max() if ops.is_real(got) else own)
-            yield allowed
-        if any(isinstance(value, float) for value in self.arguments.values()):
-            yield allowed + self._distance("scalars", number, expected)
-
-    def judge(self, number: int, got: Tensor, reference: Tensor) -> Verdict:
-        if got.shape != reference.shape:
-            return Verdict("wrong", f"its shape is {list(got.shape)}, not {list(reference.shape)}")
-        stored = reference.to(got.dtype) if ops.is_real(got) else reference
-        if ops.is_real(stored) and (stored.isnan() | (stored == math.inf)).any():
-            return Verdict("unchecked", "the right result is not finite", again=True)
-        expected, actual = _wide(reference), _wide(got)
-        error = (actual - expected).abs().masked_fill_(got == stored, 0.0)  # a mask has -inf
-        for allowed in self.widths(number, got, expected):
-            shares = (error / allowed).masked_fill_(error == 0, 0.0).nan_to_num_(math.inf)
-            if (used := shares.max().item()) <= 0.5:
-                break
-        if used <= 1:
-            return Verdict("pass", "", used, again=not (expected.abs() > allowed).any())
-        bad = shares > 1
-        worst = error[bad].max().item() / max(
-            expected.abs().nan_to_num(0.0, 0.0).max().item(), 1e-300
-        )
-        how = (
-            f"by up to {worst * 100:.2g}% of the largest" if math.isfinite(worst) else "not finite"
-        )
-        return Verdict(
-            "wrong",
-            f"{int(bad.sum()):,} of {bad.numel():,} elements are wrong, {how}",
-            min(used, 1e9),
-        )
-
-
-def _wide(tensor: Tensor) -> Tensor:
-    return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64)
+def _together(verdicts: list[Verdict]) -> Verdict:
+    """One verdict for several outputs or pieces. One that proves nothing spoils no pass."""
+    overflow = min((one.overflow for one in verdicts if one.overflow), default="")
+    wrong = [one for one in verdicts if one.status == "wrong"]
+    passed = [one for one in verdicts if one.status == "pass"]
+    unchecked = [one for one in verdicts if one.status == "unchecked"]
+    harmless = (_EMPTY.detail, _ZERO.detail, _NOT_FINITE.detail)
+    if troubled := wrong + [one for one in unchecked if one.detail not in harmless]:
+        return troubled[0]
+    if passed:
+        return Verdict("pass", "", max(one.used for one in passed), overflow=overflow)
+    return max(unchecked, key=lambda one: one.again, default=_EMPTY)._replace(overflow=overflow)
 
 
 def _writes_twice(operator: Operator, arguments: Arguments) -> bool:
-    """Of two values for one place, either may stay."""
-    name, counts = (
-        ops.name_of(operator).strip("_"),
-        torch.zeros_like(arguments.get("self", torch.zeros(())), dtype=torch.float64),
-    )
-    if name in ("index_put", "index_put_impl") and not arguments.get("accumulate"):
+    """Whether two values go to one place, where either of them may stay."""
+    name = ops.name_of(operator).strip("_").replace("unsafe_", "")
+    if arguments.get("accumulate") or "reduce" in arguments:
+        return False
+    if name in ("index_copy", "put"):
+        size = arguments["self"].numel() if name == "put" else math.inf
+        places = [
+            index + size if index < 0 else index for index in arguments["index"].flatten().tolist()
+        ]
+        return len(set(places)) < len(places)
+    if name.startswith("max_unpool"):
+        places = arguments["indices"].flatten(-int(name[-2])).sort()[0]
+        return bool((places.diff() == 0).any())
+    if name not in ("index_put", "index_put_impl", "scatter"):
+        return False
+    counts = torch.zeros(arguments["self"].shape, dtype=torch.float64, device="cpu")
+    if name != "scatter":
         counts = torch.ops.aten.index_put(counts, arguments["indices"], counts.new_ones(()), True)
-    elif name == "scatter" and "src" in arguments:
-        counts.scatter_add_(
-            arguments["dim"], arguments["index"], arguments["index"].double().fill_(1)
-        )
-    elif name == "index_copy":
-        counts = arguments["index"].bincount()
+    elif "src" in arguments:
+        index = arguments["index"].long()
+        counts.scatter_add_(arguments["dim"], index, counts.new_ones(index.shape))
     return bool((counts > 1).any())
 
 
-def compare(operator: Operator, before: Arguments, outputs: list[Any], is_gpu: bool) -> Verdict:
-    """`before` are the arguments as they were, and `outputs` what the card made: all on the CPU."""
-    inputs, got = list(ops.tensors_in(before)), _chosen(operator, before, outputs)
-    if not is_gpu and not any(one.dtype in NARROW for one in ops.tensors_in([inputs, outputs])):
-        return Verdict("unchecked", "float64 would be the same kernel")
-    try:
-        reference = on_the_cpu(operator, before)
-    except Exception:
-        if not is_gpu:
-            raise
-        reference = on_the_cpu(operator, before, torch.float32)
-    allowance = Allowance(
-        operator, before, _precision(operator, [*inputs, *ops.tensors_in(outputs)], is_gpu), is_gpu
-    )
-    verdicts = [
-        allowance.judge(number, one, expected)
-        for number, (one, expected) in enumerate(zip(got, reference))
-        if one is not None and expected is not None and (one.numel() or expected.numel())
-        if ops.name_of(operator).endswith("_backward")
-        <= bool(one.numel())  # one that was not asked for
-    ]
-    for status in ("wrong", "unchecked"):
-        for verdict in (one for one in verdicts if one.status == status):
-            if _writes_twice(operator, before):
-                return Verdict("unchecked", "it writes twice to one place", again=True)
+def _free_memory() -> int:
+    with open("/proc/meminfo") as file:
+        return int(re.findall(r"MemAvailable: *(\d+)", file.read())[0]) << 10
+
+
+class _Comparison:
+    def __init__(self, operator: Operator, whole: Piece, is_gpu: bool, fetch: Fetch) -> None:
+        self._operator, self._whole, self._is_gpu, self._fetch = operator, whole, is_gpu, fetch
+        self._eps = eps_of(operator, ops.tensors_in([whole.arguments, whole.outputs]), is_gpu)
+        self._largest_input: float | None = None
+
+    def largest_input(self) -> float:
+        """Of the whole call, since NaN may spread across a cut."""
+        if self._largest_input is None:
+            parts = [
+                part for one in ops.tensors_in(self._whole.arguments) for part in in_parts(one)
+            ]
+            sizes = (largest_in(self._fetch(part, False)) for part in parts)
+            self._largest_input = max(sizes, default=0.0)
+        return self._largest_input
+
+    def _repeat(self, piece: Piece, arguments: Arguments, dtype: Any, kernel: Any = None) -> Any:
+        outputs = on_the_cpu(self._operator, arguments, dtype, kernel)
+        if piece.rows:
+            return [outputs[0].narrow(2, *piece.rows)]
+        if twin_of(self._operator):  # a vendor may keep the same numbers in another shape
+            return [_shaped_like(got, one) for got, one in zip(piece.outputs, outputs)]
+        return outputs
+
+    def judge(self, piece: Piece) -> Verdict:
+        arguments = self._fetch(piece.arguments, False)
+        got = with_values_for_indices(self._operator, arguments, self._fetch(piece.outputs, False))
+        repeat = functools.partial(self._repeat, piece)
+        allowance = Allowance(self._operator, arguments, repeat, self._eps, self._is_gpu)
+        if not self._is_gpu:  # the CPU's float32 is the kernel under test
+            verdict = self._outputs(got, repeat(arguments, torch.float64), allowance, widen=True)
+        else:
+            quick = repeat(arguments, torch.float32)
+            verdict = self._outputs(got, quick, allowance, widen=False)
+            if verdict.status == "wrong" or verdict.used > _CLEARLY_RIGHT:
+                try:
+                    exact = repeat(arguments, torch.float64)
+                except NoReference:
+                    exact = quick
+                verdict = self._outputs(got, exact, allowance, widen=True)
+        if verdict.status != "wrong":
             return verdict
-    if all(one.again for one in verdicts):
-        return Verdict("unchecked", "the right result is zero, or too near it", again=True)
-    return Verdict("pass", "", max(one.used for one in verdicts))
+        if _writes_twice(self._operator, arguments):
+            return Verdict("unchecked", "it writes twice to one place", again=True)
+        if _LARGEST_SAFE_INPUT < self.largest_input() < math.inf:
+            return Verdict(
+                "unchecked", "its inputs are so large that float32 overflows", again=True
+            )
+        if overflows_on_any_device(self._operator, arguments, got, repeat, self._is_gpu):
+            return Verdict("unchecked", "fp16 itself overflows in it", overflow="inside")
+        return verdict
+
+    def _outputs(self, got: Any, reference: Any, allowance: Allowance, widen: bool) -> Verdict:
+        verdicts = []
+        is_backward = "_backward" in ops.name_of(self._operator)
+        for number, (one, expected) in enumerate(zip(got, reference)):
+            if one is None or expected is None:
+                continue
+            if not one.numel() and (is_backward or not expected.numel()):
+                continue  # a gradient that was not asked for may be empty
+            if one.shape != expected.shape:
+                shapes = f"{list(one.shape)}, not {list(expected.shape)}"
+                return Verdict("wrong", f"its shape is {shapes}")
+            difference = Difference(one, expected, lambda: self.largest_input() == math.inf)
+            verdicts.append(self._output(number, difference, allowance, widen))
+        return _together(verdicts)
+
+    def _output(self, number: int, found: Difference, allowance: Allowance, widen: bool) -> Verdict:
+        allowed = allowance.plain(found.dtype, found.size, found.typical())
+        used = found.share_of(allowed)
+        if widen and used > _CLEARLY_RIGHT:
+            for extra in allowance.extras(number, found.dtype, found.expected):
+                allowed = allowed + extra
+                if (used := found.share_of(allowed)) <= _CLEARLY_RIGHT:
+                    break
+        if used > 1:
+            return Verdict("wrong", found.describe(allowed), min(used, 1e9))
+        overflow = "result" if found.overflows and found.dtype == torch.float16 else ""
+        if (found.size > allowed).any() or _ALL_ZEROS.fullmatch(ops.name_of(self._operator)):
+            return Verdict("pass", "", used, overflow=overflow)
+        return (_NOT_FINITE if found.has_gaps else _ZERO)._replace(overflow=overflow)
+
+
+def _shaped_like(got: Tensor, expected: Tensor) -> Tensor:
+    if got is None or expected is None or got.numel() != expected.numel():
+        return expected
+    return expected.reshape(got.shape)
+
+
+def compare(
+    operator: Operator,
+    before: Arguments,
+    outputs: list[Any],
+    is_gpu: bool,
+    fetch: Fetch = ops.on_cpu,
+    piece_size: int = ELEMENTS_IN_A_PIECE,
+) -> Verdict:
+    """`before` are the arguments as they were, and `outputs` what the card made of them."""
+    tensors = ops.tensors_in([before, outputs])
+    if not is_gpu and not any(one.dtype in ops.NARROW for one in tensors):
+        return Verdict("unchecked", "float64 would be the same kernel")
+    whole = Piece(before, outputs)
+    pieces = split(operator, whole, piece_size)
+    largest = max((piece.elements for piece in pieces), default=0)
+    if largest > ELEMENTS_IN_A_PIECE:
+        if largest > min(MOST_ELEMENTS, _free_memory() // _BYTES_PER_ELEMENT):
+            return Verdict("unchecked", "it is too large to compare, and cannot be split")
+    comparison, verdicts = _Comparison(operator, whole, is_gpu, fetch), []
+    for piece in pieces:
+        try:
+            verdicts.append(verdict := comparison.judge(piece))
+        except NoReference as error:
+            return Verdict("unchecked", f"the CPU cannot repeat it ({error})")
+        if verdict.status == "wrong" and len(pieces) > 1:
+            return verdict._replace(detail=f"in one part of it, {verdict.detail}")
+    return _together(verdicts)

@@ -1,108 +1,78 @@
-"""Tell rdna1fix what this process does, through files that outlast a crash and a freeze.
+"""Tell the supervisor what this process does, through files that outlast a crash and a freeze.
 
-PID.jsonl gets an event on each line. PID.now has a slot for each thread, with the number of the
-call that the card is working on and when that began.
+A process's files share one name: its id, and a number that changes when it runs `exec`.
+
+    NAME.jsonl    an event on each line
+    NAME.now      a slot for each thread, and then the counts of each distinct call
+    NAME.fault    Python's report of a fatal signal
+    NAME.term     Python's report of SIGTERM
+
+rdna1fix/check/calls.py reads them, and has the same layout.
 """
 
 from __future__ import annotations
 
 import faulthandler
 import json
+import mmap
 import os
+import signal
 import struct
-import sys
-import sysconfig
 import threading
 import time
 from typing import Any
 
-import torch
-
-from .operators import Tensor, each
-
-SLOT = struct.Struct("<qd")
-_TORCH = os.path.dirname(torch.__file__) + os.sep
-_OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_PYTHONS = (sysconfig.get_path("stdlib") + os.sep, os.path.join(sys.prefix, "bin", ""), "<frozen")
+#: What a thread does: the number of its call, whether the CPU is comparing it, and since when.
+SLOT, SLOTS = struct.Struct("<i?3xd"), 1024
+#: Of a distinct call: its repeats, how many were compared, the allowance used, and if it is large.
+COUNTS, MOST_COUNTS = struct.Struct("<qqf?3x"), 60_000
 
 
-class Recorder:
+class Journal:
     def __init__(self, folder: str) -> None:
-        self._folder, self._pid = folder, 0
+        self._start = os.path.join(folder, f"{os.getpid()}-{time.monotonic_ns()}")
         self._slots: dict[int, int] = {}
-        self._faults: int | None = None
+        size = SLOTS * SLOT.size + MOST_COUNTS * COUNTS.size
+        with open(self._create(".now"), "r+b") as file:
+            os.posix_fallocate(file.fileno(), 0, size)  # or a full disk would kill the program
+            self._now = mmap.mmap(file.fileno(), size)
+        os.close(self._create(".jsonl"))
+        descriptor = os.open(folder, os.O_RDONLY)
+        os.fsync(descriptor)
+        os.close(descriptor)
 
-    def _open(self) -> None:
-        """Also in the child of a fork, whose files are its own."""
-        self._pid, self._slots = os.getpid(), {}
-        start, flags = os.path.join(self._folder, str(self._pid)), os.O_WRONLY | os.O_CREAT
-        self._events = os.open(start + ".jsonl", flags | os.O_APPEND, 0o600)
-        self._now = os.open(start + ".now", flags, 0o600)
-        if not faulthandler.is_enabled() or self._faults:
-            self._faults = os.open(start + ".fault", flags, 0o600)
-            faulthandler.enable(self._faults)
-        folder = os.open(self._folder, os.O_RDONLY)
-        os.fsync(folder)
-        os.close(folder)
+    def _create(self, suffix: str) -> int:
+        return os.open(self._start + suffix, os.O_RDWR | os.O_CREAT, 0o600)
 
-    def tell(self, **event: Any) -> None:
-        if self._pid != os.getpid():
-            self._open()
-        os.write(self._events, json.dumps(event).encode() + b"\n")
-        os.fdatasync(self._events)
+    def record_signals(self, inherited: int | None) -> int | None:
+        """Leave a trace of how this process dies. The program's own handlers go on working.
 
-    def working_on(self, number: int) -> None:
-        """0 is nothing."""
-        slot = self._slots.setdefault(threading.get_ident(), len(self._slots))
-        os.pwrite(self._now, SLOT.pack(number, time.monotonic()), slot * SLOT.size)
+        Returns the descriptor of the file for fatal signals. A forked child has `inherited` one.
+        """
+        if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+            faulthandler.register(signal.SIGTERM, self._create(".term"), False, chain=True)
+        if inherited is not None:
+            os.dup2(own := self._create(".fault"), inherited, inheritable=False)
+            os.close(own)
+            return inherited
+        if faulthandler.is_enabled():
+            self.tell(event="own-faulthandler")
+            return None
+        faulthandler.enable(descriptor := self._create(".fault"))
+        return descriptor
 
+    def tell(self, synced: bool = False, **event: Any) -> None:
+        """A synced event, and all before it, outlast a freeze of the machine."""
+        with open(self._start + ".jsonl", "ab", buffering=0) as file:
+            file.write(json.dumps(event).encode() + b"\n")
+            if synced:
+                os.fdatasync(file.fileno())
 
-def _frames(frame: Any) -> list[Any]:
-    found = []
-    while frame:
-        found.append(frame)
-        frame = frame.f_back
-    return found
+    def working_on(self, number: int, is_comparing: bool = False) -> None:
+        """Say which call this thread is in. 0 is none."""
+        slot = self._slots.setdefault(threading.get_ident(), len(self._slots) % SLOTS)
+        SLOT.pack_into(self._now, slot * SLOT.size, number, is_comparing, time.monotonic())
 
-
-def where(start: str) -> str:
-    """The owner's own line, or else a library's. A GPU's backward pass has a thread of its own."""
-    stacks = [_frames(sys._getframe())]
-    if not any(not one.f_code.co_filename.startswith((_TORCH, _OURS)) for one in stacks[0]):
-        others = map(_frames, sys._current_frames().values())
-        stacks = [s for s in others if any(f.f_code.co_name in ("backward", "grad") for f in s[:3])]
-    places = [(one.f_code.co_filename, one.f_lineno) for stack in stacks for one in stack]
-    places = [place for place in places if not place[0].startswith((_TORCH, _OURS, *_PYTHONS))]
-    for file, line in sorted(places, key=lambda place: "-packages/" in place[0]):
-        file = file.rpartition("-packages/")[2]
-        here = start + os.sep
-        return f"{os.path.normpath(file[len(here) :] if file.startswith(here) else file)}:{line}"
-    return ""
-
-
-def _about(tensor: Tensor) -> dict[str, Any]:
-    """Enough to make up data that the operator takes, and none of its values."""
-    about: dict[str, Any] = dict(
-        shape=list(tensor.shape), stride=list(tensor.stride()), dtype=str(tensor.dtype)[6:]
-    )
-    if tensor.device.type == "cpu" and tensor.numel() and not tensor.is_complex():
-        if tensor.is_floating_point():
-            about["positive"] = bool(tensor.double().min() >= 0)
-        else:
-            about["below"] = 1 << (max(int(tensor.max()), 0) + 1).bit_length() - 1
-    return about
-
-
-def describe(value: Any) -> Any:
-    """Arguments as JSON. What is not JSON becomes a dict with one key, `tensor` or `torch`."""
-
-    def change(one: Any) -> Any:
-        if isinstance(one, torch.Tensor):
-            return {"tensor": _about(one)}
-        if isinstance(one, torch.device):
-            return {"torch": "device"}
-        if one is None or isinstance(one, (bool, int, float, str)):
-            return one
-        return {"torch": str(one)[6:]} if str(one).startswith("torch.") else None
-
-    return each(value, change)
+    def count(self, number: int, times: int, compared: int, used: float, is_large: bool) -> None:
+        place = SLOTS * SLOT.size + number * COUNTS.size
+        COUNTS.pack_into(self._now, place, times, compared, used, is_large)

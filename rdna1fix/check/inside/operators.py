@@ -1,9 +1,9 @@
-"""What we know of ATen's operators, and their arguments by name."""
+"""Call ATen's operators, and work with their arguments by name."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -13,37 +13,24 @@ Tensor = Any
 Arguments = Any  # a dict, by their names in the schema
 
 HALF = (torch.float16, torch.bfloat16)
-#: They compute nothing, or nothing but zeros. Views are known by their schemas.
-IDLE = re.compile(
-    r"(new_)?(empty|zeros)(_like|_strided|_permuted)?|zero_|_efficientzerotensor|set_|resize_\w*"
-    r"|_unsafe_view|_reshape_alias|unsafe_\w+|record_stream|is_(pinned|set_to|same_size|nonzero)"
-    r"|_?pin_memory|lift\w*|sym_\w+|_use_\w+|_fused_sdp_choice|_has_\w+|_nested_\w+|_assert\w+"
-    r"|_cudnn_(rnn_flatten_weight|init_dropout_state)|_local_scalar_dense|_foreach_zero_"
-    r"|_cuda_version"
-)
-#: How many outputs mean the same on every device. The rest are for the backward pass alone.
-PUBLIC_OUTPUTS = {
-    **dict.fromkeys(("native_batch_norm", "_native_batch_norm_legit"), 1),
-    **dict.fromkeys(("_native_batch_norm_legit_no_training", "_batch_norm_no_update"), 1),
-    **dict.fromkeys(("_embedding_bag", "_embedding_bag_forward_only", "_ctc_loss"), 1),
-    **dict.fromkeys(("nll_loss_forward", "nll_loss2d_forward", "log_sigmoid_forward"), 1),
-    **dict.fromkeys(("multilabel_margin_loss_forward", "_weight_norm_interface"), 1),
-}
-#: Their last output has indices. Ties may fall either way, so the values at them are compared.
-CHOOSING = re.compile(
-    r"sort|topk|kthvalue|mode|(nan)?median|(arg|cum)?(max|min)"
-    r"|(adaptive_max_pool(?P<adaptive>[23])d|max_pool(?P<pool>[23])d_with_indices)"
-)
-#: Their results are right in more than one way.
-NOT_UNIQUE = re.compile(r"_?linalg_(svd|eigh?|qr|lu\w*|ldl\w*|lstsq|s?log?det|det|solve_ex)|geqrf")
-#: They change these arguments, though their schemas may not say so.
-RUNNING = ("running_mean", "running_var")
+NARROW = (torch.float32, *HALF)
+COMPOSITE = "CompositeImplicitAutograd"
+#: Their results depend on the bits of their type, so a wider type cannot stand in.
+BY_BITS = ("nextafter", "nextafter_")
+#: BatchNorm changes these arguments, though its schemas may not say so.
+_RUNNING = ("running_mean", "running_var")
+#: GradScaler's tensors. Every kernel wants them in float32.
+_ALWAYS_FLOAT32 = ("grad_scale", "found_inf", "inv_scale")
+_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 
 
+@functools.lru_cache(maxsize=None)
 def name_of(operator: Operator) -> str:
+    """Such as `add`."""
     return str(operator._schema.name).partition("::")[2]
 
 
+@functools.lru_cache(maxsize=None)
 def label(operator: Operator) -> str:
     """Such as `aten.gelu_backward`, or `aten.add.Tensor`."""
     schema = operator._schema
@@ -63,12 +50,26 @@ def call_kernel(operator: Operator, key: str, /, *args: Any, **kwargs: Any) -> A
     return operator._op_dk(getattr(torch._C.DispatchKey, key), *args, **kwargs)
 
 
-def tensors_in(value: Any) -> Iterator[Tensor]:
+@functools.lru_cache(maxsize=None)
+def kernel_for(operator: Operator, key: str) -> Callable[..., Any]:
+    """The kernel that computes an operator on a device, which may be one for all devices."""
+    generic = ("CompositeExplicitAutogradNonFunctional", "CompositeExplicitAutograd", COMPOSITE)
+    found = next((one for one in (key, *generic) if has_kernel(operator, one)), key)
+    return functools.partial(call_kernel, operator, found)
+
+
+def tensors_in(value: Any) -> list[Tensor]:
+    """All tensors in a value, however deep in lists and dicts."""
     if isinstance(value, torch.Tensor):
-        yield value
-    elif isinstance(value, (list, tuple, dict)):
+        return [value]
+    found = []
+    if isinstance(value, (list, tuple, dict)):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from tensors_in(item)
+            if isinstance(item, torch.Tensor):
+                found.append(item)
+            elif isinstance(item, (list, tuple, dict)):
+                found += tensors_in(item)
+    return found
 
 
 def each(value: Any, change: Callable[[Any], Any]) -> Any:
@@ -85,53 +86,98 @@ def each_tensor(value: Any, change: Callable[[Tensor], Any]) -> Any:
     return each(value, lambda one: change(one) if isinstance(one, torch.Tensor) else one)
 
 
+@functools.lru_cache(maxsize=None)
+def _positional(operator: Operator) -> tuple[str, ...]:
+    return tuple(one.name for one in operator._schema.arguments if not one.kwarg_only)
+
+
 def bind(operator: Operator, args: Any, kwargs: Any) -> Arguments:
-    """Those that were given."""
-    return {**dict(zip((one.name for one in operator._schema.arguments), args)), **kwargs}
+    """The arguments that were given, by name."""
+    return {**dict(zip(_positional(operator), args)), **kwargs}
 
 
 def call(operator: Operator, arguments: Arguments, through: Any = None) -> Any:
-    places = [one.name for one in operator._schema.arguments if not one.kwarg_only]
+    """Call an operator, or `through` in its place, with arguments by name."""
     rest, args = dict(arguments), []
-    while places and places[0] in rest:
-        args.append(rest.pop(places.pop(0)))
+    for name in _positional(operator):
+        if name not in rest:
+            break
+        args.append(rest.pop(name))
     return (through or operator)(*args, **rest)
 
 
+@functools.lru_cache(maxsize=None)
+def _writable(operator: Operator) -> tuple[str, ...]:
+    arguments = operator._schema.arguments
+    return tuple(one.name for one in arguments if one.alias_info and one.alias_info.is_write)
+
+
+@functools.lru_cache(maxsize=None)
+def out_names(operator: Operator) -> tuple[str, ...]:
+    """The arguments, such as `out`, that only receive a result. Their old values do not matter."""
+    return tuple(name for name in _writable(operator) if name not in _positional(operator))
+
+
 def written(operator: Operator, arguments: Arguments) -> list[str]:
-    """The names of the arguments that it changes."""
-    schema, name = operator._schema, name_of(operator)
-    names = [one.name for one in schema.arguments if one.alias_info and one.alias_info.is_write]
-    if "batch_norm" in name and "backward" not in name and arguments.get("training"):
-        names += [one for one in RUNNING if one not in names]
+    """The names of the arguments that this call changes."""
+    names, name = list(_writable(operator)), name_of(operator)
+    if "batch_norm" in name and "backward" not in name:
+        if arguments.get("training") or name == "batch_norm_update_stats":
+            names += [one for one in _RUNNING if one not in names]
     return [one for one in names if arguments.get(one) is not None]
 
 
+def storage_of(tensor: Tensor) -> int:
+    """A number that is the same for all views of one piece of memory."""
+    return int(tensor.untyped_storage()._cdata)
+
+
 def is_real(tensor: Tensor) -> bool:
+    """Whether its values are rounded: it holds neither whole numbers nor truth values."""
     return bool(tensor.is_floating_point() or tensor.is_complex())
 
 
+def with_fixed_meaning(operator: Operator, arguments: Arguments) -> Arguments:
+    """The arguments, with all that depends on their type written out, ready for a wider type."""
+    name, fixed = name_of(operator).rstrip("_"), dict(arguments)
+    if name == "_fused_rms_norm" and fixed["eps"] is None:
+        fixed["eps"] = torch.finfo(torch.promote_types(fixed["input"].dtype, torch.float32)).eps
+    elif name == "nan_to_num" and fixed["self"].dtype in NARROW:
+        largest = torch.finfo(fixed["self"].dtype).max
+        for key, default in (("nan", 0.0), ("posinf", largest), ("neginf", -largest)):
+            fixed[key] = default if fixed.get(key) is None else fixed[key]
+    elif name in _COMPARISONS and isinstance(fixed["other"], (int, float)):
+        if (dtype := fixed["self"].dtype) in NARROW:  # the number is rounded to the tensor's type
+            exact = torch.tensor(fixed["other"], dtype=torch.float64, device="cpu")
+            fixed["other"] = exact.to(dtype).tolist()
+    return fixed
+
+
 def as_type(arguments: Arguments, dtype: Any, sources: Any) -> Arguments:
-    """With tensors and `dtype` arguments of these types in another one."""
+    """The arguments, with each tensor and `dtype` of one of the `sources` changed to `dtype`."""
 
     def change(value: Any) -> Any:
         if isinstance(value, torch.Tensor):
             if value.is_complex() and dtype == torch.float64:
-                return value.to(torch.complex128, copy=True)
+                return value.to(torch.complex128)
             return value.to(dtype) if value.dtype in sources else value
         return dtype if isinstance(value, torch.dtype) and value in sources else value
 
-    result: Arguments = each(arguments, change)
-    return {**result, "half_to_float": False} if "half_to_float" in result else result
-
-
-def on_cpu(arguments: Arguments) -> Arguments:
-    """A copy."""
-
-    def change(value: Any) -> Any:
-        if isinstance(value, torch.Tensor):
-            return value.detach().to("cpu", copy=True)
-        return torch.device("cpu") if isinstance(value, torch.device) else value
-
-    result: Arguments = each(arguments, change)
+    result = {
+        name: value if name in _ALWAYS_FLOAT32 else each(value, change)
+        for name, value in arguments.items()
+    }
+    if "half_to_float" in result:
+        result["half_to_float"] = False
     return result
+
+
+def on_cpu(value: Any, copy: bool = True) -> Any:
+    """The value with its tensors and devices moved to the CPU."""
+
+    def change(one: Any) -> Any:
+        if isinstance(one, torch.Tensor):
+            return one.detach().to("cpu", copy=copy)
+        return torch.device("cpu") if isinstance(one, torch.device) else one
+
+    return each(value, change)

@@ -1,11 +1,12 @@
-"""The operators that have no float64 kernel on the CPU, or that keep their state to themselves.
+"""What the CPU computes in place of an operator that only a GPU has. We call that its twin.
 
-Each has a twin: the plain operator that chose it. A backward one is compared with its twin's
-gradients, which are worked out afresh, so that nothing of its saved state has to be understood.
+The twin of a vendor's operator is the plain operator that chose it. A backward operator is compared
+with its twin's gradients, worked out afresh, so its saved state does not have to be understood.
 """
 
 from __future__ import annotations
 
+import functools
 import re
 import threading
 from collections.abc import Callable
@@ -13,195 +14,216 @@ from typing import Any, NamedTuple
 
 import torch
 
-from .operators import Arguments, Operator, Tensor, by_label, tensors_in
+from . import formulas
+from . import operators as ops
+from .operators import Arguments, Operator, Tensor
 
-#: cuDNN and MIOpen number the kinds alike.
-_RNNS = ("rnn_relu", "rnn_tanh", "lstm", "gru")
+#: By the number that cuDNN and MIOpen give each kind: its name, and how many gates it has.
+_RNNS = (("rnn_relu", 1), ("rnn_tanh", 1), ("lstm", 4), ("gru", 3))
+_ATTENTION = "aten.scaled_dot_product_attention"
+
+
+class TwinCall(NamedTuple):
+    """`function` is an operator's label, or a formula.
+
+    For a backward operator, `upstream` has the gradients of the outputs, and `inputs` the tensors
+    whose gradients it gives, in its order.
+    """
+
+    function: Any
+    args: list[Any]
+    inputs: Any = ()
+    upstream: Any = ()
+    options: Any = None
+
+    @property
+    def is_backward(self) -> bool:
+        return any(one is not None for one in self.upstream)
 
 
 class Twin(NamedTuple):
-    """`inputs` are those whose gradients a backward operator gives, in its order."""
+    """`family` names the plain operators in which PyTorch chooses the vendor's, if there are any."""
 
-    operator: str
-    args: list[Any]
-    inputs: list[Any]
-    upstream: list[Any]
-    options: Any = None
+    make: Callable[[Arguments], TwinCall]
+    family: str = ""
 
 
-def _batch_norm(a: Arguments) -> Twin:
+def _batch_norm(a: Arguments) -> TwinCall:
     is_backward = "save_mean" in a
     training = a.get("training", a.get("update", True))
     bias = torch.zeros_like(a["weight"]) if is_backward else a["bias"]
     running = [None, None] if is_backward and training else [a["running_mean"], a["running_var"]]
-    momentum, eps = (
-        a.get("exponential_average_factor", a.get("momentum", 0.1)),
-        a.get("epsilon", a.get("eps")),
-    )
+    momentum = a.get("exponential_average_factor", a.get("momentum", 0.1))
+    eps = a.get("epsilon", a.get("eps"))
     args = [a["input"], a["weight"], bias, *running, training, momentum, eps, True]
-    return Twin("aten.batch_norm", args, args[:3], [a.get("grad_output", a.get("grad_out"))])
+    return TwinCall("aten.batch_norm", args, args[:3], [a.get("grad_output", a.get("grad_out"))])
 
 
-def _rnn(a: Arguments) -> Twin:
-    kind, weights = _RNNS[a["mode"]], list(a["weight"])
+def _rnn_weights(a: Arguments, gates: int) -> list[Tensor]:
+    """In their usual shapes. Under autocast they arrive as single columns."""
+    rows, count = gates * a["hidden_size"], a["weight_stride0"]
+    shapes: list[tuple[int, ...]] = [(rows, -1), (rows, -1)]
+    if count >= 4:
+        shapes += [(rows,), (rows,)]
+    if a.get("proj_size"):
+        shapes += [(a["proj_size"], -1)]
+    return [one.reshape(shapes[place % count]).detach() for place, one in enumerate(a["weight"])]
+
+
+def _rnn(a: Arguments) -> TwinCall:
+    kind, gates = _RNNS[a["mode"]]
+    weights = _rnn_weights(a, gates)
     state = [a["hx"], a["cx"]] if kind == "lstm" else a["hx"]
     options = [weights, a["weight_stride0"] >= 4, a["num_layers"], 0.0, True, a["bidirectional"]]
     if a["batch_sizes"]:
-        form, args = (
-            "data",
-            [a["input"], torch.tensor(a["batch_sizes"], device="cpu"), state, *options],
-        )
+        sizes = torch.tensor(a["batch_sizes"], device="cpu")
+        form, args = "data", [a["input"], sizes, state, *options]
     else:
         form, args = "input", [a["input"], state, *options, a["batch_first"]]
     upstream = [a.get(name) for name in ("grad_output", "grad_hy", "grad_cy")]
-    return Twin(f"aten.{kind}.{form}", args, [a["input"], a["hx"], a["cx"], *weights], upstream)
+    return TwinCall(f"aten.{kind}.{form}", args, [a["input"], a["hx"], a["cx"], *weights], upstream)
 
 
-def _attention(a: Arguments) -> Twin:
-    inputs = [a["query"], a["key"], a["value"], a.get("attn_bias", a.get("attn_mask"))]
-    options = {"scale": a.get("scale")}
-    if a["query"].shape[-3] != a["key"].shape[-3]:
-        options["enable_gqa"] = True
-    args, upstream = (
-        [*inputs, 0.0, a.get("is_causal", False)],
-        a.get("grad_out", a.get("grad_out_")),
-    )
-    return Twin("aten.scaled_dot_product_attention", args, inputs, [upstream], options)
-
-
-def _lstm_layer(a: Arguments) -> Twin:
+def _lstm_layer(a: Arguments) -> TwinCall:
     """The CPU's own, with one layer in one direction."""
     weights = [a[name] for name in sorted(a) if name.startswith("weight")]
     state = [a["hx_"], a.get("cx_", a.get("cx_tmp"))]
-    args = [a["input"], state, weights[: 4 if a["has_biases"] else 2], a["reverse"]]
-    inputs = [a["input"], *args[2], *[None] * (4 - len(args[2])), *state]
-    return Twin("lstm_layer", args, inputs, [a.get(f"grad_{n}") for n in ("output", "hy", "cy")])
+    if a["has_biases"]:
+        inputs = [a["input"], *weights, *state]
+    else:
+        weights = weights[:2]
+        inputs = [a["input"], *weights, None, None, *state]
+    upstream = [a.get(name) for name in ("grad_output", "grad_hy", "grad_cy")]
+    args = [a["input"], state, weights, a["reverse"]]
+    return TwinCall(formulas.lstm_layer, args, inputs, upstream)
 
 
-def lstm_layer(x: Tensor, state: Any, weights: Any, reverse: bool) -> list[Tensor]:
-    start, order = [one.reshape(1, x.shape[1], -1) for one in state], [0] * reverse
-    out, *ends = torch.lstm(
-        x.flip(order), start, weights, len(weights) == 4, 1, 0.0, True, False, False
-    )
-    return [out.flip(order), *(end.reshape(state[0].shape) for end in ends)]
+def _attention(a: Arguments) -> TwinCall:
+    """`first_row` is set in a piece of a larger call: see pieces.py."""
+    query, key = a["query"], a["key"]
+    bias, is_causal = a.get("attn_bias", a.get("attn_mask")), a.get("is_causal", False)
+    if is_causal and ("first_row" in a or bias is not None):
+        later = query.new_full((query.shape[-2], key.shape[-2]), -torch.inf)
+        later = later.triu(a.get("first_row", 0) + 1)
+        bias, is_causal = later if bias is None else bias + later, False
+    options = {"scale": a.get("scale")}
+    if query.shape[-3] != key.shape[-3]:
+        options["enable_gqa"] = True
+    inputs, upstream = [query, key, a["value"], bias], a.get("grad_out", a.get("grad_out_"))
+    return TwinCall(_ATTENTION, [*inputs, 0.0, is_causal], inputs, [upstream], options)
 
 
-def _gates(given: Tensor, bias: Tensor, count: int) -> Any:
-    return (given if bias is None else given + bias).chunk(count, 1)
+def _convolution(a: Arguments) -> TwinCall:
+    is_transposed = "output_padding" in a
+    groups = a.get("groups", a["self"].shape[1])  # the depthwise ones do not say
+    args = [a["self"], a["weight"], a.get("bias"), a["stride"], a["padding"], a["dilation"]]
+    args += [is_transposed, a.get("output_padding", [0]), groups]
+    return TwinCall("aten.convolution", args)
 
 
-def lstm_cell(
-    given: Tensor, hidden: Tensor, cx: Tensor, bias: Tensor = None, more: Tensor = None
-) -> list[Tensor]:
-    i, f, g, o = (x + h for x, h in zip(_gates(given, bias, 4), _gates(hidden, more, 4)))
-    gates = [i.sigmoid(), f.sigmoid(), g.tanh(), o.sigmoid()]
-    cy = gates[1] * cx + gates[0] * gates[2]
-    return [gates[3] * cy.tanh(), cy, torch.cat(gates, 1)]
+def _grid_sampler(a: Arguments) -> TwinCall:
+    inputs = [a["self"], a["grid"]]
+    return TwinCall("aten.grid_sampler", [*inputs, 0, 0, True], inputs, [a.get("grad_output")])
 
 
-def lstm_cell_backward(
-    d_hy: Tensor, d_cy: Tensor, cx: Tensor, cy: Tensor, saved: Tensor, _: bool
-) -> list[Tensor]:
-    i, f, g, o = saved.chunk(4, 1)
-    d_hy, d_cy = (torch.zeros_like(cy) if one is None else one for one in (d_hy, d_cy))
-    d_c = d_hy * o * (1 - cy.tanh() ** 2) + d_cy
-    gates = [d_c * g * i * (1 - i), d_c * cx * f * (1 - f), d_c * i * (1 - g * g)]
-    d_gates = torch.cat([*gates, d_hy * cy.tanh() * o * (1 - o)], 1)
-    return [d_gates, d_c * f, d_gates.sum(0)]
+def _matrix_product(name: str) -> Twin:
+    """For the overloads that take an `out_dtype`."""
+
+    def make(a: Arguments) -> TwinCall:
+        options = {key: a[key] for key in ("alpha", "beta") if key in a}
+        tensors = ops.tensors_in({key: value for key, value in a.items() if key != "out"})
+        return TwinCall(f"aten.{name}", tensors, options=options)
+
+    return Twin(make)
 
 
-def gru_cell(
-    given: Tensor, hidden: Tensor, hx: Tensor, bias: Tensor = None, more: Tensor = None
-) -> list[Tensor]:
-    x, h = _gates(given, bias, 3), _gates(hidden, more, 3)
-    reset, update = (x[0] + h[0]).sigmoid(), (x[1] + h[1]).sigmoid()
-    new = (x[2] + reset * h[2]).tanh()
-    return [new + update * (hx - new), torch.cat([reset, update, new, hx, h[2]], 1)]
+def _formula(function: Callable[..., Any]) -> Twin:
+    return Twin(lambda a: TwinCall(function, list(a.values())))
 
 
-def gru_cell_backward(d_hy: Tensor, saved: Tensor, _: bool) -> list[Tensor]:
-    reset, update, new, hx, hidden = saved.chunk(5, 1)
-    d_new = d_hy * (1 - update) * (1 - new * new)
-    both = [d_new * hidden * reset * (1 - reset), d_hy * (hx - new) * update * (1 - update)]
-    d_x, d_h = (torch.cat([*both, last], 1) for last in (d_new, d_new * reset))
-    return [d_x, d_h, d_hy * update, d_x.sum(0), d_h.sum(0)]
-
-
-def _formula(name: str) -> Callable[[Arguments], Twin]:
-    return lambda a: Twin(name, list(a.values()), [], [])
-
-
-#: By a pattern of their names: the twin, and the detour that avoids the pair.
+#: By a pattern of the operators' names.
 _TWINS = {
-    r"(cudnn_|miopen_)batch_norm(_backward)?|_batch_norm_with_update|batch_norm_backward": (
-        _batch_norm,
-        "batch_norm",
+    r"(cudnn|miopen)_batch_norm(_backward)?": Twin(_batch_norm, "batch_norm"),
+    r"_batch_norm_with_update|batch_norm_backward": Twin(_batch_norm, "batch_norm"),
+    r"(_cudnn|miopen)_rnn(_backward)?": Twin(_rnn, "rnn"),
+    r"mkldnn_rnn_layer(_backward)?": Twin(_lstm_layer, "rnn"),
+    r"_scaled_dot_product_(flash|efficient|cudnn)_attention(_for_cpu)?(_backward)?": Twin(
+        _attention, "attention"
     ),
-    r"(_cudnn|miopen)_rnn(_backward)?": (_rnn, "rnn"),
-    r"mkldnn_rnn_layer(_backward)?": (_lstm_layer, "rnn"),
-    r"_scaled_dot_product_(flash|efficient|cudnn)_attention(_for_cpu)?(_backward)?": (
-        _attention,
-        "attention",
-    ),
-    r"_thnn_fused_lstm_cell": (_formula("lstm_cell"), ""),
-    r"_thnn_fused_lstm_cell_backward_impl": (_formula("lstm_cell_backward"), ""),
-    r"_thnn_fused_gru_cell": (_formula("gru_cell"), ""),
-    r"_thnn_fused_gru_cell_backward": (_formula("gru_cell_backward"), ""),
+    r"(_cudnn|miopen)_ctc_loss": Twin(_formula(formulas.ctc_loss).make, "ctc_loss"),
+    r"cudnn_grid_sampler(_backward)?": Twin(_grid_sampler, "grid_sampler"),
+    r"(cudnn|miopen)_(depthwise_)?convolution(_transpose)?": Twin(_convolution),
+    r"_conv_depthwise2d|conv_depthwise3d": Twin(_convolution),
+    r"(cudnn|miopen)_convolution_relu": _formula(formulas.convolution_relu),
+    r"(cudnn|miopen)_convolution_add_relu": _formula(formulas.convolution_add_relu),
+    r"cudnn_affine_grid_generator": _formula(formulas.affine_grid),
+    r"cudnn_affine_grid_generator_backward": _formula(formulas.affine_grid_backward),
+    r"_thnn_fused_lstm_cell": _formula(formulas.lstm_cell),
+    r"_thnn_fused_lstm_cell_backward_impl": _formula(formulas.lstm_cell_backward),
+    r"_thnn_fused_gru_cell": _formula(formulas.gru_cell),
+    r"_thnn_fused_gru_cell_backward": _formula(formulas.gru_cell_backward),
+    r"_fused_rms_norm_backward": _formula(formulas.rms_norm_backward),
+    r"log_sigmoid_backward": _formula(formulas.log_sigmoid_backward),
+    r"_masked_scale": _formula(formulas.masked_scale),
+    **{
+        rf"{name}\.dtype(_out)?": _matrix_product(name)
+        for name in ("mm", "bmm", "addmm", "baddbmm")
+    },
 }
 
 
-def twin_of(name: str) -> tuple[Callable[[Arguments], Twin] | None, str]:
-    return next((row for names, row in _TWINS.items() if re.fullmatch(names, name)), (None, ""))
+@functools.lru_cache(maxsize=None)
+def twin_of(operator: Operator) -> Twin | None:
+    for names, twin in _TWINS.items():
+        if re.fullmatch(rf"aten\.({names})(\.\w+)?", ops.label(operator)):
+            return twin
+    return None
 
 
-def _plain_attention(*args: Any, **options: Any) -> Tensor:
-    """The program may have turned off every back end that the CPU has."""
-    return torch.ops.aten._scaled_dot_product_attention_math(*args, **options)[0]
+def family_of(operator: Operator) -> str:
+    twin = twin_of(operator)
+    return twin.family if twin else ""
 
 
-def _outputs(twin: Twin) -> list[Tensor]:
-    name = twin.operator.replace("aten.scaled_dot_product_attention", "_plain_attention")
-    function: Operator = by_label(name) if "." in name else globals()[name]
-    return list(tensors_in(function(*twin.args, **(twin.options or {}))))
+def _outputs(call: TwinCall) -> list[Tensor]:
+    function = formulas.attention if call.function == _ATTENTION else call.function
+    if isinstance(function, str):
+        function = ops.by_label(function)
+    return ops.tensors_in(function(*call.args, **(call.options or {})))
 
 
-def _gradients(twin: Twin) -> list[Tensor]:
-    wanted = [
-        one.requires_grad_() for one in twin.inputs if one is not None and one.is_floating_point()
-    ]
-    pairs = [
-        (out, up.reshape(out.shape))
-        for out, up in zip(_outputs(twin), twin.upstream)
-        if up is not None
-    ]
-    found = torch.autograd.grad(
-        [p[0] for p in pairs], wanted, [p[1] for p in pairs], allow_unused=True
-    )
+def _gradients(call: TwinCall) -> list[Tensor]:
+    wanted = [one.requires_grad_() for one in ops.tensors_in(call.inputs) if ops.is_real(one)]
+    pairs = [(out, up) for out, up in zip(_outputs(call), call.upstream) if up is not None]
+    outputs, upstream = [out for out, _ in pairs], [up.reshape(out.shape) for out, up in pairs]
+    found = torch.autograd.grad(outputs, wanted, upstream, allow_unused=True)
     by_id = {id(one): gradient for one, gradient in zip(wanted, found)}
-    return [by_id.get(id(one)) for one in twin.inputs]
+    return [by_id.get(id(one)) for one in call.inputs]
 
 
 class Unwatched(threading.Thread):
-    """Autograd is off below a dispatch mode, and on in a new thread."""
+    """Works out a twin's gradients. Autograd is off below a dispatch mode, but on in a new thread."""
 
-    def __init__(self, twin: Twin) -> None:
+    def __init__(self, call: TwinCall) -> None:
         super().__init__(daemon=True)
-        self.twin, self.result = twin, RuntimeError("no result")
+        self.call = call
+        self.gradients: list[Tensor] = []
+        self.error: Exception | None = None
 
     def run(self) -> None:
         try:
-            self.result = _gradients(self.twin)  # type: ignore[assignment]
+            self.gradients = _gradients(self.call)
         except Exception as error:
-            self.result = RuntimeError(str(error))
+            self.error = error
 
 
-def run_twin(twin: Twin) -> list[Tensor]:
-    """What stands for the first outputs of its operator. None stands for no output."""
-    if not any(one is not None for one in twin.upstream):
-        return _outputs(twin)
-    thread = Unwatched(twin)
+def run_twin(call: TwinCall) -> list[Tensor]:
+    """The first outputs of the operator that it stands for. None stands for no output."""
+    if not call.is_backward:
+        return _outputs(call)
+    thread = Unwatched(call)
     thread.start()
     thread.join()
-    if isinstance(thread.result, list):
-        return thread.result
-    raise thread.result
+    if thread.error:
+        raise thread.error
+    return thread.gradients

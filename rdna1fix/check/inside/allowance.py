@@ -1,0 +1,180 @@
+"""How far an honest result may be from the reference. docs/check.md gives the rule in words."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from . import operators as ops
+from .operators import Arguments, Operator, Tensor
+from .reference import NoReference
+from .twins import family_of
+
+TF32_EPS = 2.0**-10
+#: The error that is allowed in any output, in eps: for float32, and for the shorter types.
+_MARGIN, _SHORT_MARGIN = 1024, 8
+#: How far the inputs are moved to see what their rounding can do, in eps.
+_MOVE, _SHORT_MOVE = 256, 1
+#: The margins over what moved inputs do to the output, and over the error of the CPU's float32.
+_OVER_MOVED, _OVER_CPU = 4, 16
+#: These add into their output one term at a time, and round it each time.
+_ADDS_IN_PLACE = re.compile(
+    r"(index_add|scatter_add|scatter|_?index_put(_impl)?|_unsafe_index_put|put|scatter_reduce"
+    r"|index_reduce)_?|embedding_dense_backward|_embedding_bag(_dense)?_backward|unfold_backward"
+    r"|_?(upsample|adaptive|max_pool|avg_pool|reflection_pad|replication_pad)\w+_backward"
+    r"|grid_sampler_\dd_backward|col2im|_unsafe_masked_index_put_accumulate"
+)
+#: The arguments that hold those terms.
+_TERMS = ("source", "src", "values", "grad_output", "grad", "grad_in")
+
+#: Repeats the call on the CPU, with these arguments and in this type.
+Repeat = Callable[[Any, Any], Any]
+
+
+def eps_of(operator: Operator, tensors: list[Tensor], is_gpu: bool) -> float:
+    """The precision of the coarsest type in a call."""
+    types = {one.dtype for one in tensors if ops.is_real(one)}
+    eps = max((float(torch.finfo(dtype).eps) for dtype in types), default=0.0)
+    if is_gpu and eps < TF32_EPS and torch.float32 in types and _may_use_tf32(operator):
+        return TF32_EPS
+    return eps
+
+
+def _may_use_tf32(operator: Operator) -> bool:
+    """An NVIDIA card may round float32 to TF32."""
+    name = ops.name_of(operator)
+    if torch.version.hip or not torch.version.cuda:
+        return False
+    try:
+        if "conv" in name or "rnn" in name:
+            return bool(torch.backends.cudnn.allow_tf32)
+        return name.rstrip("_").endswith(("mm", "mv")) and torch.backends.cuda.matmul.allow_tf32
+    except RuntimeError:  # the program has used the newer settings, so it has chosen TF32
+        return True
+
+
+class Allowance:
+    """For one piece of a call, whose `arguments` are on the CPU."""
+
+    def __init__(
+        self, operator: Operator, arguments: Arguments, repeat: Repeat, eps: float, is_gpu: bool
+    ) -> None:
+        self._operator, self._arguments, self._repeat = operator, arguments, repeat
+        self._eps, self._is_gpu = eps, is_gpu
+        is_short = eps >= TF32_EPS
+        self._margin = _SHORT_MARGIN if is_short else _MARGIN
+        self._move = eps * (_SHORT_MOVE if is_short else _MOVE)
+        self._runs: dict[str, list[Any]] = {}
+
+    def plain(self, dtype: Any, size: Tensor, typical: float) -> Tensor:
+        """For each element of an output of this type. `size` is that of the right result."""
+        if not (dtype.is_floating_point or dtype.is_complex):
+            return torch.zeros_like(size)
+        underflow = torch.finfo(dtype).tiny * torch.finfo(dtype).eps
+        if family_of(self._operator):  # it sums terms that may each underflow
+            underflow *= math.sqrt(max(max(one.shape, default=1) for one in self._reals()))
+        return size.clamp(min=typical).mul_(self._margin * self._eps).add_(self._margin * underflow)
+
+    def extras(self, number: int, dtype: Any, expected: Tensor) -> Iterator[Tensor]:
+        """What may be added for output `number`, step by step. Each step costs runs on the CPU."""
+        is_real = dtype.is_floating_point or dtype.is_complex
+
+        def distance(name: str, make: Callable[[], Arguments], wide: Any = torch.float64) -> Tensor:
+            other = self._other_run(name, make, wide, number, expected)
+            return (other - expected).abs().nan_to_num(0.0, 0.0)
+
+        if is_real:  # at a step, as of `floor`, the output jumps in one direction alone
+            up = distance("up", lambda: self._moved(self._move))
+            down = distance("down", lambda: self._moved(-self._move))
+            yield _OVER_MOVED * torch.minimum(up, down).max() + torch.maximum(up, down)
+        if self._is_gpu:
+            own = distance("float32", lambda: self._arguments, torch.float32)
+            yield _OVER_CPU * own.max() if is_real else own
+        if self._reals() and any(isinstance(one, float) for one in self._arguments.values()):
+            yield distance("scalars", self._with_rounded_scalars)
+        if is_real and number == 0 and _ADDS_IN_PLACE.fullmatch(ops.name_of(self._operator)):
+            yield self._rounding_of_long_sums(expected)
+        if number == 0 and re.search("batch_norm_backward", ops.name_of(self._operator)):
+            yield self._margin * self._eps * self._terms_of_batch_norm()
+
+    def _other_run(
+        self, name: str, make: Callable[[], Arguments], dtype: Any, number: int, expected: Tensor
+    ) -> Tensor:
+        """One output of a run with other arguments. If the CPU refuses them, `expected`."""
+        if name not in self._runs:
+            self._runs[name] = []
+            with contextlib.suppress(NoReference):
+                self._runs[name] = self._repeat(make(), dtype)
+        outputs = self._runs[name]
+        other = outputs[number] if number < len(outputs) else None
+        if other is None or other.shape != expected.shape:
+            return expected
+        return other.to(expected.dtype)
+
+    def _reals(self) -> list[Tensor]:
+        return [one for one in ops.tensors_in(self._arguments) if one.is_floating_point()]
+
+    def _moved(self, share: float) -> Arguments:
+        """Each real input larger or smaller by this share, by the same signs every time."""
+        generator = torch.Generator().manual_seed(1)
+
+        def move(tensor: Tensor, size: Any) -> Tensor:
+            if tensor.dtype not in (torch.float64, torch.complex128):
+                return tensor
+            up = torch.randint(2, tensor.shape, generator=generator, dtype=torch.int8, device="cpu")
+            return tensor + size * up.double().mul_(2 * share).sub_(share)
+
+        wide = ops.as_type(self._arguments, torch.float64, ops.NARROW)
+        moved = ops.each_tensor(wide, lambda tensor: move(tensor, tensor.nan_to_num(0.0, 0.0, 0.0)))
+        if "grid" in wide:  # a sampler adds 1 to each coordinate, and rounds that
+            moved["grid"] = move(wide["grid"], 2 + wide["grid"].abs())
+        return moved
+
+    def _with_rounded_scalars(self) -> Arguments:
+        dtype = self._reals()[0].dtype
+
+        def rounded(value: Any) -> Any:
+            if not isinstance(value, float):
+                return value
+            return torch.tensor(value, dtype=torch.float64, device="cpu").to(dtype).double().item()
+
+        return ops.each(self._arguments, rounded)
+
+    def _rounding_of_long_sums(self, expected: Tensor) -> Tensor:
+        """What rounding after each term can do to each sum.
+
+        The errors of n terms of mixed signs grow like the root of n. Those of terms that are alike
+        all lean one way, and grow like n.
+        """
+        wide = ops.as_type(self._arguments, torch.float64, ops.NARROW)
+        terms = next((name for name in _TERMS if name in wide), "self")
+        ones, sizes = {terms: torch.ones_like(wide[terms])}, {terms: wide[terms].abs()}
+        if terms in ("source", "src", "values"):  # `self` has the start of each sum
+            ones["self"], sizes["self"] = torch.zeros_like(wide["self"]), wide["self"].abs()
+        if "alpha" in wide:
+            ones["alpha"], sizes["alpha"] = 1, abs(wide["alpha"])
+        nothing = torch.zeros_like(expected)
+        count = self._other_run("count", lambda: {**wide, **ones}, torch.float64, 0, nothing)
+        total = self._other_run("total", lambda: {**wide, **sizes}, torch.float64, 0, nothing)
+        count, total, size = count.abs().clamp(min=1), total.abs(), expected.abs()
+        partial_sum = size + total / count.sqrt()
+        leaning = (size / total).nan_to_num(0.0, 0.0)
+        return (self._eps * partial_sum * (count.sqrt() + count * leaning / 4)).nan_to_num(0.0, 0.0)
+
+    def _terms_of_batch_norm(self) -> Tensor:
+        """The size of the terms in the input's gradient. In a batch of two they cancel wholly."""
+        a = ops.as_type(self._arguments, torch.float64, ops.NARROW)
+        images, upstream = a["input"], a.get("grad_out", a.get("grad_output"))
+        dims = [dim for dim in range(images.ndim) if dim != 1]
+        spread = (
+            images.var(dims, correction=0, keepdim=True) + a.get("eps", a.get("epsilon"))
+        ).abs()
+        terms = upstream.abs().mean(dims, keepdim=True) / spread.sqrt()
+        if a["weight"] is not None:
+            terms = terms * a["weight"].abs().reshape(terms.shape)
+        return terms.nan_to_num(0.0, 0.0)

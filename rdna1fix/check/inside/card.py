@@ -1,0 +1,94 @@
+"""Which calls are the card's, and our own work on it."""
+
+from __future__ import annotations
+
+import math
+import os
+from typing import Any, NamedTuple
+
+import torch
+
+from . import operators as ops
+from .operators import Tensor
+from .roles import is_ordinary
+
+FINITE, INFINITE, NAN = range(3)
+_TESTED_TYPES = (*ops.NARROW, torch.float64)
+_MOST_ONE_BY_ONE = 4
+
+
+class Settings(NamedTuple):
+    """What `rdna1fix check` tells the program.
+
+    `folder` is for the journal, and `start` is where the program began. `device` is the type of the
+    card's tensors. The card is GPU number `gpu`; without one it is any GPU, or with `rdna1` any
+    that is an RDNA1.
+    """
+
+    folder: str
+    start: str
+    device: str
+    gpu: int | None
+    rdna1: bool
+
+
+class Card:
+    def __init__(self, settings: Settings) -> None:
+        self.kind, self.is_gpu = settings.device, settings.device == "cuda"
+        self._settings = settings
+        self._names: dict[int, str] = {}
+
+    def name_of(self, index: int) -> str:
+        """A GPU's name, or nothing if it is not the card. An override falsifies every target."""
+        if index not in self._names:
+            found = torch.cuda.get_device_properties(index)
+            target = str(getattr(found, "gcnArchName", ""))
+            is_other_family = target.startswith("gfx") and not target.startswith("gfx101")
+            can_tell = self._settings.rdna1 and "HSA_OVERRIDE_GFX_VERSION" not in os.environ
+            is_other = self._settings.gpu not in (None, index) or (can_tell and is_other_family)
+            self._names[index] = "" if is_other else found.name
+        return self._names[index]
+
+    def device_of(self, tensors: list[Tensor], kwargs: Any) -> int | None:
+        """The number of the GPU that does this call, if that is the card. The CPU is number 0."""
+        target = kwargs.get("device")
+        if not self.is_gpu:
+            on_cpu = all(one.is_cpu for one in tensors) and (target is None or target.type == "cpu")
+            return 0 if on_cpu else None
+        if target is not None and target.type == "meta":
+            return None
+        index = next((one.get_device() for one in tensors if one.is_cuda), None)
+        if index is None and target is not None and target.type == "cuda":
+            index = torch.cuda.current_device() if target.index is None else target.index
+        return index if index is not None and self.name_of(index) else None
+
+    def is_recording_a_graph(self) -> bool:
+        return bool(self.is_gpu and torch._C._cuda_isCurrentStreamCapturing())
+
+    def wait(self, index: int) -> None:
+        """Kernels run late. Without this wait, a crash would be blamed on the next operator."""
+        if not self.is_gpu:
+            return
+        if index == torch._C._cuda_getDevice():
+            torch._C._cuda_synchronize()  # much quicker than the public function
+        else:
+            torch.cuda.synchronize(index)
+
+
+def may_hold_nan(tensors: Any) -> list[Tensor]:
+    return [
+        one
+        for one in ops.tensors_in(tensors)
+        if one.dtype in _TESTED_TYPES and is_ordinary(one) and one.numel()
+    ]
+
+
+def worst_in(tensors: list[Tensor]) -> int:
+    """FINITE, INFINITE or NAN. The card works that out, so that only a number has to be copied."""
+    if len(tensors) > _MOST_ONE_BY_ONE and len({one.device for one in tensors}) == 1:
+        sizes = torch.stack(torch._foreach_norm(tensors, math.inf)).tolist()
+    else:
+        sizes = [torch.linalg.vector_norm(one, math.inf).tolist() for one in tensors]
+    if any(map(math.isnan, sizes)):
+        return NAN
+    return INFINITE if math.inf in sizes else FINITE

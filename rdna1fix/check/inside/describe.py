@@ -1,0 +1,103 @@
+"""Describe a call for the report: where the program makes it, and how to make it again."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import sysconfig
+from typing import Any
+
+import torch
+
+from . import operators as ops
+from .inputs import Fetch, in_parts
+from .operators import Arguments, Operator, Tensor
+from .roles import is_ordinary
+from .twins import twin_of
+
+_TORCH = os.path.dirname(torch.__file__) + os.sep
+_OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_PYTHONS = (sysconfig.get_path("stdlib") + os.sep, os.path.join(sys.prefix, "bin", ""), "<frozen")
+_ELEMENTS_LOOKED_AT = 4096
+
+
+def _frames(frame: Any) -> list[Any]:
+    found = []
+    while frame:
+        found.append(frame)
+        frame = frame.f_back
+    return found
+
+
+def where(start: str) -> str:
+    """The owner's own line, or else a library's. A GPU's backward pass has a thread of its own."""
+    stacks = [_frames(sys._getframe())]
+    if all(one.f_code.co_filename.startswith((_TORCH, _OURS)) for one in stacks[0]):
+        others = map(_frames, sys._current_frames().values())
+        stacks = [s for s in others if any(f.f_code.co_name in ("backward", "grad") for f in s[:3])]
+    places = [(one.f_code.co_filename, one.f_lineno) for stack in stacks for one in stack]
+    places = [place for place in places if not place[0].startswith((_TORCH, _OURS, *_PYTHONS))]
+    for file, line in sorted(places, key=lambda place: "-packages/" in place[0]):
+        file = file.rpartition("-packages/")[2]
+        here = start + os.sep
+        return f"{os.path.normpath(file[len(here) :] if file.startswith(here) else file)}:{line}"
+    return ""
+
+
+def _about(tensor: Tensor, fetch: Fetch | None) -> dict[str, Any]:
+    """Enough to make up data that the operator takes, and none of its values."""
+    about: dict[str, Any] = dict(
+        shape=list(tensor.shape), stride=list(tensor.stride()), dtype=str(tensor.dtype)[6:]
+    )
+    if not fetch:
+        about["positive"] = tensor.ndim == 1  # it may be a variance
+    elif tensor.numel() and not tensor.is_complex():
+        values = fetch(next(in_parts(tensor, _ELEMENTS_LOOKED_AT)), False).double()
+        if tensor.is_floating_point():
+            about["positive"] = bool(values.min() >= 0)
+        else:
+            count = max(int(values.max()), 0) + 1
+            about["below"] = 1 << min(count.bit_length() - 1, 62)
+    return about
+
+
+def _as_json(value: Any, fetch: Fetch | None) -> Any:
+    """What is not JSON becomes a dict with one key, `tensor` or `torch`."""
+
+    def change(one: Any) -> Any:
+        if isinstance(one, torch.Tensor):
+            return {"tensor": _about(one, fetch)} if is_ordinary(one) else None
+        if isinstance(one, torch.device):
+            return {"torch": "device"}
+        if one is None or isinstance(one, (bool, int, float, str)):
+            return one
+        return {"torch": str(one)[6:]} if str(one).startswith("torch.") else None
+
+    return ops.each(value, change)
+
+
+def _on_meta(tensor: Tensor) -> Tensor:
+    return torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device="meta")
+
+
+def recipe(operator: Operator, arguments: Arguments, fetch: Fetch | None) -> str:
+    """What the script for a bug report needs. A vendor's operator is made by the one that chose it."""
+    twin = twin_of(operator)
+    if twin and all(map(is_ordinary, ops.tensors_in(arguments))):
+        call = twin.make(ops.each_tensor(arguments, _on_meta))
+        if twin.family and isinstance(call.function, str):
+            about = dict(operator=call.function, args=_as_json(call.args, None))
+            return json.dumps(dict(about, options=call.options or {}, backward=call.is_backward))
+    args, options = ops.call(operator, _as_json(arguments, fetch), lambda *a, **k: (a, k))
+    return json.dumps(
+        dict(operator=ops.label(operator), args=args, options=options, backward=False)
+    )
+
+
+def dtype_and_shapes(arguments: Arguments) -> dict[str, Any]:
+    tensors = ops.tensors_in(arguments)
+    reals = [one for one in tensors if ops.is_real(one)] or tensors
+    dtype = reals[0].dtype if reals else arguments.get("dtype") or torch.get_default_dtype()
+    shapes = [[] if one.is_nested else list(one.shape) for one in tensors]
+    return dict(dtype=str(dtype)[6:], shapes=shapes)

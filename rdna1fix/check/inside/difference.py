@@ -1,0 +1,94 @@
+"""How far one output of the card is from the CPU's, in each element."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import torch
+
+from . import operators as ops
+from .operators import Tensor
+
+#: Values below this are a mask's. They must not make the other values look small.
+_MASK = -9999.0
+
+
+def _precise_type(got: Tensor, reference: Tensor) -> object:
+    if got.is_complex() or reference.is_complex():
+        return torch.complex128
+    return torch.float32 if reference.dtype == torch.float32 else torch.float64
+
+
+class Difference:
+    """`error` and `size` are for each element. Both are 0 where no result is the right one.
+
+    `has_wild_inputs` tells whether the call was given NaN or infinity.
+    """
+
+    def __init__(self, got: Tensor, reference: Tensor, has_wild_inputs: Callable[[], bool]) -> None:
+        self.dtype = got.dtype
+        wide = _precise_type(got, reference)
+        self.expected, self.actual = reference.to(wide), got.to(wide)
+        self.error, self.size = (self.actual - self.expected).abs(), self.expected.abs()
+        #: The right result is too large for the output's type.
+        self.overflows = False
+        #: Some elements could not be judged, as the right result is not finite.
+        self.has_gaps = False
+        if got.dtype == reference.dtype == torch.int64:  # float64 cannot tell all of them apart
+            self.error.add_((got != reference) & (self.error == 0))
+        if not math.isfinite(self.error.max().item()):
+            self._leave_out_what_is_not_finite(has_wild_inputs())
+
+    def _leave_out_what_is_not_finite(self, has_wild_inputs: bool) -> None:
+        """Devices may differ in how NaN and infinity spread. A mask's -inf must be kept."""
+        expected, actual = self.expected, self.actual
+        is_mask = torch.zeros_like(self.size, dtype=torch.bool)
+        if not expected.is_complex():
+            is_mask = expected == -math.inf
+        undefined = ~expected.isfinite() & ~is_mask
+        if self.dtype.is_floating_point:
+            largest = torch.finfo(self.dtype).max * (1 - 4 * torch.finfo(self.dtype).eps)
+            too_large = (self.size > largest) & (actual * expected == math.inf)
+            too_large &= expected.isfinite()
+            self.overflows = bool(too_large.any()) and not has_wild_inputs
+            undefined |= too_large
+        if has_wild_inputs or undefined.any():
+            undefined |= ~actual.isfinite() | is_mask
+        self.has_gaps = bool(undefined.any())
+        self.error.masked_fill_(undefined | (actual == expected), 0.0)
+        self.error.nan_to_num_(math.inf, math.inf)
+        self.size.masked_fill_(undefined | is_mask, 0.0)
+
+    def typical(self) -> float:
+        """The root of the mean square of the right result."""
+        size = self.size
+        if not self.expected.is_complex() and size.max().item() > -_MASK:
+            size = size.masked_fill(self.expected < _MASK, 0.0).double()
+        return float(torch.linalg.vector_norm(size).item()) / math.sqrt(size.numel())
+
+    def share_of(self, allowed: Tensor) -> float:
+        """The worst error, as a share of what is allowed."""
+        return float((self.error / allowed).nan_to_num_(0.0, math.inf).max().item())
+
+    def describe(self, allowed: Tensor) -> str:
+        wrong = self.error > allowed
+        worst, largest = self.error[wrong].max().item(), self.size.max().item()
+        if not math.isfinite(worst):
+            how = "not finite"
+        elif largest:
+            how = f"by up to {100 * worst / largest:.3g}% of the largest"
+        else:
+            how = "where zero is right"
+        return f"{int(wrong.sum()):,} of {wrong.numel():,} elements are wrong, {how}"
+
+
+def largest_in(tensor: Tensor) -> float:
+    """The largest size in a tensor on the CPU, a mask's values aside. NaN counts as infinity."""
+    if not ops.is_real(tensor) or not tensor.numel():
+        return 0.0
+    if tensor.is_complex():
+        largest = tensor.to(torch.complex128).abs().max().item()
+    else:
+        largest = tensor.double().max().item()
+    return math.inf if math.isnan(largest) else float(largest)

@@ -1,0 +1,124 @@
+"""Keep a call's inputs as they were, and see afterwards that the card has left them alone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from . import operators as ops
+from .operators import Arguments, Operator, Tensor
+
+#: Brings the tensors in a value to the CPU. With True, it also copies those that are there.
+Fetch = Callable[[Any, bool], Any]
+
+#: The inputs that a call changes must be copied first. This is the most that we copy.
+MOST_BYTES_CHANGED = 1 << 30
+#: Inputs that are only read are copied if they are this small together. Larger ones stay on the
+#: card, and we keep a checksum.
+_MOST_BYTES_READ = 4 << 20
+_ELEMENTS_AT_A_TIME = 1 << 20
+_WHOLE_TYPES = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+#: Vendors' libraries keep their own state in these arguments.
+_SCRATCH = ("reserve", "reserveSpace", "workspace", "dropout_state", "weight_buf", "noise")
+#: They replace all of `self`, so its old values do not matter.
+_REPLACING = ("copy_", "fill_", "zero_", "_foreach_zero_", "_foreach_copy_")
+
+
+def size_in_bytes(tensors: list[Tensor]) -> int:
+    return sum(one.numel() * one.element_size() for one in tensors)
+
+
+def in_parts(tensor: Tensor, most: int = _ELEMENTS_AT_A_TIME) -> Iterator[Tensor]:
+    """Views that together are the tensor, each small enough to bring to the CPU."""
+    if tensor.numel() <= most:
+        yield tensor
+        return
+    long_dims = [dim for dim, length in enumerate(tensor.shape) if length > 1]
+    outermost = max(long_dims, key=tensor.stride)
+    for half in tensor.chunk(2, outermost):
+        yield from in_parts(half, most)
+
+
+def _bits(tensor: Tensor) -> Tensor:
+    """The same memory as whole numbers, in which a NaN equals itself."""
+    tensor = tensor.resolve_conj().resolve_neg()
+    tensor = torch.view_as_real(tensor) if tensor.is_complex() else tensor
+    return tensor.view(_WHOLE_TYPES[tensor.element_size()])
+
+
+def _checksum(tensor: Tensor, fetch: Fetch) -> list[int]:
+    sums = []
+    for part in in_parts(tensor):
+        bits = _bits(fetch(part, False))
+        sums.append(int(bits.sum(dtype=bits.dtype)))  # it may wrap around
+    return sums
+
+
+def overwritten(operator: Operator, arguments: Arguments) -> list[Tensor]:
+    """The inputs whose old values a call needs and destroys, also through another view."""
+    names = ops.written(operator, arguments)
+    if not names:
+        return []
+    storages = {ops.storage_of(one) for one in ops.tensors_in([arguments[n] for n in names])}
+    unread = set(ops.out_names(operator))
+    if ops.name_of(operator) in _REPLACING:
+        unread.add("self")
+    read = ops.tensors_in([value for name, value in arguments.items() if name not in unread])
+    return [one for one in read if ops.storage_of(one) in storages]
+
+
+def with_copies(operator: Operator, arguments: Arguments, copies: dict[int, Tensor]) -> Arguments:
+    """The arguments as they were before the call. `copies` are by the id of each tensor.
+
+    An `out` argument becomes an empty tensor, which PyTorch resizes. One that is replaced is zeros.
+    """
+
+    def empty(tensor: Tensor) -> Tensor:
+        return torch.empty(0, dtype=tensor.dtype, device="cpu")
+
+    def zeros(tensor: Tensor) -> Tensor:
+        return torch.zeros((), dtype=tensor.dtype, device="cpu").expand(tensor.shape)
+
+    before = ops.each_tensor(arguments, lambda one: copies.get(id(one), one))
+    if ops.name_of(operator) in _REPLACING:
+        before["self"] = ops.each_tensor(before["self"], zeros)
+    for name in ops.out_names(operator):
+        before[name] = ops.each_tensor(before[name], empty)
+    return before
+
+
+class KeptInputs:
+    """Made before the call. `arguments` are those of the call as they were then."""
+
+    def __init__(self, operator: Operator, arguments: Arguments, fetch: Fetch) -> None:
+        self._fetch = fetch
+        destroyed = overwritten(operator, arguments)
+        copies = {id(one): fetch(one, True) for one in destroyed}
+        passed_over = {*ops.written(operator, arguments), *_SCRATCH}
+        self._read = [
+            (name, one)
+            for name, value in arguments.items()
+            for one in ops.tensors_in(value)
+            if name not in passed_over and id(one) not in copies
+        ]
+        self._checksums = {}
+        if size_in_bytes([one for _, one in self._read]) <= _MOST_BYTES_READ:
+            copies.update({id(one): fetch(one, True) for _, one in self._read})
+        else:
+            self._checksums = {id(one): _checksum(one, fetch) for _, one in self._read}
+        self._copies = copies
+        self.arguments = with_copies(operator, arguments, copies)
+
+    def changed(self) -> str:
+        """The name of an input that the call should only have read, and has changed. Or empty."""
+        for name, tensor in self._read:
+            if id(tensor) in self._checksums:
+                is_same = _checksum(tensor, self._fetch) == self._checksums[id(tensor)]
+            else:
+                now = self._fetch(tensor, False)
+                is_same = torch.equal(_bits(now), _bits(self._copies[id(tensor)]))
+            if not is_same:
+                return str(name)
+        return ""

@@ -1,0 +1,109 @@
+"""Repeat a call on the CPU, and bring the outputs of both devices into a form that compares."""
+
+from __future__ import annotations
+
+import functools
+import math
+import re
+from typing import Any
+
+import torch
+
+from . import operators as ops
+from .operators import Arguments, Operator, Tensor
+from .twins import run_twin, twin_of
+
+#: Only their first output means the same on every device. The rest are for the backward pass.
+_FIRST_OUTPUT_ONLY = re.compile(
+    r"_?native_batch_norm(_legit|_legit_no_training)?|_batch_norm_(no|with)_update"
+    r"|(cudnn|miopen)_batch_norm|_embedding_bag(_forward_only)?|_ctc_loss|nll_loss(2d)?_forward"
+    r"|log_sigmoid_forward|multilabel_margin_loss_forward|_weight_norm_interface|_fused_rms_norm"
+    r"|_scaled_dot_product_\w+_attention(_for_cpu)?|_linalg_(det|solve_ex)"
+)
+#: Their last output has indices. Ties may fall either way, so the values at them are compared.
+_CHOOSING = re.compile(
+    r"sort|topk|kthvalue|mode|(nan)?median|(arg|cum)?(max|min)"
+    r"|(adaptive_max_pool(?P<adaptive>[23])d|max_pool(?P<pool>[23])d_with_indices)"
+)
+
+
+class NoReference(Exception):
+    """PyTorch's CPU kernel refused the call."""
+
+
+def _flat(value: Any) -> list[Any]:
+    if isinstance(value, (list, tuple)):
+        return [one for item in value for one in _flat(item)]
+    if isinstance(value, (float, complex)):
+        dtype = torch.float64 if isinstance(value, float) else torch.complex128
+        return [torch.tensor(value, dtype=dtype, device="cpu")]
+    return [torch.tensor(value, device="cpu") if isinstance(value, int) else value]
+
+
+@functools.lru_cache(maxsize=None)
+def _public_outputs(operator: Operator) -> int | None:
+    name = ops.name_of(operator)
+    if name == "_linalg_slogdet":
+        return 2
+    return 1 if _FIRST_OUTPUT_ONLY.fullmatch(name) else None
+
+
+def outputs_of(operator: Operator, arguments: Arguments, result: Any) -> list[Any]:
+    """The arguments that a call changed, and then its results that mean the same everywhere."""
+    if result is None:
+        return ops.tensors_in([arguments[name] for name in ops.written(operator, arguments)])
+    returned = ("self", *ops.out_names(operator))
+    changed = [arguments[name] for name in ops.written(operator, arguments) if name not in returned]
+    return [*ops.tensors_in(changed), *_flat(result)[: _public_outputs(operator)]]
+
+
+def with_values_for_indices(operator: Operator, arguments: Arguments, outputs: Any) -> list[Any]:
+    """The outputs, where indices are replaced by the values that they point at."""
+    kind = _CHOOSING.fullmatch(ops.name_of(operator))
+    if not kind:
+        return list(outputs)
+    only_indices = kind[0].startswith("arg")
+    if not (only_indices or len(outputs) == 2) or not outputs[-1].numel():
+        return list(outputs)
+    source, indices, dim = arguments["self"], outputs[-1], arguments.get("dim", -1)
+    if pooled := int(kind["pool"] or kind["adaptive"] or 0):
+        source, indices, dim = source.flatten(-pooled), indices.flatten(-pooled), -1
+    elif (only_indices and arguments.get("dim") is None) or not source.ndim:
+        source, indices, dim = source.flatten(), indices.flatten(), 0
+    elif indices.ndim < source.ndim:
+        indices = indices.unsqueeze(dim)
+    inside = (indices >= 0) & (indices < source.shape[dim])
+    picked = source.double().gather(dim, indices * inside).masked_fill(~inside, math.nan)
+    both = [*outputs[:-1], picked]
+    return both if arguments.get("sorted", True) else [one.double().sort(dim)[0] for one in both]
+
+
+def _fresh(operator: Operator, arguments: Arguments, dtype: Any) -> Arguments:
+    """The arguments in this type, with copies of those that the call will change."""
+    given = dict(arguments)
+    if dtype is not None:
+        given = ops.as_type(ops.with_fixed_meaning(operator, arguments), dtype, ops.NARROW)
+    for changed in ops.written(operator, given):
+        given[changed] = ops.on_cpu(given[changed])
+    if dtype and ops.name_of(operator) in ("linspace", "logspace") and "out" not in given:
+        given["dtype"] = given.get("dtype") or dtype
+    return given
+
+
+def on_the_cpu(
+    operator: Operator, arguments: Arguments, dtype: Any = torch.float64, kernel: Any = None
+) -> list[Tensor]:
+    """The outputs for these arguments, which are on the CPU and stay as they are.
+
+    The call is made in `dtype`, or for None in its own types. It raises `NoReference`.
+    """
+    given, twin = _fresh(operator, arguments, dtype), twin_of(operator)
+    twin_call = twin.make(ops.each_tensor(given, torch.Tensor.detach)) if twin else None
+    try:
+        result = run_twin(twin_call) if twin_call else ops.call(operator, given, kernel)
+    except (RuntimeError, IndexError, ValueError, TypeError) as error:
+        if twin and dtype == torch.float64 and "allocate" not in str(error):
+            raise  # the card took this call, so it is our twin that is at fault
+        raise NoReference(str(error).strip().partition("\n")[0][:100]) from error
+    outputs = ops.each_tensor(outputs_of(operator, given, result), torch.Tensor.detach)
+    return with_values_for_indices(operator, given, outputs)

@@ -1,0 +1,136 @@
+"""Follow a watched program from outside: tell its news, end a hang, and explain a death."""
+
+import contextlib
+import os
+import signal
+import time
+
+from rdna1fix import runner
+from rdna1fix.check.calls import CallLog, Key, UnderWay, pid_of
+from rdna1fix.check.result import brief
+from rdna1fix.smoke.marks import process_name
+from rdna1fix.smoke.program import Follower, ProgramRun
+
+_SECONDS_BETWEEN_NEWS = 5.0
+#: A call that had taken this long when its process was ended may have been a hang.
+_SECONDS_OF_DOUBT = 2.0
+
+
+class CallFollower(Follower):
+    """With `until_bad`, it stops the program once an operator is bad and no new calls come."""
+
+    def __init__(self, log: CallLog, timeout: float, until_bad: bool) -> None:
+        super().__init__()
+        self.log, self._timeout, self._until_bad = log, timeout, until_bad
+        self.first_pid = 0
+        self._named: set[str] = set()
+        self._last_count, self._last_count_at = 0, time.monotonic()
+        #: Processes that have ended, or that we have killed for a hang.
+        self._gone: set[str] = set()
+        self._killed: set[int] = set()
+        #: The calls that are under way in live processes, and how long each had taken when last seen.
+        self._under_way: list[UnderWay] = []
+        self._seconds: dict[UnderWay, float] = {}
+        self._awaited: set[tuple[Key, float]] | None = None
+
+    def _look_at_processes(self) -> None:
+        self._under_way = []
+        for process in set(self.log.processes) - self._gone:
+            if process_name(pid_of(process)) and not self._was_replaced(process):
+                self._under_way += self.log.under_way(process)
+            else:
+                self._gone.add(process)
+        now = time.monotonic()
+        ended = {call: took for call, took in self._seconds.items() if call.key[0] in self._gone}
+        self._seconds = ended | {call: now - call.since for call in self._under_way}
+
+    def _was_replaced(self, process: str) -> bool:
+        """By `exec`, or by a later process that has the same id."""
+        pid, _, began = process.partition("-")
+        others = (other.partition("-") for other in self.log.processes)
+        return any(other[0] == pid and int(other[2]) > int(began) for other in others)
+
+    def look(self, pid: int, tail: bytes) -> bool:
+        self.first_pid, found = pid, self.log.read()
+        self._look_at_processes()
+        for call in self._under_way:
+            if call.on_card and self._seconds[call] > self._timeout:
+                found += self.log.judge(call.key, "hang", f"no answer in {self._timeout:g} seconds")
+                self._gone.add(call.key[0])
+                self._killed.add(call.pid)
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(call.pid, signal.SIGKILL)  # it would not hear a gentler signal
+        for bad in found:
+            if bad.name not in self._named:
+                self._named.add(bad.name)
+                self.news.append(brief(bad))
+        now, count = time.monotonic(), sum(not call.is_ours for call in self.log.calls.values())
+        is_due = count > self._last_count and now > self._last_count_at + _SECONDS_BETWEEN_NEWS
+        if is_due and tail[-1:] in (b"", b"\n"):
+            self._last_count, self._last_count_at = count, now
+            self.news.append(f"distinct calls so far: {count:,}")
+        is_quiet = now > self.log.changed + _SECONDS_BETWEEN_NEWS
+        return bool(self._killed or (self._until_bad and self._named and is_quiet))
+
+    def awaited(self) -> str:
+        """Only those count that the card had when this was first asked. New ones never stop coming."""
+        on_card = {(call.key, call.since) for call in self._under_way if call.on_card}
+        on_card = {call for call in on_card if call[0][0] not in self._gone}
+        self._awaited = on_card if self._awaited is None else self._awaited & on_card
+        return next((self.log.calls[key].name for key, _ in self._awaited), "")
+
+    def is_running(self, first_is_running: bool) -> bool:
+        """A launcher may end before the program that it started has saved its work."""
+        if first_is_running and self.first_pid not in self._killed:
+            return True
+        return bool(set(self.log.processes) - self._gone)
+
+    def explain_endings(self, run: ProgramRun) -> list[str]:
+        """Judge each call that was cut short. Returns the doubts that remain, as sentences."""
+        self.log.read()
+        doubts = []
+        for process in self.log.processes:
+            for call in self.log.under_way(process):
+                if call.pid not in self._killed:
+                    doubts += self._explain(call, run)
+        if run.killed == "ctrl-c" and not doubts:
+            doubts.append("You ended the program with a second Ctrl-C.")
+        return doubts
+
+    def _explain(self, call: UnderWay, run: ProgramRun) -> list[str]:
+        log, process, name = self.log, call.key[0], self.log.calls[call.key].name
+        is_first = call.pid == self.first_pid
+        was_ended = (
+            process not in self._gone and not is_first,  # by us, with the rest of its group
+            run.killed,
+            process in log.exited,
+            log.got_signal(process, "term"),
+            self._was_replaced(process),
+        )
+        if log.got_signal(process, "fault") or (not any(was_ended) and self._crashed(call, run)):
+            how = f"the program {runner.ending(run.code or 0)}" if is_first else "its process died"
+            if call.on_card:
+                log.judge(call.key, "crash", how)
+            else:
+                log.bugs[f"{name}: {how} while the CPU repeated this call"] = run.tail
+            return []
+        log.judge(call.key, "unchecked", "its process was ended in it")
+        if run.killed == "ctrl-c":
+            return [f"You ended the program in {name}, so that call was not compared."]
+        if not (any(was_ended) or is_first):
+            return [f"A process died in {name}, and we cannot tell why."]
+        if call.on_card and self._seconds.get(call, 0.0) > _SECONDS_OF_DOUBT:
+            return [f"A process was ended while it waited for {name}, which may have hung."]
+        log.notes[f"A call of {name} was not compared, because its process ended in it."] = None
+        return []
+
+    def _crashed(self, call: UnderWay, run: ProgramRun) -> bool:
+        """For a process that has left no trace of its end. SIGKILL is no crash of the card."""
+        code = run.code or 0
+        if call.pid == self.first_pid:
+            was_asked = code in (-signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT)
+            return code != 0 and not was_asked and (call.on_card or code < 0)
+        if "Fatal Python error" in run.tail or call.key[0] in self.log.have_own_faulthandler:
+            return call.on_card
+        was_killed = code in (-signal.SIGKILL, 128 + signal.SIGKILL) or "killed by" in run.tail
+        return call.on_card and code != 0 and not (run.stopped or was_killed)
