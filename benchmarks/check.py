@@ -1,8 +1,10 @@
 """python -m benchmarks.check [--cpu] [PART]...: the figures of `check`. Exit 1 on a missed goal.
 
-It needs a GPU, and torchvision, transformers, ultralytics and diffusers in this Python.
+It needs a GPU, and expecttest, torchvision, transformers, ultralytics and diffusers in this Python.
+Release 3a3aa62 runs beside this tree. It is taken from git, or from the folder in RDNA1FIX_RELEASE.
 """
 
+import functools
 import itertools
 import json
 import os
@@ -14,14 +16,16 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from benchmarks.measure import MB, RDNA1FIX
+from benchmarks import planted_faults
+from benchmarks.measure import MB
+from benchmarks.sandbox import CORES, DEVICE, LAB, Sandbox, blamed
 from rdna1fix.probes.environment import DETOURS
 from rdna1fix.smoke.setups import Setup
 from tests.lab.parts import REPO
+from tests.lab.same_results import differences
 
-DEVICE = "cpu" if "--cpu" in sys.argv else "cuda"
-CORES = len(os.sched_getaffinity(0))
-MODELS = (
+#: The allowance was tuned on the first models. It had never met the others.
+TUNED_ON = (
     "resnet50",
     "mobilenet_v3_large",
     "vit_b_32",
@@ -31,144 +35,144 @@ MODELS = (
     "yolo",
     "unet",
 )
-#: The first ten are repeated on the GPU.
-OPERATORS = """gelu_backward native_layer_norm _softmax bmm native_group_norm_backward silu
-    upsample_bilinear2d embedding_dense_backward addmm max_pool2d_with_indices_backward
-    gelu native_layer_norm_backward _softmax_backward_data native_group_norm silu_backward
-    upsample_bilinear2d_backward max_pool2d_with_indices native_batch_norm native_batch_norm_backward
-    avg_pool2d avg_pool2d_backward hardswish hardswish_backward leaky_relu leaky_relu_backward
-    threshold_backward softplus softplus_backward elu elu_backward tanh_backward cumsum
-    _log_softmax _log_softmax_backward_data nll_loss_backward""".split()  # noqa: SIM905
-FAULTS = [
-    "percent float32",
-    "percent float16",
-    *(f"{kind} float32" for kind in ("one", "nan", "raise", "abort", "hang")),
+NEW = ("densenet121", "efficientnet_b0", "swin_t", "regnet_y_400mf", "gru", "bert", "t5")
+#: Times are taken on four cores. Each run that is timed at the same moment has its own.
+FOUR_CORES = [
+    sorted(os.sched_getaffinity(0))[start : start + 4] for start in range(0, max(CORES - 3, 1), 4)
 ]
 
 
-class Sandbox:
-    """A home and a project folder of its own."""
+@functools.cache
+def trees(work):
+    if not (release := os.environ.get("RDNA1FIX_RELEASE")):
+        (release := work / "release").mkdir()
+        archive = subprocess.check_output(["git", "-C", REPO, "archive", "3a3aa62"])
+        subprocess.run(["tar", "-x", "-C", release], input=archive, check=True)
+    return {"release": Path(release).resolve(), "now": REPO}
 
-    def __init__(self, work, **variables):
-        self.folder = tempfile.mkdtemp(dir=work)
-        path = os.pathsep.join(filter(None, [str(REPO), os.environ.get("PYTHONPATH")]))
-        self.env = {name: value for name, value in os.environ.items() if "XDG_" not in name}
-        self.env |= {"HOME": self.folder, "PYTHONPATH": path, "YOLO_OFFLINE": "True", **variables}
 
-    def run(self, *argv):
-        return subprocess.run(
-            list(map(str, argv)), cwd=self.folder, env=self.env, capture_output=True, text=True
-        )
+def _result(said):
+    return json.loads(next(iter(re.findall(r"result (\{.*)", said)), "") or sys.exit(said[-3000:]))
 
-    def check(self, device, program, *options):
-        options = [*options, "--json", *(["--device=cpu"] if device == "cpu" else [])]
-        done = self.run(*RDNA1FIX, "check", *options, "--", sys.executable, *program)
-        return json.loads(done.stdout), done.stderr
+
+def samples(work):
+    """Every sample of op_db, module_db and optim_db: alone, and under `check` of each tree."""
+
+    def run(dtype, name, part):
+        sandbox = Sandbox(work, trees(work).get(name, REPO), OMP_NUM_THREADS="1")
+        file = work / f"{dtype}-{name}-{part}.pt"
+        program = [LAB / "torch_samples.py", "run", DEVICE, dtype, part, CORES, file]
+        return sandbox.python(*program) if name == "alone" else sandbox.check(DEVICE, program)[0]
+
+    met, names = True, ["alone", *os.environ.get("TREES", "release now").split()]
+    with ThreadPoolExecutor(CORES) as pool:
+        jobs = itertools.product(("float32", "float16"), names, range(CORES))
+        runs = {job: pool.submit(run, *job) for job in jobs}
+        for dtype, name in itertools.product(("float32", "float16"), names[1:]):
+            reports = [runs[dtype, name, part].result() for part in range(CORES)]
+            files = [
+                [work / f"{dtype}-{one}-{part}.pt" for one in ("alone", name)]
+                for part in range(CORES)
+            ]
+            ran, failed, differed = differences(files)
+            calls = [call for report in reports for call in report["operators"]]
+            alarms = [call for report in reports for call in blamed(report)]
+            bugs = [bug for report in reports for bug in report.get("bugs", ())]
+            right = sum(call["status"] == "pass" for call in calls)
+            print(
+                f"| samples, {dtype}, {name} | {ran} ran alone | {len(failed)} failed | {len(differed)} differed | {right} calls right | {len(alarms)} blamed | {len(bugs)} bugs |"
+            )
+            print("  blamed:", sorted({call["name"] for call in alarms}), flush=True)
+            if name == "now":
+                details = [f"{call['name']} {call['shapes']} {call['detail']}" for call in alarms]
+                refused = {(c["name"], c["detail"]) for c in calls if "CPU cannot" in c["detail"]}
+                print(*details[:40], *bugs[:20], *list(failed.items())[:20], *refused, sep="\n")
+                print("  differed:", sorted({entry for entry, _ in differed}), flush=True)
+                met = met and not (alarms or bugs or failed)
+    return met
 
 
 def alarms(work):
     def train(job):
-        report, said = Sandbox(work, OMP_NUM_THREADS="2").check(
-            DEVICE, [REPO / "benchmarks/models.py", job[0], DEVICE, job[1], 3]
-        )
+        program = [REPO / "benchmarks/models.py", job[0], DEVICE, job[1], 3]
+        report, said = Sandbox(work, OMP_NUM_THREADS="2").check(DEVICE, program)
         calls = report["operators"]
         closest = max(calls, key=lambda call: call["tolerance_used"], default={})
-        counts = [
-            sum(call["status"] == status for call in calls) for status in ("pass", "unchecked")
-        ]
+        right = sum(call["status"] == "pass" for call in calls)
+        reasons = {(c["name"], c["detail"]) for c in calls if c["status"] == "unchecked"}
+        unusual = [reason for reason in reasons if not re.search("random|zero", reason[1])]
         print(
-            f"| {' '.join(job)} | {counts[0]} right | {counts[1]} not compared | {len(calls) - sum(counts)} alarms | {closest.get('tolerance_used', 0):.2f} in {closest.get('name')} |",
+            f"| {' '.join(job)} | {right} of {len(calls)} right | {closest.get('tolerance_used', 0):.2f} in {closest.get('name')} | {unusual} |",
             flush=True,
         )
         if not report["passed"]:
-            print(
-                report["verdict"],
-                said[-500:],
-                [c for c in calls if c["status"] not in ("pass", "unchecked")][:4],
-            )
-        print(
-            "  ",
-            {
-                (c["name"], c["detail"])
-                for c in calls
-                if c["status"] == "unchecked" and not re.search("random|zero", c["detail"])
-            }
-            or "",
-        )
+            print(report["verdict"], report["bugs"], said[-500:], blamed(report)[:4])
         return report["passed"]
 
-    jobs = [*itertools.product(MODELS, ("fp32", "amp")), ("resnet50", "tf32"), ("llama", "tf32")]
+    jobs = [
+        *itertools.product(TUNED_ON + NEW, ("fp32", "amp")),
+        ("resnet50", "tf32"),
+        ("llama", "tf32"),
+    ]
     with ThreadPoolExecutor(max(CORES // 2, 1)) as pool:
         return all(list(pool.map(train, jobs)))
 
 
-def _loss(said):
-    return float(next(iter(re.findall(r"loss (\S+)", said)[-1:]), "nan"))
+def _measured(work, name, program, cores):
+    """What the program says of itself, and the report of `check`."""
+    sandbox = Sandbox(work, trees(work).get(name, REPO), cores)
+    if name == "alone":
+        done = sandbox.python(*program)
+        return _result(done.stdout + done.stderr), None
+    report, said = sandbox.check(DEVICE, program)
+    return _result(said), report
 
 
-def _trials(work, device, operators):
-    """Four of the seven faults in each operator, in turn."""
-    zoo, faults = [REPO / "tests/lab/zoo.py", device], itertools.cycle(FAULTS)
-    healthy = {
-        dtype: _loss(Sandbox(work).run(sys.executable, *zoo, dtype).stdout)
-        for dtype in ("float32", "float16")
-    }
-
-    def trial(fault):
-        name, _, dtype = fault.split()
-        sandbox = Sandbox(work, PLANT=fault, PLANT_ON=device, OMP_NUM_THREADS="1")
-        report, _ = sandbox.check(device, [*zoo, dtype], "--repair", "--yes", "--timeout=8")
-        named = {call["name"] for call in report["repaired"]}
-        loss = _loss(sandbox.run(*RDNA1FIX, "run", "--", "python", *zoo, dtype).stdout)
-        is_back = abs(loss - healthy[dtype]) <= (1e-5 if dtype == "float32" else 4e-3)
-        if named != {name} or not (is_back and report["passed"]):
-            print(
-                f"  {fault}: named {named}, {report['detours']}, loss {loss} for {healthy[dtype]}",
-                flush=True,
-            )
-        return named == {name}, is_back and report["passed"]
-
-    with ThreadPoolExecutor(CORES) as pool:
-        results = list(
-            pool.map(trial, [f"aten.{name} {next(faults)}" for name in operators for _ in range(4)])
+def steps(work):
+    """ResNet-50 at batch 16, one run after the other."""
+    first, later = {}, {}
+    for name, count in (("alone", 20), ("release", 20), ("now", 20), ("now", 200)):
+        program = [REPO / "benchmarks/models.py", "resnet50", DEVICE, "fp32", count, 16]
+        result, report = _measured(work, name, program, FOUR_CORES[0])
+        first[name, count], later[name, count] = (
+            result["seconds"][0],
+            statistics.mean(result["seconds"][1:]),
         )
-    named, repaired = map(sum, zip(*results, strict=True))
-    print(
-        f"| faults on the {device}, {len(operators)} operators | {len(results)} trials | {named} named alone | {repaired} repaired |",
-        flush=True,
-    )
-    return min(named, repaired) >= 0.99 * len(results)
-
-
-def faults(work):
-    return _trials(work, "cpu", OPERATORS)
-
-
-def faults_on_gpu(work):
-    return _trials(work, DEVICE, OPERATORS[:10])
-
-
-def first_step(work):
-    """The program's own peak memory, alone and checked, over a short run and one ten times as long."""
-    peak = "import resource, runpy, sys; del sys.argv[0]; runpy.run_path(sys.argv[0]); print('peak', resource.getrusage(0).ru_maxrss)"
-    rows = {}
-    for steps, is_checked in ((20, False), (20, True), (200, True)):
-        program = ["-c", peak, REPO / "benchmarks/models.py", "resnet50", DEVICE, "fp32", steps, 16]
-        sandbox = Sandbox(work)
-        said = (
-            sandbox.check(DEVICE, program)[1]
-            if is_checked
-            else sandbox.run(sys.executable, *program).stdout
-        )
-        first, last, memory = re.search(
-            r"result \S+ \S+ \S+ (\S+) (\S+)\s+peak (\d+)", said
-        ).groups()
-        rows[steps, is_checked] = float(first), int(memory) * 1024
         print(
-            f"| ResNet-50, {steps} steps, {'checked' if is_checked else 'alone'} | first {first} s | last {last} s | {int(memory) * 1024 / MB:.0f} MB |",
-            flush=True,
+            f"| ResNet-50, {count} steps, {name} | first {first[name, count]:.2f} s | later {later[name, count]:.4f} s | median {statistics.median(result['seconds']):.4f} s | {result['memory'] / MB:.0f} MB |"
         )
-    return rows[20, True][0] < 30 and rows[200, True][1] < 1.1 * rows[20, True][1]
+        print("  ", report["verdict"] if report else "", flush=True)
+    slowest = max(later["now", 20], later["now", 200])
+    return first["now", 20] <= first["release", 20] / 2 and slowest <= 4 * later["alone", 20]
+
+
+def large(work):
+    """Stable Diffusion 1.5 and a language model of 1.2 billion weights, in fp16."""
+
+    def of_model(model, cores):
+        results, met = {}, True
+        for name in ("alone", "release", "now"):
+            results[name], report = _measured(
+                work, name, [REPO / "benchmarks/large_models.py", model, DEVICE], cores
+            )
+            left_out = (
+                [
+                    c
+                    for c in report["operators"]
+                    if re.search("too large|more data|memory", c["detail"])
+                ]
+                if report
+                else []
+            )
+            print(
+                f"| {model}, {name} | {results[name]['seconds']:.1f} s | {results[name]['memory'] / MB:.0f} MB | {len(left_out)} too large |"
+            )
+            print("  ", report["verdict"] if report else "", flush=True)
+            met = name != "now" or (report["passed"] and not left_out)
+        return met and results["now"]["memory"] - results["alone"]["memory"] <= 2000 * MB
+
+    with ThreadPoolExecutor(len(FOUR_CORES)) as pool:
+        return all(list(pool.map(of_model, ("diffusion", "llama"), itertools.cycle(FOUR_CORES))))
 
 
 def costs(work):
@@ -177,7 +181,7 @@ def costs(work):
         setup = Setup(sys.executable, {DETOURS: f"{DEVICE} {detours}"} if detours else {})
         setup.write_hook(sandbox.env)
         sandbox.env = setup.environment(sandbox.env)
-        done = sandbox.run(sys.executable, REPO / "benchmarks/detours.py", DEVICE, *names)
+        done = sandbox.python(REPO / "benchmarks/detours.py", DEVICE, *names)
         return json.loads(done.stdout or sys.exit(done.stderr))
 
     attention = " ".join(
@@ -209,7 +213,13 @@ def costs(work):
     return with_them <= 1.02 * without
 
 
-PARTS = {part.__name__: part for part in (alarms, faults, faults_on_gpu, first_step, costs)}
+_FAULTS = (
+    planted_faults.faults,
+    planted_faults.faults_on_gpu,
+    planted_faults.now_and_then,
+    planted_faults.repairs,
+)
+PARTS = {part.__name__: part for part in (samples, alarms, *_FAULTS, steps, large, costs)}
 
 if __name__ == "__main__":
     chosen = [word for word in sys.argv[1:] if word != "--cpu"] or list(PARTS)

@@ -1,8 +1,10 @@
 """Train a model on made-up data: `python models.py NAME DEVICE fp32|amp|tf32 STEPS [BATCH]`.
 
-It prints the last loss, a checksum of the weights, and the seconds of the first step.
+It prints the last loss, a checksum of the weights, and the seconds of each step, as JSON.
 """
 
+import json
+import resource
 import sys
 import time
 
@@ -31,6 +33,31 @@ def lstm():
         return F.cross_entropy(guess.flatten(0, 1), words[:, 1:].flatten())
 
     return nn.ModuleList(parts), loss
+
+
+def gru_with_ctc():
+    parts = [nn.GRU(40, 128, 2, bidirectional=True), nn.RMSNorm(256), nn.Linear(256, 29)]
+    sound, letters = torch.randn(100, BATCH, 40), torch.randint(1, 29, (BATCH, 20))
+    lengths = torch.full([BATCH], 100), torch.full([BATCH], 20)
+
+    def loss():
+        scores = parts[2](parts[1](parts[0](sound.to(DEVICE))[0].float())).log_softmax(-1)
+        return F.ctc_loss(scores, letters.to(DEVICE), *lengths)
+
+    return nn.ModuleList(parts), loss
+
+
+def text_model(name):
+    import transformers
+
+    if name == "bert":
+        model = transformers.BertForMaskedLM(transformers.BertConfig(num_hidden_layers=3))
+    else:
+        config = transformers.T5Config(num_layers=2, decoder_start_token_id=0)
+        model = transformers.T5ForConditionalGeneration(config)
+    words, mask = torch.randint(8000, (BATCH, 64)).to(DEVICE), torch.ones(BATCH, 64).to(DEVICE)
+    mask[0, 40:] = 0
+    return model, lambda: model(words, attention_mask=mask, labels=words).loss
 
 
 def language_model():
@@ -81,7 +108,8 @@ def unet():
 
 torch.manual_seed(0)
 torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = PRECISION == "tf32"
-own = {"lstm": lstm, "llama": language_model, "yolo": yolo, "unet": unet}
+own = {"lstm": lstm, "llama": language_model, "yolo": yolo, "unet": unet, "gru": gru_with_ctc}
+own |= {"bert": lambda: text_model("bert"), "t5": lambda: text_model("t5")}
 model, loss_of = own[NAME]() if NAME in own else classifier(NAME)
 model.to(DEVICE).train()
 optimizer = (
@@ -102,6 +130,5 @@ for _ in range(STEPS):
     loss.item()
     seconds.append(time.perf_counter() - began)
 weights = sum(one.detach().cpu().double().sum().item() for one in model.parameters())
-print(
-    f"result {loss.item()!r} {weights!r} {torch.rand(1, device=DEVICE).item()!r} {seconds[0]:.2f} {seconds[-1]:.4f}"
-)
+memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+print("result", json.dumps(dict(loss=loss.item(), weights=weights, seconds=seconds, memory=memory)))

@@ -9,6 +9,8 @@ import tempfile
 from tests.lab.parts import REPO
 
 LAB = REPO / "tests/lab"
+DEVICE = "cpu" if "--cpu" in sys.argv else "cuda"
+CORES = len(os.sched_getaffinity(0))
 
 
 class Sandbox:
@@ -17,7 +19,9 @@ class Sandbox:
     def __init__(self, work, tree=REPO, cores=None, **variables):
         self.folder = tempfile.mkdtemp(dir=work)
         self._pinned = ["taskset", "-c", ",".join(map(str, cores))] if cores else []
-        path = os.pathsep.join(filter(None, [str(tree), str(LAB), os.environ.get("PYTHONPATH")]))
+        path = os.pathsep.join(
+            filter(None, [str(tree), str(LAB), str(REPO), os.environ.get("PYTHONPATH")])
+        )
         self.env = {name: value for name, value in os.environ.items() if "XDG_" not in name}
         self.env |= {"HOME": self.folder, "PYTHONPATH": path, "YOLO_OFFLINE": "True", **variables}
         if cores:

@@ -56,9 +56,7 @@ def _after_the_freeze(folder: Path) -> Checked:
 def _environment(subject: Subject, folder: Path) -> Mapping[str, str]:
     plan, device = subject.plan, subject.plan.options.device
     settings = dict(folder=str(folder), device=subject.kind, start=subject.program.cwd)
-    choice = dict(
-        gpu=None if device == "cpu" else device, rdna1=device is None and bool(plan.card)
-    )
+    choice = dict(gpu=None if device == "cpu" else device, rdna1=device is None and bool(plan.card))
     setup = subject.profile.setup
     setup = replace(setup, variables={**setup.variables, CHECK: json.dumps(settings | choice)})
     setup.write_hook(plan.env)

@@ -1,5 +1,7 @@
 """Compare two files of results that torch_samples.py has saved."""
 
+import os
+
 import torch
 
 
@@ -15,15 +17,20 @@ def _is_close(one, other):
     return torch.allclose(one, other, share, share * max(largest, 1e-2), equal_nan=True)
 
 
-def differences(alone_file, checked_file):
+def _load(path):
+    return torch.load(path, weights_only=False) if os.path.exists(path) else {}
+
+
+def differences(pairs_of_files):
     """How many samples ran alone, and those of them that failed or differed under `check`."""
-    alone, checked = (torch.load(file, weights_only=False) for file in (alone_file, checked_file))
-    ran = {key: outputs for key, outputs in alone.items() if not isinstance(outputs, str)}
-    failed, differed = {}, []
-    for key, outputs in ran.items():
-        other = checked.get(key, "it did not run")
-        if isinstance(other, str):
-            failed[key] = other
-        elif len(outputs) != len(other) or not all(map(_is_close, outputs, other)):
-            differed.append(key)
-    return len(ran), failed, differed
+    count, failed, differed = 0, {}, []
+    for alone, checked in (map(_load, pair) for pair in pairs_of_files):
+        for key, outputs in alone.items():
+            if isinstance(outputs, str):
+                continue
+            count, other = count + 1, checked.get(key, "it did not run")
+            if isinstance(other, str):
+                failed[key] = other
+            elif len(outputs) != len(other) or not all(map(_is_close, outputs, other)):
+                differed.append(key)
+    return count, failed, differed

@@ -14,6 +14,7 @@ import os
 import sys
 import warnings
 
+
 import plant
 import torch
 from torch.testing._internal.common_methods_invocations import op_db
@@ -21,6 +22,7 @@ from torch.testing._internal.common_modules import module_db
 from torch.testing._internal.common_optimizers import optim_db
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
+
 
 MOST = int(os.environ.get("MOST_SAMPLES", 10**6))
 
@@ -150,7 +152,15 @@ def list_operators(device, dtype, part, parts, file):
         json.dump(found, out)
 
 
+def renamed(code, file):
+    inner = [renamed(one, file) if hasattr(one, "co_consts") else one for one in code.co_consts]
+    return code.replace(co_filename=file, co_consts=tuple(inner))
+
+
 def plant_one(device, dtype, operator, kind, name, number):
+    """This file takes the operator's name, so that the report tells the trials apart."""
+    for function in (both_ways, module_samples, optimizer_samples):
+        function.__code__ = renamed(function.__code__, operator)
     sample = next(one for place, one in samples(name, device, dtype) if place == number)
     os.environ.update(PLANT=f"{operator} {kind} {str(dtype)[6:]}", PLANT_ON=device)
     plant.plant()

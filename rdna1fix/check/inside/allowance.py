@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,6 +12,7 @@ import torch
 from . import operators as ops
 from .operators import Arguments, Operator, Tensor
 from .reference import NoReference
+from .rounding import known_rounding
 from .twins import family_of
 
 TF32_EPS = 2.0**-10
@@ -22,15 +22,6 @@ _MARGIN, _SHORT_MARGIN = 1024, 8
 _MOVE, _SHORT_MOVE = 256, 1
 #: The margins over what moved inputs do to the output, and over the error of the CPU's float32.
 _OVER_MOVED, _OVER_CPU = 4, 16
-#: These add into their output one term at a time, and round it each time.
-_ADDS_IN_PLACE = re.compile(
-    r"(index_add|scatter_add|scatter|_?index_put(_impl)?|_unsafe_index_put|put|scatter_reduce"
-    r"|index_reduce)_?|embedding_dense_backward|_embedding_bag(_dense)?_backward|unfold_backward"
-    r"|_?(upsample|adaptive|max_pool|avg_pool|reflection_pad|replication_pad)\w+_backward"
-    r"|grid_sampler_\dd_backward|col2im|_unsafe_masked_index_put_accumulate"
-)
-#: The arguments that hold those terms.
-_TERMS = ("source", "src", "values", "grad_output", "grad", "grad_in")
 
 #: Repeats the call on the CPU, with these arguments and in this type.
 Repeat = Callable[[Any, Any], Any]
@@ -97,10 +88,18 @@ class Allowance:
             yield _OVER_CPU * own.max() if is_real else own
         if self._reals() and any(isinstance(one, float) for one in self._arguments.values()):
             yield distance("scalars", self._with_rounded_scalars)
-        if is_real and number == 0 and _ADDS_IN_PLACE.fullmatch(ops.name_of(self._operator)):
-            yield self._rounding_of_long_sums(expected)
-        if number == 0 and re.search("batch_norm_backward", ops.name_of(self._operator)):
-            yield self._margin * self._eps * self._terms_of_batch_norm()
+        if is_real and (rounding := known_rounding(ops.name_of(self._operator))):
+            extra = rounding(self._wide(), number, self._eps, self._rerun)
+            yield (torch.zeros_like(expected.real) + extra).nan_to_num(0.0, 0.0)
+
+    def _wide(self) -> Arguments:
+        return ops.as_type(self._arguments, torch.float64, ops.NARROW)
+
+    def _rerun(self, changes: Arguments) -> Any:
+        try:
+            return self._repeat({**self._wide(), **changes}, torch.float64)
+        except NoReference:
+            return []
 
     def _other_run(
         self, name: str, make: Callable[[], Arguments], dtype: Any, number: int, expected: Tensor
@@ -129,7 +128,7 @@ class Allowance:
             up = torch.randint(2, tensor.shape, generator=generator, dtype=torch.int8, device="cpu")
             return tensor + size * up.double().mul_(2 * share).sub_(share)
 
-        wide = ops.as_type(self._arguments, torch.float64, ops.NARROW)
+        wide = self._wide()
         moved = ops.each_tensor(wide, lambda tensor: move(tensor, tensor.nan_to_num(0.0, 0.0, 0.0)))
         if "grid" in wide:  # a sampler adds 1 to each coordinate, and rounds that
             moved["grid"] = move(wide["grid"], 2 + wide["grid"].abs())
@@ -144,37 +143,3 @@ class Allowance:
             return torch.tensor(value, dtype=torch.float64, device="cpu").to(dtype).double().item()
 
         return ops.each(self._arguments, rounded)
-
-    def _rounding_of_long_sums(self, expected: Tensor) -> Tensor:
-        """What rounding after each term can do to each sum.
-
-        The errors of n terms of mixed signs grow like the root of n. Those of terms that are alike
-        all lean one way, and grow like n.
-        """
-        wide = ops.as_type(self._arguments, torch.float64, ops.NARROW)
-        terms = next((name for name in _TERMS if name in wide), "self")
-        ones, sizes = {terms: torch.ones_like(wide[terms])}, {terms: wide[terms].abs()}
-        if terms in ("source", "src", "values"):  # `self` has the start of each sum
-            ones["self"], sizes["self"] = torch.zeros_like(wide["self"]), wide["self"].abs()
-        if "alpha" in wide:
-            ones["alpha"], sizes["alpha"] = 1, abs(wide["alpha"])
-        nothing = torch.zeros_like(expected)
-        count = self._other_run("count", lambda: {**wide, **ones}, torch.float64, 0, nothing)
-        total = self._other_run("total", lambda: {**wide, **sizes}, torch.float64, 0, nothing)
-        count, total, size = count.abs().clamp(min=1), total.abs(), expected.abs()
-        partial_sum = size + total / count.sqrt()
-        leaning = (size / total).nan_to_num(0.0, 0.0)
-        return (self._eps * partial_sum * (count.sqrt() + count * leaning / 4)).nan_to_num(0.0, 0.0)
-
-    def _terms_of_batch_norm(self) -> Tensor:
-        """The size of the terms in the input's gradient. In a batch of two they cancel wholly."""
-        a = ops.as_type(self._arguments, torch.float64, ops.NARROW)
-        images, upstream = a["input"], a.get("grad_out", a.get("grad_output"))
-        dims = [dim for dim in range(images.ndim) if dim != 1]
-        spread = (
-            images.var(dims, correction=0, keepdim=True) + a.get("eps", a.get("epsilon"))
-        ).abs()
-        terms = upstream.abs().mean(dims, keepdim=True) / spread.sqrt()
-        if a["weight"] is not None:
-            terms = terms * a["weight"].abs().reshape(terms.shape)
-        return terms.nan_to_num(0.0, 0.0)

@@ -14,7 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from . import operators as ops
 from .operators import Arguments, Operator, Tensor
 from .reference import NoReference, on_the_cpu
-from .roles import why_not
+from .roles import is_idle, why_not
 
 _OUT_OF_MEMORY = re.compile(r"(?i)out ?of ?memory|can't allocate|alloc_?failed|bad_alloc")
 #: How the GPU's runtime and libraries report a failure. PyTorch's checks of arguments do not.
@@ -90,12 +90,16 @@ class _Steps(TorchDispatchMode):  # type: ignore[misc]
     def __torch_dispatch__(
         self, operator: Operator, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        inputs = ops.tensors_in([args, kwargs])
-        takes_fp16 = any(one.dtype == torch.float16 for one in inputs)
-        may_overflow = takes_fp16 and "empty" not in ops.name_of(operator) and _is_finite(inputs)
+        inputs = ops.tensors_in(args)  # not `out`, which may hold anything
+        if is_idle(operator) or not any(one.dtype == torch.float16 for one in inputs):
+            return operator(*args, **(kwargs or {}))
+        if ops.has_kernel(operator, "CompositeExplicitAutograd"):  # it has steps of its own
+            with self:
+                return ops.kernel_for(operator, "CPU")(*args, **(kwargs or {}))
+        was_finite = _is_finite(inputs)
         result = operator(*args, **(kwargs or {}))
-        if may_overflow and not _is_finite(ops.tensors_in(result)):
-            self.overflowed |= any(one.double().isinf().any() for one in ops.tensors_in(result))
+        if was_finite and any(one.double().isinf().any() for one in ops.tensors_in(result)):
+            self.overflowed = True
         return result
 
 

@@ -98,7 +98,7 @@ class Checker:
     ) -> Any:
         """Return what `run(*args, **kwargs)` returns, which is the card's own result."""
         try:
-            arguments = ops.bind(operator, args, kwargs)
+            arguments = roles.as_plain(ops.bind(operator, args, kwargs), tensors)
             turn = Turn(self._schedule.find(operator, arguments), operator, arguments)
         except Exception as error:
             self._report_bug(operator, error)
@@ -130,7 +130,7 @@ class Checker:
             self._handle_own_error(turn, error)
         result = self._on_the_card(turn, run, device)
         try:
-            self._look_at(turn, result)
+            self._look_at(turn, roles.as_plain(result, ops.tensors_in(result)))
         except Exception as error:
             self._handle_own_error(turn, error)
         return result

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Tuple  # noqa: UP035
 
 import torch
@@ -67,9 +68,7 @@ def _cut(
 
         arguments = dict(piece.arguments)
         for name in inputs.keys() & arguments.keys():
-            arguments[name] = ops.each_tensor(
-                arguments[name], lambda t, n=name: narrow(t, inputs[n])
-            )  # type: ignore[misc]
+            arguments[name] = ops.each_tensor(arguments[name], partial(narrow, dim=inputs[name]))
         for name in counts:
             arguments[name] = arguments[name] // length * count
         narrowed = [narrow(one, dim) for one, dim in zip(piece.outputs, outputs)]
@@ -174,7 +173,7 @@ def _convolution(piece: Piece) -> Cuts:
 
 def _convolution_backward(piece: Piece) -> Cuts:
     """The gradients of the weights sum over the batch, and that of the input over the channels."""
-    a = {**piece.arguments, "bias_sizes": None}
+    a: Arguments = {**piece.arguments, "bias_sizes": None}
     piece = piece._replace(arguments=a)
     wants_input, wants_weights = a["output_mask"][0], any(a["output_mask"][1:])
     by_group = {"grad_output": 1, "input": 1, "weight": 0}

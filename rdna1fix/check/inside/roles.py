@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+from typing import Any
 
 import torch
 
@@ -42,6 +43,7 @@ _REASONS = {
         r"batch_norm_(stats|elemt|gather_stats\w*|backward_reduce|backward_elemt)"
     ),
 }
+_PLAIN = (torch.Tensor, torch.nn.Parameter)
 _PACKED_TYPES = re.compile(r"torch\.(bits\w+|float4\w+|u?int[1-7])")
 
 
@@ -86,6 +88,17 @@ def why_never(operator: Operator) -> str:
 def is_ordinary(tensor: Tensor) -> bool:
     """Whether a tensor is one block of numbers, with a shape and strides."""
     return bool(tensor.layout is torch.strided and not tensor.is_nested and not tensor.is_quantized)
+
+
+def as_plain(value: Any, tensors: list[Tensor]) -> Any:
+    """The value that holds these tensors, without subclasses. Those may redefine even `shape`."""
+
+    def plain(tensor: Tensor) -> Tensor:
+        return torch.Tensor.as_subclass(tensor, torch.Tensor) if is_ordinary(tensor) else tensor
+
+    if all(type(one) in _PLAIN for one in tensors):
+        return value
+    return ops.each_tensor(value, plain)
 
 
 def why_not(operator: Operator, arguments: Arguments, tensors: list[Tensor]) -> str:

@@ -21,6 +21,7 @@ _KEEP_STATISTICS = (
     "_native_batch_norm_legit",
     "_fused_rms_norm",
 )
+_COMPLEX_TYPES = {torch.float16: torch.complex32, torch.float32: torch.complex64}
 _MOST_REMEMBERED = 4096
 
 
@@ -81,8 +82,8 @@ def elsewhere(operator: Operator, kernel: Kernel, by: str) -> Kernel:
     def back(tensor: Tensor, wanted: Any, device: Any) -> Tensor:
         if wanted is not None and tensor.dtype == dtype:
             return tensor.to(device, wanted)
-        if tensor.dtype == torch.complex128 and wanted in (*ops.NARROW, torch.complex64):
-            return tensor.to(device, torch.complex64)
+        if tensor.is_complex() and wanted in _COMPLEX_TYPES:
+            return tensor.to(device, _COMPLEX_TYPES[wanted])
         return tensor.to(device)
 
     return detour

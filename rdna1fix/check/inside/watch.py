@@ -24,7 +24,10 @@ from .twins import Unwatched
 
 #: The compiler's tensors, which hold no data.
 _COMPILERS_TENSORS = ("FakeTensor", "FunctionalTensor")
+_NO_DISPATCH = torch.Tensor.__torch_dispatch__
 _KEY = torch._C.DispatchKey
+#: The layers that give lazy tensors their values. Kernels use such tensors inside.
+_LAZY_TENSORS = (_KEY.Conjugate, _KEY.Negative, _KEY.ZeroTensor)
 
 
 def _turn_on(key: Any) -> None:
@@ -69,13 +72,15 @@ class Watcher(TorchDispatchMode):  # type: ignore[misc]
         self, operator: Operator, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
-        subclasses = [kind.__name__ for kind in types if kind is not torch.Tensor]
+        subclasses = [
+            kind.__name__ for kind in types if kind.__torch_dispatch__ is not _NO_DISPATCH
+        ]
         if subclasses and not any(name in _COMPILERS_TENSORS for name in subclasses):
             self._note_subclass(subclasses[0], operator, args)
             return NotImplemented  # PyTorch now asks the subclass, with this mode still on
         with torch._C.DisableTorchFunction():
-            _turn_on(_KEY.Conjugate)  # kernels use these lazy views inside
-            _turn_on(_KEY.Negative)
+            for key in _LAZY_TENSORS:
+                _turn_on(key)
             if subclasses:
                 return operator(*args, **kwargs)
             if (state := torch._C._get_tracing_state()) is None:

@@ -1,0 +1,89 @@
+"""Rounding that any GPU would give, in operators where moving the inputs does not show it.
+
+Each function takes a call's arguments in float64, and gives the error that may be added to one output.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from .operators import Arguments, Tensor
+
+#: Repeats the call on the CPU with some arguments replaced. Gives its outputs, or none.
+Rerun = Callable[[Arguments], Any]
+
+_FLOAT32_EPS = 2.0**-23
+#: The arguments that hold the terms of an operator that adds into its output.
+_TERMS = ("source", "src", "values", "grad_output", "grad", "grad_in")
+
+
+def _long_sums(a: Arguments, number: int, eps: float, rerun: Rerun) -> Tensor | float:
+    """For an operator that adds one term at a time into its output, and rounds it each time.
+
+    The errors of n terms of mixed signs grow like the root of n. Those of terms that are alike all
+    lean one way, and grow like n.
+    """
+    terms = next((name for name in _TERMS if name in a), "self")
+    ones, sizes = {terms: torch.ones_like(a[terms])}, {terms: a[terms].abs()}
+    if terms in ("source", "src", "values"):  # `self` has the start of each sum
+        ones["self"], sizes["self"] = torch.zeros_like(a["self"]), a["self"].abs()
+    if "alpha" in a:
+        ones["alpha"], sizes["alpha"] = 1, abs(a["alpha"])
+    runs = [rerun({}), rerun(ones), rerun(sizes)] if number == 0 else [None]
+    if not all(runs):
+        return 0.0
+    size, count, total = (outputs[0].abs() for outputs in runs)
+    count = count.clamp(min=1)
+    partial_sum = size + total / count.sqrt()
+    leaning = (size / total).nan_to_num(0.0, 0.0)
+    return eps * partial_sum * (count.sqrt() + count * leaning / 4)
+
+
+def _batch_norm_backward(a: Arguments, number: int, eps: float, rerun: Rerun) -> Tensor | float:
+    """In a batch of two, the terms of the input's gradient cancel wholly."""
+    images, upstream = a["input"], a.get("grad_out", a.get("grad_output"))
+    dims = [dim for dim in range(images.ndim) if dim != 1]
+    variance = images.var(dims, correction=0, keepdim=True) + a.get("eps", a.get("epsilon"))
+    terms = upstream.abs().mean(dims, keepdim=True) / variance.sqrt()
+    if a["weight"] is not None:
+        terms = terms * a["weight"].abs().reshape(terms.shape)
+    return max(4 * eps, 1024 * _FLOAT32_EPS) * terms if number == 0 else 0.0
+
+
+def _layer_norm(a: Arguments, number: int, eps: float, rerun: Rerun) -> Tensor | float:
+    """In a row of equal inputs, the scaled input and the scaled mean cancel wholly."""
+    if number != 0:
+        return 0.0
+    scales = rerun({})[2].reshape(-1, 1)
+    terms = (a["input"].reshape(len(scales), -1) * scales).abs().reshape(a["input"].shape)
+    return 4 * _FLOAT32_EPS * terms * (1 if a["weight"] is None else a["weight"].abs().max())
+
+
+def _attention_backward(a: Arguments, number: int, eps: float, rerun: Rerun) -> Tensor | float:
+    """It subtracts a sum over its saved output, which was rounded. Sharp attention leaves only that."""
+    upstream = a.get("grad_out", a.get("grad_out_"))
+    error = eps * (upstream * a["out"]).abs().sum(-1).max()
+    scale = a.get("scale") or 1 / math.sqrt(a["query"].shape[-1])
+    factors = [scale * a["key"].abs().max(), scale * a["query"].abs().max(), 0.0, 1.0]
+    return error * factors[number]
+
+
+_BY_NAME = {
+    r"(index_add|scatter_add|scatter|_?index_put(_impl)?|_unsafe_index_put|put|scatter_reduce"
+    r"|index_reduce)_?|embedding_dense_backward|_embedding_bag(_dense)?_backward|unfold_backward"
+    r"|_?(upsample|adaptive|max_pool|avg_pool|reflection_pad|replication_pad)\w+_backward"
+    r"|grid_sampler_\dd_backward|col2im|_unsafe_masked_index_put_accumulate": _long_sums,
+    r"\w*batch_norm_backward": _batch_norm_backward,
+    r"native_(layer|group)_norm": _layer_norm,
+    r"_scaled_dot_product_\w+_backward": _attention_backward,
+}
+
+
+def known_rounding(name: str) -> Callable[[Arguments, int, float, Rerun], Tensor | float] | None:
+    """The function for an operator, if it has one."""
+    return next((one for names, one in _BY_NAME.items() if re.fullmatch(names, name)), None)
