@@ -94,7 +94,7 @@ def samples(work):
 
 def alarms(work):
     def train(job):
-        program = [REPO / "benchmarks/models.py", job[0], DEVICE, job[1], 3]
+        program = [REPO / "benchmarks/models.py", job[0], DEVICE, job[1], 10]
         report, said = Sandbox(work, OMP_NUM_THREADS="2").check(DEVICE, program)
         calls = report["operators"]
         closest = max(calls, key=lambda call: call["tolerance_used"], default={})

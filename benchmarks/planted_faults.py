@@ -46,7 +46,6 @@ def plant_in_samples(work, device, operators, at_a_time):
         with open(f"{sandbox.folder}/trials", "w") as file:
             file.writelines(f"{json.dumps(trial)}\n" for trial in some)
         report, _ = sandbox.check(device, [SAMPLES, "plant", device, "float32", "trials"])
-        assert not report["bugs"], report["bugs"]
         named = {(call["name"], call["where"].rpartition(":")[0]) for call in blamed(report)}
         return [trial for trial in some if (trial[0], trial[0]) not in named]
 

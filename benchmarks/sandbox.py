@@ -24,6 +24,7 @@ class Sandbox:
         )
         self.env = {name: value for name, value in os.environ.items() if "XDG_" not in name}
         self.env |= {"HOME": self.folder, "PYTHONPATH": path, "YOLO_OFFLINE": "True", **variables}
+        self.env["PYTHONHASHSEED"] = "0"  # some of PyTorch's samples come from a set
         if cores:
             self.env["OMP_NUM_THREADS"] = str(len(cores))
 

@@ -102,7 +102,7 @@ def stop(process: Process, grace: float = 2.0) -> bool:
 def ending_with_us(process: Process) -> Iterator[Process]:
     """Stop a process's group when this block ends, even if we are killed with SIGKILL.
 
-    A shell waits on a pipe from us. It is ended first if all goes well, and else sees the pipe close.
+    A shell waits on a pipe from us. If we die, the pipe closes, and the shell ends the group.
     """
     script = 'read -r _; kill -s TERM -- "-$0" && sleep 2 && kill -s KILL -- "-$0"'
     try:

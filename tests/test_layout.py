@@ -93,6 +93,8 @@ def test_a_record_is_declared_in_one_way():
     users = {name for name, tree in SOURCES.items() if other_ways & set(imported(tree))}
     assert users | callers("dataclass") == {
         "smoke/workloads.py",
+        "check/inside/card.py",
+        "check/inside/pieces.py",
         "check/inside/twins.py",
         "check/inside/compare.py",
     }

@@ -32,7 +32,7 @@ class Call:
     """One distinct call of an operator. The program made it `times` times.
 
     `overflow` is "result" if its right result is too large for fp16, and "inside" if a step on the
-    way is. `choices` are its detours, the cheapest first. A call that `is_ours` was made by `check`.
+    way is. `choices` are its detours, the cheapest first. If it `is_ours`, `check` itself made it.
     """
 
     name: str
@@ -110,7 +110,7 @@ class CallLog:
     def _take(self, process: str, event: dict[str, Any]) -> list[Call]:
         key = (process, event.get("number", 0))
         match event["event"]:
-            case "call":
+            case "call" if key not in self.calls:  # two threads may both tell of it
                 self._add(key, event)
             case "recipe":
                 self.calls[key] = replace(self.calls[key], recipe=event["recipe"])

@@ -9,7 +9,9 @@ from rdna1fix.frozen import frozen
 from rdna1fix.smoke.program import ProgramRun
 from rdna1fix.text import counted
 
-_MIOPENS = re.compile(r"aten\.(convolution|.*(miopen|cudnn)_(?!attention))")
+_MIOPENS = re.compile(
+    r"aten\.(convolution|.*(miopen|cudnn)_(?!attention|rnn_flatten|init_dropout))"
+)
 
 
 def is_miopens(name: str) -> bool:
@@ -72,7 +74,7 @@ class Checked:
         """Sentences that say how much of the card's work was compared."""
         if not self.calls:
             return ""
-        judged = sum(call.status != "unchecked" for call in self.calls)
+        judged = sum(call.compared > 0 for call in self.calls)
         distinct = counted(len(self.calls), "distinct call")
         shares = []
         for large, size in ((False, "small call"), (True, "large call")):
@@ -80,7 +82,7 @@ class Checked:
             if times := sum(call.times for call in calls):
                 shares.append(f"{sum(call.compared for call in calls):,} of {counted(times, size)}")
                 shares[-1] += f" ({LARGE:,} elements or more)" if large else ""
-        repeats = f" With their repeats, that is {' and '.join(shares)}." if shares else ""
+        repeats = f" Counting repeats: {' and '.join(shares)}." if shares else ""
         return f"Compared with the CPU: {judged:,} of {distinct}.{repeats}"
 
 

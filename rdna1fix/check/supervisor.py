@@ -28,8 +28,10 @@ class CallFollower(Follower):
         #: Processes that have ended, or that we have killed for a hang.
         self._gone: set[str] = set()
         self._killed: set[int] = set()
-        #: The calls that are under way in live processes, and how long each had taken when last seen.
+        #: The calls that are under way in live processes, and when we first saw each.
         self._under_way: list[UnderWay] = []
+        self._first_seen: dict[UnderWay, float] = {}
+        #: How long each had taken when it was last seen, also in processes that have ended.
         self._seconds: dict[UnderWay, float] = {}
         self._awaited: set[tuple[Key, float]] | None = None
 
@@ -40,9 +42,11 @@ class CallFollower(Follower):
                 self._under_way += self.log.under_way(process)
             else:
                 self._gone.add(process)
-        now = time.monotonic()
+        # The time is our own, since a slot can be read while it is being written.
+        now, began = time.monotonic(), self._first_seen
+        self._first_seen = {call: began.get(call, now) for call in self._under_way}
         ended = {call: took for call, took in self._seconds.items() if call.key[0] in self._gone}
-        self._seconds = ended | {call: now - call.since for call in self._under_way}
+        self._seconds = ended | {call: now - seen for call, seen in self._first_seen.items()}
 
     def _was_replaced(self, process: str) -> bool:
         """By `exec`, or by a later process that has the same id."""
@@ -73,7 +77,7 @@ class CallFollower(Follower):
         return bool(self._killed or (self._until_bad and self._named and is_quiet))
 
     def awaited(self) -> str:
-        """Only those count that the card had when this was first asked. New ones never stop coming."""
+        """Only a call that the card had at the first asking counts, as new ones keep coming."""
         on_card = {(call.key, call.since) for call in self._under_way if call.on_card}
         on_card = {call for call in on_card if call[0][0] not in self._gone}
         self._awaited = on_card if self._awaited is None else self._awaited & on_card

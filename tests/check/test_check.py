@@ -1,7 +1,7 @@
 """What `check` finds, and what it leaves as it was."""
 
 import json
-import os
+import re
 import signal
 import subprocess
 import sys
@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from rdna1fix.smoke.marks import process_name
 from tests.check.conftest import bad
 from tests.lab import posing, stacks
 from tests.lab.parts import need_root
@@ -17,6 +18,8 @@ from tests.smoke.conftest import wait_for
 pytestmark = pytest.mark.real
 
 ZOO = ["zoo.py", "cpu", "float32"]
+WARNING = "rdna1fix: Your program really runs, so it may write its files."
+GELU_BEGAN = re.compile(rb'(?s)aten.gelu.*"begin"')
 TANH = "aten.tanh percent float32"
 
 
@@ -72,6 +75,9 @@ def test_threads_children_inference_mode_and_input(project):
         with torch.inference_mode():
             torch.nn.functional.linear(torch.ones(2, 3), torch.ones(4, 3))
         thread = threading.Thread(target=lambda: torch.ones(3).sin()); thread.start(); thread.join()
+        import _thread
+        done = threading.Event()
+        _thread.start_new_thread(lambda: (torch.ones(3).tan(), done.set()), ()); done.wait()
         child = "import torch, plant; plant.plant(); torch.ones(3).cos()"
         subprocess.run([sys.executable, "-c", child])
         cut = lambda rows: torch.ones(3).exp()
@@ -80,7 +86,7 @@ def test_threads_children_inference_mode_and_input(project):
         """,
         start="",
     )
-    names = ("aten.tanh", "aten.mm", "aten.sin", "aten.cos", "aten.exp")
+    names = ("aten.tanh", "aten.mm", "aten.sin", "aten.tan", "aten.cos", "aten.exp")
     report = project.check(
         program, plant=";".join(f"{name} one float32" for name in names), code=1, input="this\n"
     )
@@ -111,7 +117,7 @@ def test_news_stands_on_a_line_of_its_own(project, then, lines):
         """
     )
     said = project.check(program, plant=TANH, code=1)["said"].splitlines()
-    assert [line for line in said if "calls so far" not in line] == lines
+    assert [line for line in said if "calls so far" not in line] == [WARNING, *lines]
 
 
 def test_a_call_that_proves_nothing_is_tried_again(project):
@@ -198,10 +204,10 @@ def test_a_freeze_is_explained_after_the_reboot_and_then_repaired(project, user_
     with subprocess.Popen(argv, cwd=project.folder, env=user_env | {"PLANT": fault}) as check:
         journals = Path(user_env["HOME"], ".local/state/rdna1fix/check")
         wait_for(
-            lambda: any(b"aten.gelu" in path.read_bytes() for path in journals.rglob("*.jsonl"))
+            lambda: any(GELU_BEGAN.search(path.read_bytes()) for path in journals.rglob("*.jsonl"))
         )
         check.kill()
-    os.kill(int((project.folder / "pid").read_text()), signal.SIGKILL)
+    wait_for(lambda: not process_name(int((project.folder / "pid").read_text())))
 
     later = dict(plant=fault, prefix=posing.in_boot(tmp_path, 2))
     report = project.check(program, code=1, **later)

@@ -1,7 +1,7 @@
 """The comparison and the twins, in this process. MIOpen's operators are known by their schemas."""
 
 import ast
-import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,23 +9,12 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from rdna1fix.check import inside  # noqa: E402
-from rdna1fix.check.inside import detours, operators, twins  # noqa: E402
-from rdna1fix.check.inside.compare import compare, outputs_of  # noqa: E402
+from tests.check.in_process import judged, verdict  # noqa: E402
 
 pytestmark = pytest.mark.real
 
 aten = torch.ops.aten
-
-
-def verdict(operator, *args, result=None, **kwargs):
-    """Of the operator's own result, or of `result`, which stands for it."""
-    arguments = operators.bind(operator, args, kwargs)
-    before = operators.on_cpu(arguments)
-    result = (
-        operator(*args, **kwargs) if result is None else result() if callable(result) else result
-    )
-    outputs = operators.each_tensor(outputs_of(operator, arguments, result), torch.Tensor.detach)
-    return compare(operator, before, outputs, False).status
+OWN = [path.stem for path in Path(inside.__file__).parent.glob("*.py")]
 
 
 @pytest.fixture(autouse=True)
@@ -162,18 +151,71 @@ def test_miopens_rnn(mode, kind, packed, off, status):
     assert verdict(aten.miopen_rnn_backward.default, *args, result=result) == status
 
 
-def test_every_vendor_pair_that_pytorch_differentiates_has_a_twin_and_a_detour():
-    names = {name[6:].partition(".")[0] for name in torch._C._dispatch_get_all_op_names()}
-    paired = [
-        name
-        for name in names
-        if re.fullmatch(r"_?(miopen|cudnn)_(rnn|batch_norm)(_backward)?", name)
-    ]
-    assert len(paired) == 8
-    for name in paired:
-        assert twins.twin_of(name)[0] and detours.choices(
-            getattr(aten, name).default, {}, "cuda"
-        ) == ["vendor-off"]
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("term", [torch.rand, torch.randn, torch.ones])
+def test_a_long_sum_that_is_rounded_at_each_term_is_no_fault(dtype, term):
+    terms, places = term(3000, 16).to(dtype), torch.arange(3000).clamp(2980) - 2980
+    as_a_gpu_adds = torch.zeros(20, 16, dtype=dtype)
+    for place, row in zip(places.tolist(), terms, strict=True):
+        as_a_gpu_adds[place] += row
+    args = (aten.index_add.default, torch.zeros(20, 16, dtype=dtype), 0, places, terms)
+    assert verdict(*args, result=as_a_gpu_adds) != "wrong"
+    as_a_gpu_adds[5] += as_a_gpu_adds.abs().max()  # a sum of one term has no excuse
+    assert verdict(*args, result=as_a_gpu_adds) == "wrong"
+
+
+def test_terms_that_cancel_wholly_are_no_fault():
+    x, weight, up = torch.randn(2, 3), torch.randn(3), torch.randn(2, 3)
+    _, mean, rstd = aten.native_batch_norm(x, weight, None, None, None, True, 0.1, 1e-12)
+    args = (up, x, weight, None, None, mean, rstd, True, 1e-12, [True] * 3)
+    assert verdict(aten.batch_norm_backward.default, *args, torch.empty(0)) == "pass"
+
+    sure = torch.tensor([[0.0, -15.0]]).log_softmax(1)
+    args = (aten._log_softmax_backward_data.default, torch.tensor([[-1.0, 0]]), sure, 1, sure.dtype)
+    off_by_one_bit = args[0](*args[1:]) + torch.tensor([2.0**-23, 0])
+    assert verdict(*args, result=off_by_one_bit, is_gpu=True) != "wrong"
+
+
+@pytest.mark.parametrize("is_gpu", [False, True])
+def test_an_overflow_of_fp16_itself_is_told_from_a_fault(is_gpu):
+    x = torch.tensor([1.0, -9, 300]).half()
+    inside = judged(aten.soft_margin_loss.default, x, x.abs(), is_gpu=is_gpu)
+    assert (inside.status, inside.overflow) == ("unchecked", "inside")
+    in_result = judged(aten.mul.Tensor, x, x, is_gpu=is_gpu)
+    assert (in_result.status, in_result.overflow) == ("pass", "result")
+    spoilt = aten.gelu(x).masked_fill(x > 40, torch.nan)
+    assert verdict(aten.gelu.default, x, result=spoilt, is_gpu=is_gpu) == "wrong"
+
+
+@pytest.mark.parametrize("fill", [-torch.inf, torch.finfo().min, -1e9, torch.nan, torch.inf])
+def test_a_mask_or_a_nan_hides_no_fault_in_the_other_elements(fill):
+    x = torch.randn(64)
+    args = (aten.masked_fill.Scalar, x, torch.arange(64) < 9, fill)
+    result = args[0](*args[1:])
+    assert verdict(*args, result=result) == "pass"
+    result[20] += 1
+    assert verdict(*args, result=result) == "wrong"
+
+
+def test_a_mask_that_is_lost_is_a_fault():
+    x = torch.randn(8)
+    assert verdict(aten.masked_fill.Scalar, x, x > 0, -torch.inf, result=x) == "wrong"
+
+
+def test_what_depends_on_the_type_keeps_its_meaning_in_float64():
+    x = torch.tensor([0.1, torch.inf, 2]).half()
+    assert verdict(aten.nan_to_num.default, x) == "pass"
+    assert verdict(aten.eq.Scalar, x, 0.1, result=torch.zeros(3, dtype=torch.bool)) == "wrong"
+
+
+def test_a_fault_in_any_entry_of_a_list_is_found():
+    weights = [torch.randn(5) for _ in range(4)]
+
+    def faulty():
+        aten._foreach_add_.Scalar(weights, 1.0)
+        weights[2].mul_(2)
+
+    assert verdict(aten._foreach_add_.Scalar, weights, 1.0, result=faulty) == "wrong"
 
 
 @pytest.mark.parametrize(
@@ -181,6 +223,12 @@ def test_every_vendor_pair_that_pytorch_differentiates_has_a_twin_and_a_detour()
 )
 def test_it_is_python_38_and_imports_nothing_of_ours(path):
     tree = ast.parse(path.read_text(), feature_version=(3, 8))
-    assert not [
-        node for node in ast.walk(tree) if "rdna1fix" in (getattr(node, "module", "") or "")
-    ]
+    imported = [node.module or "" for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
+    imports = [node for node in ast.walk(tree) if isinstance(node, ast.Import)]
+    imported += [alias.name for node in imports for alias in node.names]
+    assert {name.partition(".")[0] for name in imported} <= {
+        "",
+        "torch",
+        *OWN,
+        *sys.stdlib_module_names,
+    }

@@ -43,6 +43,17 @@ def _spoil(tensor, kind):
     tensor.copy_(wide)
 
 
+def _with_tensors(operator, args):
+    """A kernel in Python gets `x / 2` with a number, where the real one wants a tensor."""
+
+    def change(value, argument):
+        if str(argument.type) != "Tensor" or not isinstance(value, (int, float, complex)):
+            return value
+        return torch.tensor(value, dtype=real_type(args) if isinstance(value, float) else None)
+
+    return map(change, args, operator._schema.arguments)
+
+
 def _plant(name, kind, dtype, vendor=None):
     key, parts = os.environ.get("PLANT_ON", "cpu").upper(), [*name.split("."), "default"]
     operator = getattr(getattr(torch.ops.aten, parts[1]), parts[2])
@@ -57,7 +68,7 @@ def _plant(name, kind, dtype, vendor=None):
             os.abort()
         if strikes and kind == "hang":
             time.sleep(1e6)
-        result = real.call_boxed(keys, *args, **kwargs)
+        result = real.call_boxed(keys, *_with_tensors(operator, args), **kwargs)
         if strikes:
             _spoil(target(result, args), kind)
         return result

@@ -5,10 +5,10 @@ import itertools
 import warnings
 
 import torch
+import torch_samples
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from rdna1fix.check.inside import operators, roles
-from tests.lab import torch_samples
 
 
 class _Recorder(TorchDispatchMode):

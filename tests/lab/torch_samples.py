@@ -12,8 +12,8 @@ import itertools
 import json
 import os
 import sys
+import traceback
 import warnings
-
 
 import plant
 import torch
@@ -22,7 +22,6 @@ from torch.testing._internal.common_modules import module_db
 from torch.testing._internal.common_optimizers import optim_db
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
-
 
 MOST = int(os.environ.get("MOST_SAMPLES", 10**6))
 
@@ -177,6 +176,8 @@ def plant_each(device, dtype, file):
             continue
         try:
             plant_one(device, dtype, *trial)
+        except Exception:
+            traceback.print_exc()
         finally:
             os._exit(0)
 

@@ -62,14 +62,18 @@ class Allowance:
         self._move = eps * (_SHORT_MOVE if is_short else _MOVE)
         self._runs: dict[str, list[Any]] = {}
 
+    def least(self, dtype: Any, typical: float) -> float:
+        """For an element of no more than the typical size, in an output of this real type."""
+        underflow = float(torch.finfo(dtype).tiny * torch.finfo(dtype).eps)
+        if family_of(self._operator):  # it sums terms that may each underflow
+            underflow *= math.sqrt(max(max(one.shape, default=1) for one in self._reals()))
+        return self._margin * (self._eps * typical + underflow)
+
     def plain(self, dtype: Any, size: Tensor, typical: float) -> Tensor:
         """For each element of an output of this type. `size` is that of the right result."""
         if not (dtype.is_floating_point or dtype.is_complex):
             return torch.zeros_like(size)
-        underflow = torch.finfo(dtype).tiny * torch.finfo(dtype).eps
-        if family_of(self._operator):  # it sums terms that may each underflow
-            underflow *= math.sqrt(max(max(one.shape, default=1) for one in self._reals()))
-        return size.clamp(min=typical).mul_(self._margin * self._eps).add_(self._margin * underflow)
+        return size.clamp(min=typical).mul_(self._margin * self._eps).add_(self.least(dtype, 0.0))
 
     def extras(self, number: int, dtype: Any, expected: Tensor) -> Iterator[Tensor]:
         """What may be added for output `number`, step by step. Each step costs runs on the CPU."""

@@ -10,10 +10,9 @@ import torch
 
 from . import operators as ops
 from .operators import Tensor
-from .roles import is_ordinary
 
 FINITE, INFINITE, NAN = range(3)
-_TESTED_TYPES = (*ops.NARROW, torch.float64)
+_TESTED_TYPES = frozenset([*ops.NARROW, torch.float64])
 _MOST_ONE_BY_ONE = 4
 
 
@@ -32,7 +31,7 @@ class Settings(NamedTuple):
     rdna1: bool
 
 
-class Card:
+class WatchedCard:
     def __init__(self, settings: Settings) -> None:
         self.kind, self.is_gpu = settings.device, settings.device == "cuda"
         self._settings = settings
@@ -75,20 +74,20 @@ class Card:
             torch.cuda.synchronize(index)
 
 
-def may_hold_nan(tensors: Any) -> list[Tensor]:
-    return [
-        one
-        for one in ops.tensors_in(tensors)
-        if one.dtype in _TESTED_TYPES and is_ordinary(one) and one.numel()
-    ]
+def may_hold_nan(value: Any) -> list[Tensor]:
+    return [one for one in ops.tensors_in(value) if one.dtype in _TESTED_TYPES and one.numel()]
 
 
-def worst_in(tensors: list[Tensor]) -> int:
-    """FINITE, INFINITE or NAN. The card works that out, so that only a number has to be copied."""
+def start_nan_test(tensors: list[Tensor]) -> list[Tensor]:
+    """Have the card sum the tensors, so that only a few numbers have to be copied."""
     if len(tensors) > _MOST_ONE_BY_ONE and len({one.device for one in tensors}) == 1:
-        sizes = torch.stack(torch._foreach_norm(tensors, math.inf)).tolist()
-    else:
-        sizes = [torch.linalg.vector_norm(one, math.inf).tolist() for one in tensors]
-    if any(map(math.isnan, sizes)):
-        return NAN
-    return INFINITE if math.inf in sizes else FINITE
+        return [torch.stack(torch._foreach_norm(tensors, math.inf)).sum(dtype=torch.float32)]
+    return [one.sum(dtype=torch.float32) if one.dtype in ops.HALF else one.sum() for one in tensors]
+
+
+def finish_nan_test(sums: list[Tensor]) -> int:
+    """FINITE, INFINITE or NAN. This waits for the card."""
+    total = sum([one.item() for one in sums])
+    if math.isfinite(total):
+        return FINITE
+    return NAN if math.isnan(total) else INFINITE

@@ -16,17 +16,19 @@ import torch
 from . import operators as ops
 from .allowance import Allowance, eps_of
 from .blame import overflows_on_any_device
-from .difference import Difference, largest_in
+from .difference import Difference, at_a_glance, largest_in
 from .inputs import Fetch, in_parts
 from .operators import Arguments, Operator, Tensor
-from .pieces import ELEMENTS_IN_A_PIECE, Piece, split
+from .pieces import ELEMENTS_IN_A_PIECE, CallPiece, split
 from .reference import NoReference, on_the_cpu, with_values_for_indices
 from .twins import twin_of
 
 #: The largest piece that we compare, and about how much memory each of its elements takes.
-MOST_ELEMENTS, _BYTES_PER_ELEMENT = 1 << 27, 48
+_MOST_ELEMENTS, _BYTES_PER_ELEMENT = 1 << 27, 48
 #: A result that uses no more than this share of the allowance needs no closer look.
 _CLEARLY_RIGHT = 0.5
+#: Below this share of the least allowance, each element need not be weighed by its own size.
+_PLAINLY_RIGHT = 0.25
 #: The square of a larger number is too large for float32.
 _LARGEST_SAFE_INPUT = 1e18
 _ALL_ZEROS = re.compile(r"(new_)?zeros(_like)?|(_foreach_)?zero_")
@@ -91,13 +93,15 @@ def _writes_twice(operator: Operator, arguments: Arguments) -> bool:
     return bool((counts > 1).any())
 
 
-def _free_memory() -> int:
+def _most_elements() -> int:
+    """Of the largest piece for which there is memory now."""
     with open("/proc/meminfo") as file:
-        return int(re.findall(r"MemAvailable: *(\d+)", file.read())[0]) << 10
+        free = int(re.findall(r"MemAvailable: *(\d+)", file.read())[0]) << 10
+    return min(_MOST_ELEMENTS, free // _BYTES_PER_ELEMENT)
 
 
-class _Comparison:
-    def __init__(self, operator: Operator, whole: Piece, is_gpu: bool, fetch: Fetch) -> None:
+class _CallComparison:
+    def __init__(self, operator: Operator, whole: CallPiece, is_gpu: bool, fetch: Fetch) -> None:
         self._operator, self._whole, self._is_gpu, self._fetch = operator, whole, is_gpu, fetch
         self._eps = eps_of(operator, ops.tensors_in([whole.arguments, whole.outputs]), is_gpu)
         self._largest_input: float | None = None
@@ -112,7 +116,9 @@ class _Comparison:
             self._largest_input = max(sizes, default=0.0)
         return self._largest_input
 
-    def _repeat(self, piece: Piece, arguments: Arguments, dtype: Any, kernel: Any = None) -> Any:
+    def _repeat(
+        self, piece: CallPiece, arguments: Arguments, dtype: Any, kernel: Any = None
+    ) -> Any:
         outputs = on_the_cpu(self._operator, arguments, dtype, kernel)
         if piece.rows:
             return [outputs[0].narrow(2, *piece.rows)]
@@ -120,7 +126,7 @@ class _Comparison:
             return [_shaped_like(got, one) for got, one in zip(piece.outputs, outputs)]
         return outputs
 
-    def judge(self, piece: Piece) -> Verdict:
+    def judge(self, piece: CallPiece) -> Verdict:
         arguments = self._fetch(piece.arguments, False)
         got = with_values_for_indices(self._operator, arguments, self._fetch(piece.outputs, False))
         repeat = functools.partial(self._repeat, piece)
@@ -159,6 +165,11 @@ class _Comparison:
             if one.shape != expected.shape:
                 shapes = f"{list(one.shape)}, not {list(expected.shape)}"
                 return Verdict("wrong", f"its shape is {shapes}")
+            if glance := at_a_glance(one, expected):
+                (worst, typical), least = glance, allowance.least(one.dtype, glance[1])
+                if worst <= _PLAINLY_RIGHT * least and typical > least:
+                    verdicts.append(Verdict("pass", "", worst / least))
+                    continue
             difference = Difference(one, expected, lambda: self.largest_input() == math.inf)
             verdicts.append(self._output(number, difference, allowance, widen))
         return _together(verdicts)
@@ -174,7 +185,7 @@ class _Comparison:
         if used > 1:
             return Verdict("wrong", found.describe(allowed), min(used, 1e9))
         overflow = "result" if found.overflows and found.dtype == torch.float16 else ""
-        if (found.size > allowed).any() or _ALL_ZEROS.fullmatch(ops.name_of(self._operator)):
+        if (found.size - allowed).max() > 0 or _ALL_ZEROS.fullmatch(ops.name_of(self._operator)):
             return Verdict("pass", "", used, overflow=overflow)
         return (_NOT_FINITE if found.has_gaps else _ZERO)._replace(overflow=overflow)
 
@@ -197,13 +208,12 @@ def compare(
     tensors = ops.tensors_in([before, outputs])
     if not is_gpu and not any(one.dtype in ops.NARROW for one in tensors):
         return Verdict("unchecked", "float64 would be the same kernel")
-    whole = Piece(before, outputs)
+    whole = CallPiece(before, outputs)
     pieces = split(operator, whole, piece_size)
     largest = max((piece.elements for piece in pieces), default=0)
-    if largest > ELEMENTS_IN_A_PIECE:
-        if largest > min(MOST_ELEMENTS, _free_memory() // _BYTES_PER_ELEMENT):
-            return Verdict("unchecked", "it is too large to compare, and cannot be split")
-    comparison, verdicts = _Comparison(operator, whole, is_gpu, fetch), []
+    if largest > ELEMENTS_IN_A_PIECE and largest > _most_elements():
+        return Verdict("unchecked", "it is too large to compare, and cannot be split")
+    comparison, verdicts = _CallComparison(operator, whole, is_gpu, fetch), []
     for piece in pieces:
         try:
             verdicts.append(verdict := comparison.judge(piece))

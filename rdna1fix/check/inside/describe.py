@@ -82,7 +82,7 @@ def _on_meta(tensor: Tensor) -> Tensor:
 
 
 def recipe(operator: Operator, arguments: Arguments, fetch: Fetch | None) -> str:
-    """What the script for a bug report needs. A vendor's operator is made by the one that chose it."""
+    """What the script for a bug report needs. It reaches a vendor's operator through its twin."""
     twin = twin_of(operator)
     if twin and all(map(is_ordinary, ops.tensors_in(arguments))):
         call = twin.make(ops.each_tensor(arguments, _on_meta))

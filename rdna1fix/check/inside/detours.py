@@ -122,10 +122,15 @@ def _by_twin(operator: Operator, twin: Twin) -> Kernel:
     return detour
 
 
-def _single(operator: Operator, by: str, device: str, vendor_off: dict[str, bool]) -> Kernel:
+def _vendor_off(device: str) -> dict[str, bool]:
+    return {"cudnn_enabled" if device == "cuda" else "mkldnn_enabled": False}
+
+
+def detour_of(operator: Operator, by: str, device: str) -> Kernel:
+    """The kernel that computes a single operator in another way."""
     own, twin = ops.kernel_for(operator, device.upper()), twin_of(operator)
     if by == "vendor-off":
-        around = _with_flags(_by_twin(operator, twin) if twin else own, vendor_off)
+        around = _with_flags(_by_twin(operator, twin) if twin else own, _vendor_off(device))
     elif by == "decomposition":
         around = like_the_original(operator, _decompositions()[operator])
     else:
@@ -182,7 +187,6 @@ def pass_ctc_lengths_as_lists(device: str) -> None:
 def apply(setting: str) -> None:
     """Such as `cuda aten.gelu_backward=cpu aten.miopen_rnn=vendor-off`."""
     device, *words = setting.split()
-    vendor_off = {"cudnn_enabled" if device == "cuda" else "mkldnn_enabled": False}
     families: dict[str, dict[str, bool]] = {}
     for text, _, by in (word.partition("=") for word in words):
         try:
@@ -193,10 +197,10 @@ def apply(setting: str) -> None:
                 off = [
                     f"sdp_use_{flag}" for kind, flag in _BACK_ENDS.items() if f"{kind}_att" in text
                 ]
-                flags = {off[0]: False, "sdp_use_math": True} if off else vendor_off
+                flags = {off[0]: False, "sdp_use_math": True} if off else _vendor_off(device)
                 families.setdefault(family, {}).update(flags)
             else:
-                _register(operator, _single(operator, by, device, vendor_off), "BackendSelect")
+                _register(operator, detour_of(operator, by, device), "BackendSelect")
         except (ImportError, AttributeError, KeyError, RuntimeError):
             os.write(2, f"rdna1fix: this PyTorch has no detour {by} for {text}.\n".encode())
     for family, flags in families.items():

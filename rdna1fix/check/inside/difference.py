@@ -20,6 +20,19 @@ def _precise_type(got: Tensor, reference: Tensor) -> object:
     return torch.float32 if reference.dtype == torch.float32 else torch.float64
 
 
+def at_a_glance(got: Tensor, reference: Tensor) -> tuple[float, float] | None:
+    """The worst error and the typical size, in few passes. None if it needs a closer look."""
+    if not got.is_floating_point() or not reference.is_floating_point():
+        return None
+    wide = _precise_type(got, reference)
+    expected = reference.to(wide)
+    lowest, highest = torch.aminmax(got.to(wide) - expected)
+    worst = max(-lowest.item(), highest.item())
+    typical = torch.linalg.vector_norm(expected).item() / math.sqrt(expected.numel())
+    has_a_mask = typical * math.sqrt(expected.numel()) > -_MASK and expected.min().item() < _MASK
+    return (worst, typical) if math.isfinite(worst + typical) and not has_a_mask else None
+
+
 class Difference:
     """`error` and `size` are for each element. Both are 0 where no result is the right one.
 

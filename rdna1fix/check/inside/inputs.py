@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -19,6 +20,7 @@ MOST_BYTES_CHANGED = 1 << 30
 #: card, and we keep a checksum.
 _MOST_BYTES_READ = 4 << 20
 _ELEMENTS_AT_A_TIME = 1 << 20
+_MOST_WRITES_KEPT = 100_000
 _WHOLE_TYPES = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 #: Vendors' libraries keep their own state in these arguments.
 _SCRATCH = ("reserve", "reserveSpace", "workspace", "dropout_state", "weight_buf", "noise")
@@ -122,3 +124,29 @@ class KeptInputs:
             if not is_same:
                 return str(name)
         return ""
+
+
+class Writes:
+    """When each thread last changed each piece of memory. That is no fault of the card."""
+
+    def __init__(self) -> None:
+        self._moments: dict[int, dict[int, float]] = {}
+
+    @staticmethod
+    def storages_of(tensors: list[Tensor]) -> list[int]:
+        return [ops.storage_of(one) for one in tensors if one.layout is torch.strided]
+
+    def mark(self, storages: list[int], moment: float) -> None:
+        """The moment is infinite while the call is under way."""
+        for storage in storages:
+            if len(self._moments) > _MOST_WRITES_KEPT:
+                self._moments.clear()
+            self._moments.setdefault(storage, {})[threading.get_ident()] = moment
+
+    def by_others(self, arguments: Arguments, since: float) -> bool:
+        """Whether another thread has changed one of these tensors since then."""
+        for storage in self.storages_of(ops.tensors_in(arguments)):
+            for thread, moment in list(self._moments.get(storage, {}).items()):
+                if thread != threading.get_ident() and moment >= since:
+                    return True
+        return False

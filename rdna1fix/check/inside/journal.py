@@ -28,7 +28,7 @@ SLOT, SLOTS = struct.Struct("<i?3xd"), 1024
 COUNTS, MOST_COUNTS = struct.Struct("<qqf?3x"), 60_000
 
 
-class Journal:
+class CallJournal:
     def __init__(self, folder: str) -> None:
         self._start = os.path.join(folder, f"{os.getpid()}-{time.monotonic_ns()}")
         self._slots: dict[int, int] = {}
@@ -70,8 +70,8 @@ class Journal:
 
     def working_on(self, number: int, is_comparing: bool = False) -> None:
         """Say which call this thread is in. 0 is none."""
-        slot = self._slots.setdefault(threading.get_ident(), len(self._slots) % SLOTS)
-        SLOT.pack_into(self._now, slot * SLOT.size, number, is_comparing, time.monotonic())
+        place = self._slots.setdefault(threading.get_ident(), len(self._slots) % SLOTS * SLOT.size)
+        SLOT.pack_into(self._now, place, number, is_comparing, time.monotonic())
 
     def count(self, number: int, times: int, compared: int, used: float, is_large: bool) -> None:
         place = SLOTS * SLOT.size + number * COUNTS.size

@@ -14,11 +14,14 @@ Arguments = Any  # a dict, by their names in the schema
 
 HALF = (torch.float16, torch.bfloat16)
 NARROW = (torch.float32, *HALF)
+PLAIN_TENSORS = frozenset([torch.Tensor, torch.nn.Parameter])
+SIMPLE_VALUES = frozenset([int, bool, float, str, type(None), torch.dtype, torch.memory_format])
+_CPU = torch.device("cpu")
 COMPOSITE = "CompositeImplicitAutograd"
 #: Their results depend on the bits of their type, so a wider type cannot stand in.
 BY_BITS = ("nextafter", "nextafter_")
 #: BatchNorm changes these arguments, though its schemas may not say so.
-_RUNNING = ("running_mean", "running_var")
+RUNNING = ("running_mean", "running_var")
 #: GradScaler's tensors. Every kernel wants them in float32.
 _ALWAYS_FLOAT32 = ("grad_scale", "found_inf", "inv_scale")
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
@@ -60,26 +63,26 @@ def kernel_for(operator: Operator, key: str) -> Callable[..., Any]:
 
 def tensors_in(value: Any) -> list[Tensor]:
     """All tensors in a value, however deep in lists and dicts."""
-    if isinstance(value, torch.Tensor):
-        return [value]
+    if not isinstance(value, (list, tuple, dict)):
+        return [value] if isinstance(value, torch.Tensor) else []
     found = []
-    if isinstance(value, (list, tuple, dict)):
-        for item in value.values() if isinstance(value, dict) else value:
-            if isinstance(item, torch.Tensor):
-                found.append(item)
-            elif isinstance(item, (list, tuple, dict)):
-                found += tensors_in(item)
+    for item in value.values() if isinstance(value, dict) else value:
+        kind = type(item)  # this runs for every call, and `isinstance` is slow for tensors
+        if kind in PLAIN_TENSORS:
+            found.append(item)
+        elif kind not in SIMPLE_VALUES:
+            found += tensors_in(item)
     return found
 
 
 def each(value: Any, change: Callable[[Any], Any]) -> Any:
     """The same lists and dicts, with every other value changed."""
+    if not isinstance(value, (dict, list, tuple)):
+        return change(value)
     if isinstance(value, dict):
         return {key: each(item, change) for key, item in value.items()}
-    if isinstance(value, (list, tuple)):
-        items = [each(item, change) for item in value]
-        return items if isinstance(value, list) else tuple(items)
-    return change(value)
+    items = [each(item, change) for item in value]
+    return items if isinstance(value, list) else tuple(items)
 
 
 def each_tensor(value: Any, change: Callable[[Tensor], Any]) -> Any:
@@ -118,13 +121,19 @@ def out_names(operator: Operator) -> tuple[str, ...]:
     return tuple(name for name in _writable(operator) if name not in _positional(operator))
 
 
+@functools.lru_cache(maxsize=None)
+def _may_change(operator: Operator, is_training: bool) -> tuple[str, ...]:
+    name = name_of(operator)
+    is_batch_norm = "batch_norm" in name and "backward" not in name
+    if is_batch_norm and (is_training or name == "batch_norm_update_stats"):
+        return tuple(dict.fromkeys([*_writable(operator), *RUNNING]))
+    return _writable(operator)
+
+
 def written(operator: Operator, arguments: Arguments) -> list[str]:
     """The names of the arguments that this call changes."""
-    names, name = list(_writable(operator)), name_of(operator)
-    if "batch_norm" in name and "backward" not in name:
-        if arguments.get("training") or name == "batch_norm_update_stats":
-            names += [one for one in _RUNNING if one not in names]
-    return [one for one in names if arguments.get(one) is not None]
+    names = _may_change(operator, arguments.get("training", False))
+    return [one for one in names if arguments.get(one) is not None] if names else []
 
 
 def storage_of(tensor: Tensor) -> int:
@@ -146,10 +155,10 @@ def with_fixed_meaning(operator: Operator, arguments: Arguments) -> Arguments:
         largest = torch.finfo(fixed["self"].dtype).max
         for key, default in (("nan", 0.0), ("posinf", largest), ("neginf", -largest)):
             fixed[key] = default if fixed.get(key) is None else fixed[key]
-    elif name in _COMPARISONS and isinstance(fixed["other"], (int, float)):
-        if (dtype := fixed["self"].dtype) in NARROW:  # the number is rounded to the tensor's type
-            exact = torch.tensor(fixed["other"], dtype=torch.float64, device="cpu")
-            fixed["other"] = exact.to(dtype).tolist()
+    elif name in _COMPARISONS and type(fixed["other"]) in (int, float):
+        dtype = fixed["self"].dtype  # the number is rounded to the tensor's type
+        exact = torch.tensor(fixed["other"], dtype=torch.float64, device="cpu")
+        fixed["other"] = exact.to(dtype).tolist() if dtype in NARROW else fixed["other"]
     return fixed
 
 
@@ -158,8 +167,8 @@ def as_type(arguments: Arguments, dtype: Any, sources: Any) -> Arguments:
 
     def change(value: Any) -> Any:
         if isinstance(value, torch.Tensor):
-            if value.is_complex() and dtype == torch.float64:
-                return value.to(torch.complex128)
+            if value.is_complex():
+                return value.to(torch.promote_types(value.dtype, dtype))
             return value.to(dtype) if value.dtype in sources else value
         return dtype if isinstance(value, torch.dtype) and value in sources else value
 
@@ -177,7 +186,7 @@ def on_cpu(value: Any, copy: bool = True) -> Any:
 
     def change(one: Any) -> Any:
         if isinstance(one, torch.Tensor):
-            return one.detach().to("cpu", copy=copy)
-        return torch.device("cpu") if isinstance(one, torch.device) else one
+            return (one.detach() if one.requires_grad else one).to(_CPU, copy=copy)
+        return _CPU if isinstance(one, torch.device) else one
 
     return each(value, change)

@@ -23,7 +23,7 @@ ELEMENTS_IN_A_PIECE = 1 << 22
 _WORTH_CUTTING = 0.85
 
 
-class Piece(NamedTuple):
+class CallPiece(NamedTuple):
     """An output that is None is not judged in this piece.
 
     `rows` are the first row and the number of rows, of the CPU's output, that count. The others lie
@@ -42,12 +42,12 @@ class Piece(NamedTuple):
         return int(count)
 
 
-Halves = Tuple[Piece, Piece]  # noqa: UP006
+Halves = Tuple[CallPiece, CallPiece]  # noqa: UP006
 Cuts = Iterator[Halves]
 
 
 def _cut(
-    piece: Piece,
+    piece: CallPiece,
     length: int,
     inputs: dict[str, int],
     outputs: Sequence[int | None],
@@ -59,7 +59,7 @@ def _cut(
     broadcast along it, stays whole. `counts` are arguments that state its length.
     """
 
-    def half(start: int, count: int) -> Piece:
+    def half(start: int, count: int) -> CallPiece:
         def narrow(tensor: Tensor, dim: int | None) -> Tensor:
             if tensor is None or dim is None or not -tensor.ndim <= dim < tensor.ndim:
                 return tensor
@@ -74,13 +74,13 @@ def _cut(
         narrowed = [narrow(one, dim) for one, dim in zip(piece.outputs, outputs)]
         for name in {"size", "input_size"} & arguments.keys():  # the shape of the output
             arguments[name] = list(narrowed[0].shape)
-        return Piece(arguments, narrowed, piece.rows)
+        return CallPiece(arguments, narrowed, piece.rows)
 
     if length > 1:
         yield half(0, length // 2), half(length // 2, length - length // 2)
 
 
-def _broadcast(piece: Piece, but: Sequence[int] = ()) -> Cuts:
+def _broadcast(piece: CallPiece, but: Sequence[int] = ()) -> Cuts:
     """Along each dimension of the output, with all tensors lined up at their last dimension."""
     first = next(iter(ops.tensors_in(piece.outputs)), None)
     if first is None:
@@ -91,14 +91,14 @@ def _broadcast(piece: Piece, but: Sequence[int] = ()) -> Cuts:
             yield from _cut(piece, first.shape[dim], inputs, [dim] * len(piece.outputs))
 
 
-def _all_but_the_last(count: int) -> Callable[[Piece], Cuts]:
+def _all_but_the_last(count: int) -> Callable[[CallPiece], Cuts]:
     return lambda piece: _broadcast(piece, range(-count, 0))
 
 
-def _all_but_dim(default: int) -> Callable[[Piece], Cuts]:
+def _all_but_dim(default: int) -> Callable[[CallPiece], Cuts]:
     """For an operator that works along its argument `dim`, and may drop that from its output."""
 
-    def cuts(piece: Piece) -> Cuts:
+    def cuts(piece: CallPiece) -> Cuts:
         a = piece.arguments
         dims = a.get("dim", default)
         dims = [dims] if isinstance(dims, int) else dims
@@ -118,21 +118,21 @@ def _all_but_dim(default: int) -> Callable[[Piece], Cuts]:
     return cuts
 
 
-def _reduction(piece: Piece) -> Cuts:
+def _reduction(piece: CallPiece) -> Cuts:
     if piece.arguments.get("dim") is not None:
         yield from _all_but_dim(0)(piece)
 
 
-def _layer_norm(piece: Piece) -> Cuts:
+def _layer_norm(piece: CallPiece) -> Cuts:
     return _broadcast(piece, range(-len(piece.arguments["normalized_shape"]), 0))
 
 
-def _padding(piece: Piece) -> Cuts:
+def _padding(piece: CallPiece) -> Cuts:
     widths = piece.arguments.get("pad", piece.arguments.get("padding"))
     return _broadcast(piece, range(-(len(widths) // 2), 0))
 
 
-def _matrix_product(piece: Piece) -> Cuts:
+def _matrix_product(piece: CallPiece) -> Cuts:
     a, out = piece.arguments, piece.outputs[0]
     matrices = [name for name in a if isinstance(a[name], torch.Tensor) and name != "out"]
     left, right = matrices[-2:]
@@ -142,26 +142,28 @@ def _matrix_product(piece: Piece) -> Cuts:
             yield from _cut(piece, out.shape[dim], inputs, [dim])
 
 
-def _rows_of_convolution(piece: Piece) -> Cuts:
-    """Each half gets the input rows that it needs. The CPU pads at the cut, so it makes more rows."""
+def _rows_of_convolution(piece: CallPiece) -> Cuts:
+    """Each half gets the input rows that it needs. The CPU pads at the cut, so it makes more."""
     a, out = piece.arguments, piece.outputs[0]
     stride, padding = a["stride"][0], a["padding"][0]
     reach = (a["weight"].shape[2] - 1) * a["dilation"][0] + 1
     offset = piece.rows[0] if piece.rows else 0
 
-    def half(start: int, count: int) -> Piece:
+    def half(start: int, count: int) -> CallPiece:
         first, last = offset + start, offset + start + count - 1
         skipped = max((first * stride - padding) // stride, 0)
         end = max(last * stride - padding + reach, skipped * stride + 1)
         rows = a["input"][:, :, skipped * stride : end]
-        return Piece({**a, "input": rows}, [out.narrow(2, start, count)], (first - skipped, count))
+        return CallPiece(
+            {**a, "input": rows}, [out.narrow(2, start, count)], (first - skipped, count)
+        )
 
     if out.shape[2] > 1 and padding < reach:
         middle = out.shape[2] // 2
         yield half(0, middle), half(middle, out.shape[2] - middle)
 
 
-def _convolution(piece: Piece) -> Cuts:
+def _convolution(piece: CallPiece) -> Cuts:
     a, out = piece.arguments, piece.outputs[0]
     yield from _cut(piece, out.shape[0], {"input": 0}, [0])
     yield from _cut(piece, a["groups"], {"input": 1, "weight": 0, "bias": 0}, [1], ["groups"])
@@ -171,7 +173,7 @@ def _convolution(piece: Piece) -> Cuts:
         yield from _cut(piece, out.shape[1], {"weight": int(a["transposed"]), "bias": 0}, [1])
 
 
-def _convolution_backward(piece: Piece) -> Cuts:
+def _convolution_backward(piece: CallPiece) -> Cuts:
     """The gradients of the weights sum over the batch, and that of the input over the channels."""
     a: Arguments = {**piece.arguments, "bias_sizes": None}
     piece = piece._replace(arguments=a)
@@ -190,18 +192,18 @@ def _convolution_backward(piece: Piece) -> Cuts:
             yield from _cut(piece, a["grad_output"].shape[1], inputs, [None, outward, 0])
 
 
-def _each_gradient_alone(piece: Piece) -> Iterator[Piece]:
+def _each_gradient_alone(piece: CallPiece) -> Iterator[CallPiece]:
     """For a convolution's backward pass, whose gradients are cut in different ways."""
     wants_input, *wants_weights = piece.arguments["output_mask"]
     if wants_input:
         arguments = {**piece.arguments, "output_mask": [True, False, False]}
-        yield Piece(arguments, [piece.outputs[0], None, None])
+        yield CallPiece(arguments, [piece.outputs[0], None, None])
     if any(wants_weights):
         arguments = {**piece.arguments, "output_mask": [False, *wants_weights]}
-        yield Piece(arguments, [None, *piece.outputs[1:]])
+        yield CallPiece(arguments, [None, *piece.outputs[1:]])
 
 
-def _attention(piece: Piece) -> Cuts:
+def _attention(piece: CallPiece) -> Cuts:
     a = piece.arguments
     rowwise = ("query", "attn_bias", "attn_mask")
     names = (*rowwise, "key", "value", "grad_out", "grad_out_", "out")
@@ -215,7 +217,7 @@ def _attention(piece: Piece) -> Cuts:
             yield top, bottom
 
 
-def _batch_norm(piece: Piece) -> Cuts:
+def _batch_norm(piece: CallPiece) -> Cuts:
     """By channel. That is dimension 1 of the images, and the only dimension of all else."""
     inputs = {
         name: min(value.ndim - 1, 1)
@@ -226,7 +228,7 @@ def _batch_norm(piece: Piece) -> Cuts:
     return _cut(piece, piece.arguments["input"].shape[1], inputs, outputs)
 
 
-def _group_norm(piece: Piece) -> Cuts:
+def _group_norm(piece: CallPiece) -> Cuts:
     a, per_sample = piece.arguments, ("input", "grad_out", "mean", "rstd")
     inputs = {**dict.fromkeys(per_sample, 1), "weight": 0, "bias": 0}
     if "grad_out" in a:
@@ -236,12 +238,12 @@ def _group_norm(piece: Piece) -> Cuts:
         yield from _cut(piece, a["group"], inputs, [1, 1, 1], ["C", "group"])
 
 
-def _embedding(piece: Piece) -> Cuts:
+def _embedding(piece: CallPiece) -> Cuts:
     inputs = {"weight": -1, "grad_output": -1}
     return _cut(piece, piece.outputs[0].shape[-1], inputs, [-1])
 
 
-def _loss_backward(piece: Piece) -> Cuts:
+def _loss_backward(piece: CallPiece) -> Cuts:
     if piece.outputs[0].ndim > 1:
         inputs = dict.fromkeys(("grad_output", "self", "target"), 0)
         yield from _cut(piece, piece.outputs[0].shape[0], inputs, [0])
@@ -254,7 +256,7 @@ def list_length(operator: Operator, arguments: Arguments) -> int:
     return max(len(value) for value in arguments.values() if isinstance(value, (list, tuple)))
 
 
-def some_entries(piece: Piece, length: int, start: int, stop: int) -> Piece:
+def some_entries(piece: CallPiece, length: int, start: int, stop: int) -> CallPiece:
     """The call for only these entries of its lists."""
     arguments = dict(piece.arguments)
     for name, value in arguments.items():
@@ -265,10 +267,10 @@ def some_entries(piece: Piece, length: int, start: int, stop: int) -> Piece:
         found_inf = outputs.pop()
         flag = [None if found_inf is None or found_inf.item() else found_inf]
     kept = [one for place, one in enumerate(outputs) if start <= place % length < stop]
-    return Piece(arguments, [*kept, *flag])
+    return CallPiece(arguments, [*kept, *flag])
 
 
-def _lists(operator: Operator, piece: Piece, length: int) -> Cuts:
+def _lists(operator: Operator, piece: CallPiece, length: int) -> Cuts:
     if length > 1:
         middle = length // 2
         yield some_entries(piece, length, 0, middle), some_entries(piece, length, middle, length)
@@ -277,7 +279,7 @@ def _lists(operator: Operator, piece: Piece, length: int) -> Cuts:
 
 
 #: How to cut, by a pattern of the operators' names. PyTorch tags most pointwise ones itself.
-_CUTS: dict[str, Callable[[Piece], Cuts]] = {
+_CUTS: dict[str, Callable[[CallPiece], Cuts]] = {
     r"_to_copy|(copy|fill|zero|masked_fill)_?|(new_)?(zeros|ones|full)(_like)?|floor_divide_?"
     r"|(hardswish|hardsigmoid|hardtanh|leaky_relu|elu|softplus|mish|_prelu_kernel)(_|_backward)?": (
         _broadcast
@@ -304,7 +306,7 @@ _CUTS: dict[str, Callable[[Piece], Cuts]] = {
 }
 
 
-def _cuts(operator: Operator, piece: Piece) -> Cuts:
+def _cuts(operator: Operator, piece: CallPiece) -> Cuts:
     if length := list_length(operator, piece.arguments):
         return _lists(operator, piece, length)
     if family_of(operator) == "attention":
@@ -317,7 +319,7 @@ def _cuts(operator: Operator, piece: Piece) -> Cuts:
     return iter(())
 
 
-def _halved(operator: Operator, piece: Piece, most: int) -> Iterator[Piece]:
+def _halved(operator: Operator, piece: CallPiece, most: int) -> Iterator[CallPiece]:
     elements = piece.elements
     if elements > most:
         for halves in _best_first(_cuts(operator, piece)):
@@ -336,7 +338,7 @@ def _best_first(cuts: Cuts) -> list[Halves]:
     return [halves for size, halves in found if size <= 1.05 * least]
 
 
-def split(operator: Operator, whole: Piece, most: int = ELEMENTS_IN_A_PIECE) -> list[Piece]:
+def split(operator: Operator, whole: CallPiece, most: int = ELEMENTS_IN_A_PIECE) -> list[CallPiece]:
     """Pieces of at most `most` elements, as far as the call can be cut."""
     if whole.elements > most and ops.name_of(operator) == "convolution_backward":
         starts = list(_each_gradient_alone(whole))

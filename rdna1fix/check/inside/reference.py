@@ -50,6 +50,8 @@ def _public_outputs(operator: Operator) -> int | None:
 
 def outputs_of(operator: Operator, arguments: Arguments, result: Any) -> list[Any]:
     """The arguments that a call changed, and then its results that mean the same everywhere."""
+    if type(result) is torch.Tensor and not ops.written(operator, arguments):
+        return [result]
     if result is None:
         return ops.tensors_in([arguments[name] for name in ops.written(operator, arguments)])
     returned = ("self", *ops.out_names(operator))

@@ -43,7 +43,6 @@ _REASONS = {
         r"batch_norm_(stats|elemt|gather_stats\w*|backward_reduce|backward_elemt)"
     ),
 }
-_PLAIN = (torch.Tensor, torch.nn.Parameter)
 _PACKED_TYPES = re.compile(r"torch\.(bits\w+|float4\w+|u?int[1-7])")
 
 
@@ -96,7 +95,7 @@ def as_plain(value: Any, tensors: list[Tensor]) -> Any:
     def plain(tensor: Tensor) -> Tensor:
         return torch.Tensor.as_subclass(tensor, torch.Tensor) if is_ordinary(tensor) else tensor
 
-    if all(type(one) in _PLAIN for one in tensors):
+    if ops.PLAIN_TENSORS.issuperset(map(type, tensors)):
         return value
     return ops.each_tensor(value, plain)
 

@@ -1,6 +1,6 @@
 """Rounding that any GPU would give, in operators where moving the inputs does not show it.
 
-Each function takes a call's arguments in float64, and gives the error that may be added to one output.
+Each function takes a call's arguments in float64. It gives the extra error allowed in one output.
 """
 
 from __future__ import annotations
@@ -34,8 +34,7 @@ def _long_sums(a: Arguments, number: int, eps: float, rerun: Rerun) -> Tensor | 
         ones["self"], sizes["self"] = torch.zeros_like(a["self"]), a["self"].abs()
     if "alpha" in a:
         ones["alpha"], sizes["alpha"] = 1, abs(a["alpha"])
-    runs = [rerun({}), rerun(ones), rerun(sizes)] if number == 0 else [None]
-    if not all(runs):
+    if number != 0 or not all(runs := [rerun({}), rerun(ones), rerun(sizes)]):
         return 0.0
     size, count, total = (outputs[0].abs() for outputs in runs)
     count = count.clamp(min=1)
@@ -65,12 +64,17 @@ def _layer_norm(a: Arguments, number: int, eps: float, rerun: Rerun) -> Tensor |
 
 
 def _attention_backward(a: Arguments, number: int, eps: float, rerun: Rerun) -> Tensor | float:
-    """It subtracts a sum over its saved output, which was rounded. Sharp attention leaves only that."""
+    """It subtracts a sum over its rounded output. In sharp attention, only that error is left."""
     upstream = a.get("grad_out", a.get("grad_out_"))
     error = eps * (upstream * a["out"]).abs().sum(-1).max()
     scale = a.get("scale") or 1 / math.sqrt(a["query"].shape[-1])
     factors = [scale * a["key"].abs().max(), scale * a["query"].abs().max(), 0.0, 1.0]
     return error * factors[number]
+
+
+def _log_softmax_backward(a: Arguments, number: int, eps: float, rerun: Rerun) -> Tensor | float:
+    """Where a model is sure of its answer, it subtracts two numbers that are nearly the same."""
+    return 8 * _FLOAT32_EPS * a["grad_output"].abs()
 
 
 _BY_NAME = {
@@ -79,6 +83,7 @@ _BY_NAME = {
     r"|_?(upsample|adaptive|max_pool|avg_pool|reflection_pad|replication_pad)\w+_backward"
     r"|grid_sampler_\dd_backward|col2im|_unsafe_masked_index_put_accumulate": _long_sums,
     r"\w*batch_norm_backward": _batch_norm_backward,
+    r"_log_softmax_backward_data": _log_softmax_backward,
     r"native_(layer|group)_norm": _layer_norm,
     r"_scaled_dot_product_\w+_backward": _attention_backward,
 }

@@ -21,14 +21,14 @@ MOST_CALLS = 50_000
 #: A learning rate or a step's number is new every time, so only the first few values count as new.
 _MOST_SCALARS = 4
 
-#: Of each small call, all of the first repeats are compared, and then a share of them at random.
-_FIRST_REPEATS, _SHARE_OF_SMALL = 50, 0.2
-#: That share holds for this many repeats, whatever it costs. Later it holds while there is time.
-_PROMISED_REPEATS = 500
-#: The time for repeats, for each second that the program spends on its own work.
-_SECONDS_FOR_SMALL, _SECONDS_FOR_LARGE = 1.5, 0.2
-#: So that even a short program has some of its large calls compared again.
-_SECONDS_AT_THE_START = 0.25
+#: Of the repeats of a small call, this share is compared, at random. That holds for so many
+#: repeats whatever it costs, and later while there is time.
+_SHARE_OF_SMALL, _PROMISED_REPEATS = 1 / 6, 500
+#: While there is time, all of this many first repeats are compared.
+_FIRST_REPEATS = 50
+#: The time for each purpose: the seconds at the start, and those that are added for each second of
+#: the program's own work.
+_TIME = {"first": (2.0, 0.25), "small": (1.0, 1.5), "large": (0.2, 0.1)}
 #: How often a call may turn to NaN or infinity without a fault before it must wait for time.
 _FREE_ALARMS = 8
 
@@ -41,6 +41,7 @@ class DistinctCall:
         self.times = 0
         self.compared = 0
         self.used = 0.0
+        self.is_introduced = False
         self.is_large = False
         #: It is never compared again: it is bad, or it cannot be compared.
         self.is_settled = False
@@ -48,11 +49,18 @@ class DistinctCall:
         self.due: float = 1
         #: The seconds that its last comparison took.
         self.cost = 0.0
-        #: What its last result held, as `card.worst_in` gives it.
-        self.held = 0
+        #: What its last result held, as `card.finish_nan_test` gives it. None before a test.
+        self.held: int | None = None
         self.alarms = 0
         #: The verdicts that the supervisor has been told.
         self.told: set[tuple[str, str, str]] = set()
+
+    @property
+    def purpose(self) -> str:
+        """The key of _TIME that pays for comparing its next repeat."""
+        if self.is_large:
+            return "large"
+        return "first" if self.times <= _FIRST_REPEATS else "small"
 
     def take(self, status: str, used: float, again: bool) -> None:
         """Learn from a verdict. With `again`, its values proved nothing and a later call's may."""
@@ -69,19 +77,23 @@ def elements_of(values: Any) -> int:
 
 
 def _kind(value: Any, scalars: list[str]) -> Any:
-    if isinstance(value, torch.Tensor):
+    """What makes one value another case for a kernel. Real numbers go into `scalars`."""
+    kind = type(value)
+    if kind in ops.PLAIN_TENSORS:
         if value.layout is not torch.strided or value.is_nested:
             return (value.layout, value.ndim, value.dtype)
         is_aligned = value.data_ptr() % 16 == 0  # kernels take another path if it is not
         return (value.shape, value.stride(), value.dtype, value.is_cuda, is_aligned)
-    if isinstance(value, (list, tuple)):
-        return tuple([_kind(item, scalars) for item in value])
-    if isinstance(value, float):
+    if kind is float:
         scalars.append(str(value))
         return value == 0
-    if value is None or isinstance(value, (int, str, torch.dtype, torch.memory_format)):
+    if kind in ops.SIMPLE_VALUES:
         return value
-    return type(value)
+    if kind is list or kind is tuple:
+        if ops.SIMPLE_VALUES.issuperset(kinds := set(map(type, value))) and float not in kinds:
+            return tuple(value)
+        return tuple([_kind(item, scalars) for item in value])
+    return kind
 
 
 @functools.lru_cache(maxsize=None)
@@ -95,8 +107,8 @@ class Schedule:
         self._numbers, self._count = itertools.count(1), 0
         self._random = random.Random()  # the program's own random numbers stay untouched
         self._began = 0.0
-        #: The seconds that all comparisons took, and those of repeats: small ones and large ones.
-        self._comparing, self._on_small, self._on_large = 0.0, 0.0, 0.0
+        #: The seconds that all comparisons took, and those that were spent on each purpose.
+        self._comparing, self._spent = 0.0, dict.fromkeys(_TIME, 0.0)
         #: The seconds that it would have taken to compare every large call.
         self._all_large = 0.0
 
@@ -105,17 +117,20 @@ class Schedule:
         self._count = number = next(self._numbers)
         return DistinctCall(number)
 
-    def find(self, operator: Operator, arguments: Arguments) -> DistinctCall:
-        """The distinct call that this is one of. Past MOST_CALLS, an operator's new ones are one."""
+    def find(self, operator: Operator, arguments: Arguments, is_recorded: bool) -> DistinctCall:
+        """The distinct call that this is one of. `is_recorded` says that it goes into a graph.
+
+        Past MOST_CALLS, all new calls of an operator count as one.
+        """
         scalars: list[str] = []
         counted = _scalar_names(operator)
         kinds = [
             _kind(float(value) if type(value) is int and name in counted else value, scalars)
             for name, value in arguments.items()
         ]
-        kind, values = hash((operator, *arguments, *kinds)), hash(tuple(scalars))
+        kind, values = hash((id(operator), is_recorded, *arguments, *kinds)), hash(tuple(scalars))
         if kind not in self._calls and self._count >= MOST_CALLS:
-            kind = hash(operator)
+            kind = hash((id(operator), is_recorded))
         variants = self._calls.setdefault(kind, {})
         if values in variants:
             return variants[values]
@@ -123,11 +138,10 @@ class Schedule:
             return next(iter(variants.values()))
         return variants.setdefault(values, self.new_call())
 
-    def _seconds_left(self, is_large: bool) -> float:
+    def _seconds_left(self, call: DistinctCall) -> float:
+        at_the_start, share = _TIME[call.purpose]
         own_work = time.monotonic() - self._began - self._comparing
-        if is_large:
-            return _SECONDS_AT_THE_START + _SECONDS_FOR_LARGE * own_work - self._on_large
-        return _SECONDS_FOR_SMALL * own_work - self._on_small
+        return at_the_start + share * own_work - self._spent[call.purpose]
 
     def wants(self, call: DistinctCall) -> bool:
         """Whether to compare the repeat that is about to run."""
@@ -137,24 +151,23 @@ class Schedule:
             return True
         if call.is_large:  # each has the same chance, wherever it comes in the program's step
             self._all_large += call.cost
-            return self._random.random() * self._all_large < self._seconds_left(True)
-        if call.times <= _FIRST_REPEATS:
+            return self._random.random() * self._all_large < self._seconds_left(call)
+        if call.times <= _FIRST_REPEATS and self._seconds_left(call) > 0:
             return True
-        has_time = call.times <= _PROMISED_REPEATS or self._seconds_left(False) > 0
-        return has_time and self._random.random() < _SHARE_OF_SMALL
+        if self._random.random() >= _SHARE_OF_SMALL:
+            return False
+        return call.times <= _PROMISED_REPEATS or self._seconds_left(call) > 0
 
     def heeds_alarm(self, call: DistinctCall) -> bool:
         """Whether to compare a result that newly holds NaN or infinity."""
         call.alarms += 1
-        return call.alarms <= _FREE_ALARMS or self._seconds_left(call.is_large) > 0
+        return call.alarms <= _FREE_ALARMS or self._seconds_left(call) > 0
 
     def spend(self, call: DistinctCall, seconds: float) -> None:
-        """Count the time that a comparison took."""
+        """Count a comparison's time. A call's first, and the promised ones, cost nothing."""
         call.cost = seconds
         self._comparing += seconds
         if call.times == 1:
             self._all_large += seconds if call.is_large else 0.0
-        elif call.is_large:
-            self._on_large += seconds
-        elif call.times > _PROMISED_REPEATS:
-            self._on_small += seconds
+        elif call.purpose != "small" or call.times > _PROMISED_REPEATS:
+            self._spent[call.purpose] += seconds

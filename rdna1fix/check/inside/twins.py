@@ -42,7 +42,7 @@ class TwinCall(NamedTuple):
 
 
 class Twin(NamedTuple):
-    """`family` names the plain operators in which PyTorch chooses the vendor's, if there are any."""
+    """`family` names the plain operators in which PyTorch chooses the vendor's, if any."""
 
     make: Callable[[Arguments], TwinCall]
     family: str = ""
@@ -202,7 +202,7 @@ def _gradients(call: TwinCall) -> list[Tensor]:
 
 
 class Unwatched(threading.Thread):
-    """Works out a twin's gradients. Autograd is off below a dispatch mode, but on in a new thread."""
+    """Works out a twin's gradients. Autograd is off below a mode, but on in a new thread."""
 
     def __init__(self, call: TwinCall) -> None:
         super().__init__(daemon=True)

@@ -7,6 +7,7 @@ import faulthandler
 import functools
 import json
 import os
+import re
 import signal
 import threading
 from collections.abc import Callable
@@ -17,7 +18,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatc
 
 from . import detours, on_each_thread, roles
 from . import operators as ops
-from .card import Card, Settings
+from .card import Settings, WatchedCard
 from .checker import Checker
 from .operators import Operator
 from .twins import Unwatched
@@ -35,16 +36,9 @@ def _turn_on(key: Any) -> None:
     torch._C._dispatch_tls_set_dispatch_key_excluded(key, False)
 
 
-@functools.lru_cache(maxsize=None)
-def _changes_lists(operator: Operator) -> bool:
-    name = ops.name_of(operator)
-    return name.startswith("_foreach_") and name.endswith("_")
-
-
 def _traced(state: Any, operator: Operator, *args: Any, **kwargs: Any) -> Any:
     """Let torch.jit.trace record the program's call, and none of ours."""
     torch._C._set_tracing_state(state)
-    _turn_on(_KEY.Tracer)
     try:
         return operator(*args, **kwargs)
     finally:
@@ -56,9 +50,10 @@ class Watcher(TorchDispatchMode):  # type: ignore[misc]
 
     supports_higher_order_operators = True
 
-    def __init__(self, card: Card, checker: Callable[[], Checker]) -> None:
+    def __init__(self, card: WatchedCard, checker: Callable[[], Checker]) -> None:
         super().__init__()
         self._card, self._checker = card, checker
+        self._roles: dict[int, str] = {}  # by id, as an operator's own hash is slow
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -72,54 +67,68 @@ class Watcher(TorchDispatchMode):  # type: ignore[misc]
         self, operator: Operator, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
-        subclasses = [
-            kind.__name__ for kind in types if kind.__torch_dispatch__ is not _NO_DISPATCH
-        ]
+        subclasses = [one.__name__ for one in types if one.__torch_dispatch__ is not _NO_DISPATCH]
         if subclasses and not any(name in _COMPILERS_TENSORS for name in subclasses):
             self._note_subclass(subclasses[0], operator, args)
             return NotImplemented  # PyTorch now asks the subclass, with this mode still on
+        role = self._roles.get(id(operator)) or self._role_of(operator)
         with torch._C.DisableTorchFunction():
+            if subclasses or role == "idle":
+                return operator(*args, **kwargs)
             for key in _LAZY_TENSORS:
                 _turn_on(key)
-            if subclasses:
-                return operator(*args, **kwargs)
+            if role == "changes lists":
+                _turn_on(_KEY.ADInplaceOrView)  # it counts the versions of the tensors
             if (state := torch._C._get_tracing_state()) is None:
-                return self._dispatch(operator, operator, args, kwargs)
+                return self._dispatch(operator, role, operator, args, kwargs)
+            _turn_on("Tracer")
             torch._C._set_tracing_state(None)
             try:
                 run = functools.partial(_traced, state, operator)
-                return self._dispatch(operator, run, args, kwargs)
+                return self._dispatch(operator, role, run, args, kwargs)
             finally:
                 torch._C._set_tracing_state(state)
+
+    def _role_of(self, operator: Operator) -> str:
+        if not isinstance(operator, torch._ops.OpOverload):
+            return "idle"
+        if roles.is_composite(operator, self._card.kind):
+            role = "composite"
+        elif roles.is_idle(operator):
+            role = "idle"
+        else:
+            role = (
+                "changes lists" if re.fullmatch(r"_foreach_\w+_", ops.name_of(operator)) else "work"
+            )
+        return self._roles.setdefault(id(operator), role)
 
     def _note_subclass(self, name: str, operator: Operator, args: Any) -> None:
         with torch._C.DisableTorchFunction():
             on_card = any(one.device.type == self._card.kind for one in ops.tensors_in(args))
         if on_card and not roles.is_idle(operator):
-            self._checker().note(
+            self._checker().recorder.note(
                 f"The tensor subclass {name} computes operators in its own way. "
                 "Only what it passes on to PyTorch was seen."
             )
 
-    def _dispatch(self, operator: Operator, run: Any, args: Any, kwargs: Any) -> Any:
-        if roles.is_composite(operator, self._card.kind):  # under inference_mode they arrive whole
-            if self._card.device_of(ops.tensors_in([args, kwargs]), kwargs) is not None:
-                with self:
-                    return ops.call_kernel(operator, detours.chooser_key(operator), *args, **kwargs)
-        elif not roles.is_idle(operator):
-            if _changes_lists(operator):
-                _turn_on(_KEY.ADInplaceOrView)  # it counts the versions of the tensors
-            tensors = ops.tensors_in([args, kwargs])
-            if (device := self._card.device_of(tensors, kwargs)) is not None:
-                return self._checker().check(operator, run, args, kwargs, tensors, device)
-        return run(*args, **kwargs)
+    def _dispatch(self, operator: Operator, role: str, run: Any, args: Any, kwargs: Any) -> Any:
+        tensors = ops.tensors_in([*args, *kwargs.values()])
+        device = self._card.device_of(tensors, kwargs)
+        if device is None:
+            return run(*args, **kwargs)
+        if role == "composite":  # under inference_mode these arrive whole
+            with self:
+                return ops.call_kernel(operator, detours.chooser_key(operator), *args, **kwargs)
+        arguments = roles.as_plain(ops.bind(operator, args, kwargs), tensors)
+        call = functools.partial(run, *args, **kwargs)
+        return self._checker().check(operator, arguments, device, call)
 
 
 class WatchedProcess:
     """Starts the watch in each thread, and gives the process its checker on first use."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._card = settings, Card(settings)
+        self._settings, self._card = settings, WatchedCard(settings)
         self._checker: Checker | None = None
         self._lock = threading.Lock()
         self._fault_file: int | None = None
@@ -129,7 +138,7 @@ class WatchedProcess:
             with self._lock:
                 if self._checker is None:
                     checker = Checker(self._settings, self._card)
-                    self._fault_file = checker.journal.record_signals(self._fault_file)
+                    self._fault_file = checker.recorder.journal.record_signals(self._fault_file)
                     self._checker = checker
         return self._checker
 
@@ -146,7 +155,7 @@ class WatchedProcess:
 
     def at_exit(self) -> None:
         if self._checker:
-            self._checker.journal.tell(event="exit")
+            self._checker.recorder.journal.tell(event="exit")
 
 
 def start() -> None:
