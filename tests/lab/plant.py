@@ -11,7 +11,7 @@ import warnings
 
 import torch
 
-_kept = []
+_kept, _spoiling = [], []
 
 
 def _tensors(values):
@@ -61,7 +61,11 @@ def _plant(name, kind, dtype, vendor=None):
     library = torch.backends.mkldnn if key == "CPU" else torch.backends.cudnn
 
     def kernel(keys, *args, **kwargs):
-        strikes = real_type(args) == getattr(torch, dtype) and (library.enabled or not vendor)
+        strikes = (
+            not _spoiling
+            and real_type(args) == getattr(torch, dtype)
+            and (library.enabled or not vendor)
+        )
         if strikes and kind == "raise":
             raise RuntimeError("miopenStatusUnknownError")
         if strikes and kind == "abort":
@@ -70,7 +74,9 @@ def _plant(name, kind, dtype, vendor=None):
             time.sleep(1e6)
         result = real.call_boxed(keys, *_with_tensors(operator, args), **kwargs)
         if strikes:
+            _spoiling.append(True)  # it may use this very operator
             _spoil(target(result, args), kind)
+            _spoiling.pop()
         return result
 
     _kept.append(torch.library.Library("aten", "IMPL"))

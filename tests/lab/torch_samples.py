@@ -138,6 +138,9 @@ class Collect(TorchDispatchMode):
 
 
 def list_operators(device, dtype, part, parts, file):
+    from rdna1fix.check.inside import detours
+
+    detours.pass_ctc_lengths_as_lists(device)  # or a mode would make PyTorch call other operators
     found = {}
     for name in chosen(part, parts):
         try:

@@ -86,7 +86,12 @@ class Allowance:
         if is_real:  # at a step, as of `floor`, the output jumps in one direction alone
             up = distance("up", lambda: self._moved(self._move))
             down = distance("down", lambda: self._moved(-self._move))
-            yield _OVER_MOVED * torch.minimum(up, down).max() + torch.maximum(up, down)
+            both_ways = torch.minimum(up, down)
+            if (
+                not self._has_one_input_for_each_output()
+            ):  # in a sum, the moves may cancel by chance
+                both_ways = both_ways.max()
+            yield _OVER_MOVED * both_ways + torch.maximum(up, down)
         if self._is_gpu:
             own = distance("float32", lambda: self._arguments, torch.float32)
             yield _OVER_CPU * own.max() if is_real else own
@@ -95,6 +100,13 @@ class Allowance:
         if is_real and (rounding := known_rounding(ops.name_of(self._operator))):
             extra = rounding(self._wide(), number, self._eps, self._rerun)
             yield (torch.zeros_like(expected.real) + extra).nan_to_num(0.0, 0.0)
+
+    def _has_one_input_for_each_output(self) -> bool:
+        name, reals = ops.name_of(self._operator), self._reals()
+        is_unary = torch.Tag.pointwise in self._operator.tags and len(reals) == 1
+        return is_unary or (
+            "grid_sampler" in name and self._arguments.get("interpolation_mode") == 1
+        )
 
     def _wide(self) -> Arguments:
         return ops.as_type(self._arguments, torch.float64, ops.NARROW)
@@ -135,7 +147,7 @@ class Allowance:
         wide = self._wide()
         moved = ops.each_tensor(wide, lambda tensor: move(tensor, tensor.nan_to_num(0.0, 0.0, 0.0)))
         if "grid" in wide:  # a sampler adds 1 to each coordinate, and rounds that
-            moved["grid"] = move(wide["grid"], 2 + wide["grid"].abs())
+            moved["grid"] = move(wide["grid"], wide["grid"].abs() + 2 * self._eps / self._move)
         return moved
 
     def _with_rounded_scalars(self) -> Arguments:

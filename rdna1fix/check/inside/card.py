@@ -56,10 +56,15 @@ class WatchedCard:
             return 0 if on_cpu else None
         if target is not None and target.type == "meta":
             return None
-        index = next((one.get_device() for one in tensors if one.is_cuda), None)
-        if index is None and target is not None and target.type == "cuda":
+        for one in tensors:
+            if one.is_cuda:
+                index: int = one.get_device()
+                break
+        else:
+            if target is None or target.type != "cuda":
+                return None
             index = torch.cuda.current_device() if target.index is None else target.index
-        return index if index is not None and self.name_of(index) else None
+        return index if self.name_of(index) else None
 
     def is_recording_a_graph(self) -> bool:
         return bool(self.is_gpu and torch._C._cuda_isCurrentStreamCapturing())

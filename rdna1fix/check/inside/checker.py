@@ -229,4 +229,6 @@ class Checker:
             reason = f"{_TOO_MUCH_TO_COPY}; the part that we compared is right"
             verdict = Verdict("unchecked", reason, again=True)
         self._schedule.spend(call, turn.seconds + time.monotonic() - began)
+        if turn.is_first:  # a library may have compiled its kernel
+            self._schedule.leave_out(began - turn.began - turn.seconds)
         self.recorder.tell(call, verdict)

@@ -138,10 +138,11 @@ class Writes:
 
     def mark(self, storages: list[int], moment: float) -> None:
         """The moment is infinite while the call is under way."""
+        if len(self._moments) > _MOST_WRITES_KEPT:
+            self._moments.clear()
+        thread = threading.get_ident()
         for storage in storages:
-            if len(self._moments) > _MOST_WRITES_KEPT:
-                self._moments.clear()
-            self._moments.setdefault(storage, {})[threading.get_ident()] = moment
+            self._moments.setdefault(storage, {})[thread] = moment
 
     def by_others(self, arguments: Arguments, since: float) -> bool:
         """Whether another thread has changed one of these tensors since then."""

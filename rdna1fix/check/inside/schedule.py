@@ -28,9 +28,10 @@ _SHARE_OF_SMALL, _PROMISED_REPEATS = 1 / 6, 500
 _FIRST_REPEATS = 50
 #: The time for each purpose: the seconds at the start, and those that are added for each second of
 #: the program's own work.
-_TIME = {"first": (2.0, 0.25), "small": (1.0, 1.5), "large": (0.2, 0.1)}
+_TIME = {"first": (2.0, 0.25), "small": (1.0, 1.5), "large": (0.15, 0.1)}
 #: How often a call may turn to NaN or infinity without a fault before it must wait for time.
 _FREE_ALARMS = 8
+_WHOLE_NUMBERS = frozenset([int, bool])
 
 
 class DistinctCall:
@@ -80,17 +81,23 @@ def _kind(value: Any, scalars: list[str]) -> Any:
     """What makes one value another case for a kernel. Real numbers go into `scalars`."""
     kind = type(value)
     if kind in ops.PLAIN_TENSORS:
-        if value.layout is not torch.strided or value.is_nested:
+        try:  # kernels take another path for memory that is not aligned
+            return (
+                value.shape,
+                value.stride(),
+                value.dtype,
+                value.is_cuda,
+                not value.data_ptr() % 16,
+            )
+        except RuntimeError:  # it is sparse or nested
             return (value.layout, value.ndim, value.dtype)
-        is_aligned = value.data_ptr() % 16 == 0  # kernels take another path if it is not
-        return (value.shape, value.stride(), value.dtype, value.is_cuda, is_aligned)
     if kind is float:
         scalars.append(str(value))
         return value == 0
     if kind in ops.SIMPLE_VALUES:
         return value
     if kind is list or kind is tuple:
-        if ops.SIMPLE_VALUES.issuperset(kinds := set(map(type, value))) and float not in kinds:
+        if _WHOLE_NUMBERS.issuperset(map(type, value)):
             return tuple(value)
         return tuple([_kind(item, scalars) for item in value])
     return kind
@@ -123,12 +130,12 @@ class Schedule:
         Past MOST_CALLS, all new calls of an operator count as one.
         """
         scalars: list[str] = []
-        counted = _scalar_names(operator)
-        kinds = [
-            _kind(float(value) if type(value) is int and name in counted else value, scalars)
-            for name, value in arguments.items()
-        ]
-        kind, values = hash((id(operator), is_recorded, *arguments, *kinds)), hash(tuple(scalars))
+        parts: list[Any] = [id(operator), is_recorded]
+        for name, value in arguments.items():
+            if type(value) is int and name in _scalar_names(operator):
+                value = float(value)
+            parts += (name, value if type(value) in _WHOLE_NUMBERS else _kind(value, scalars))
+        kind, values = hash(tuple(parts)), hash(tuple(scalars))
         if kind not in self._calls and self._count >= MOST_CALLS:
             kind = hash((id(operator), is_recorded))
         variants = self._calls.setdefault(kind, {})
@@ -171,3 +178,7 @@ class Schedule:
             self._all_large += seconds if call.is_large else 0.0
         elif call.purpose != "small" or call.times > _PROMISED_REPEATS:
             self._spent[call.purpose] += seconds
+
+    def leave_out(self, seconds: float) -> None:
+        """Time that is not the program's usual work, and so earns no comparisons."""
+        self._comparing += seconds

@@ -42,14 +42,15 @@ class Turn:
     @property
     def _changes_only_statistics(self) -> bool:
         """BatchNorm's running statistics do not affect its result, so a late look does without."""
-        return bool(self.changed) and self.changed[0] in ops.RUNNING
+        return self.changed == list(ops.RUNNING) and "weight" in self.arguments
 
     def changed_tensors(self) -> list[Tensor]:
         return ops.tensors_in([self.arguments[name] for name in self.changed])
 
     def inputs_to_spare(self) -> list[Tensor]:
         """The inputs that it overwrites, and that a late look would need."""
-        if self._changes_only_statistics or not may_hold_nan(self.changed_tensors()):
+        changed = [] if self._changes_only_statistics else self.changed_tensors()
+        if not may_hold_nan(changed):
             return []
         return overwritten(self.operator, self.arguments)
 
@@ -63,4 +64,8 @@ class Turn:
 
     def outputs_to_test(self, result: Any) -> list[Tensor]:
         """Those that may hold NaN."""
-        return may_hold_nan([result] if type(result) is torch.Tensor else self.outputs(result))
+        if type(result) is torch.Tensor:
+            return may_hold_nan([result])
+        if self._changes_only_statistics:
+            return may_hold_nan([result[0]])
+        return may_hold_nan(self.outputs(result))
