@@ -1,7 +1,8 @@
 """What an earlier release stored still opens whole.
 
 tests/stored has a made-up sample of each version of each format, with every field set. A sample is
-never changed. `python -m tests.test_stored_formats` writes those that are missing.
+never changed. Where a later release wrote more in the same version, its sample has that commit in
+its name. `python -m tests.test_stored_formats` writes those that are missing.
 """
 
 import dataclasses

@@ -9,8 +9,6 @@ import random
 import time
 from typing import Any
 
-import torch
-
 from . import operators as ops
 from .operators import Arguments, Operator
 
