@@ -20,7 +20,7 @@ from benchmarks import planted_faults
 from benchmarks.measure import MB
 from benchmarks.sandbox import CORES, DEVICE, LAB, Sandbox, blamed
 from rdna1fix.probes.environment import DETOURS
-from rdna1fix.smoke.setups import Setup
+from rdna1fix.profiles.setups import Setup
 from tests.lab.parts import REPO
 from tests.lab.same_results import differences
 

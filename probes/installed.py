@@ -9,6 +9,7 @@ from rdna1fix.checks import Check
 from rdna1fix.errors import BadInput
 from rdna1fix.frozen import frozen
 from rdna1fix.identity import MODULE_FILE, MODULE_VERSION_MARK, PATCH_PARAMETERS, SYSTEM_STATE
+from rdna1fix.probes.running import read_stat
 from rdna1fix.probes.tree import Tree, unsigned
 from rdna1fix.storage import Format
 
@@ -33,7 +34,6 @@ DESTINATIONS = ("updates/dkms", "updates", "extra")
 MAX_STRIKES = 2
 
 _REMEDY = "`rdna1fix rollback` does not need it, and removes it."
-_START_TIME = 19  # among the fields of /proc/PID/stat that follow the name
 
 
 @frozen
@@ -128,9 +128,8 @@ def read_record(tree: Tree, path: str, kind: Format[T]) -> T | None:
 
 def process_identity(tree: Tree, pid: int) -> str:
     """The boot and the moment at which a live process began; empty if there is none."""
-    fields = (tree.text(f"/proc/{pid}/stat") or "").rpartition(")")[2].split()
-    alive = len(fields) > _START_TIME and fields[0] != "Z"
-    return f"{boot_id(tree)}/{fields[_START_TIME]}" if alive else ""
+    stat = read_stat(tree, pid)
+    return f"{boot_id(tree)}/{stat.start}" if stat and stat.is_alive else ""
 
 
 def _load(content: str | None, boot_id: str | None) -> Load | None:

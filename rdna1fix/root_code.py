@@ -22,7 +22,7 @@ AT_BOOT = [
         "install/records",
     ),
     *("faults/__init__", "faults/catalogue", "faults/kernel_log", "faults/matching"),
-    *("probes/__init__", "probes/installed", "probes/kfd", "probes/tree"),
+    *("probes/__init__", "probes/installed", "probes/kfd", "probes/running", "probes/tree"),
 ]
 #: What `status`, `verify` and `rollback` add when their owner starts them, and the kernel hook.
 ON_REQUEST = [
@@ -40,8 +40,9 @@ ON_REQUEST = [
     *("install/paths", "install/permits", "install/tools", "install/undo"),
     *("builder/__init__", "builder/ctext", "builder/packages", "builder/target"),
     *("probes/environment", "probes/past_tests", "probes/kernels", "probes/secureboot"),
+    *("profiles/__init__", "profiles/setups"),
     *("smoke/__init__", "smoke/link", "smoke/marks", "smoke/plan", "smoke/refusals"),
-    *("smoke/results", "smoke/setups", "smoke/supervisor", "smoke/worker", "smoke/workloads"),
+    *("smoke/results", "smoke/supervisor", "smoke/worker", "smoke/workloads"),
 ]
 #: What DKMS runs.
 BUILDER = [*_BASE, "elf", "builder/*"]

@@ -13,6 +13,7 @@ LAYERS = [
     "distros",
     "probes",
     "diagnosis",
+    "profiles",
     "smoke",
     "check",
     "kernel",

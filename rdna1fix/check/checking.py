@@ -15,12 +15,13 @@ from rdna1fix.errors import Refused
 from rdna1fix.faults.kernel_log import gpu_messages_since, kernel_clock
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.environment import CHECK, DETOURS
+from rdna1fix.profiles.changes import changes
+from rdna1fix.profiles.commands import command_under
+from rdna1fix.profiles.program import SECONDS_TO_SAVE, SOURCE, Program, run_program
+from rdna1fix.profiles.saved import Profile
 from rdna1fix.progress import Audience
-from rdna1fix.smoke.commands import command_under
 from rdna1fix.smoke.marks import marking, process_name
 from rdna1fix.smoke.planning import DiagnosedPlan, apart
-from rdna1fix.smoke.profiles import Profile, changes
-from rdna1fix.smoke.program import SECONDS_TO_SAVE, SOURCE, Program, run_program
 from rdna1fix.smoke.supervisor import why_card_is_lost
 
 OLDEST_TORCH = "2.1"

@@ -8,8 +8,8 @@ from rdna1fix.check.checking import Subject, check_once
 from rdna1fix.check.result import Checked
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.environment import DETOURS
+from rdna1fix.profiles.saved import Profile
 from rdna1fix.progress import Audience
-from rdna1fix.smoke.profiles import Profile
 
 #: The cheapest first.
 WAYS = {

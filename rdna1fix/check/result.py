@@ -6,7 +6,8 @@ from dataclasses import field, replace
 
 from rdna1fix.check.calls import BAD, LARGE, Call, CallLog
 from rdna1fix.frozen import frozen
-from rdna1fix.smoke.program import ProgramRun
+from rdna1fix.profiles.judge import how_it_failed
+from rdna1fix.profiles.program import ProgramRun
 from rdna1fix.text import counted
 
 _MIOPENS = re.compile(
@@ -61,7 +62,7 @@ class Checked:
 
     @property
     def program_failed(self) -> bool:
-        return self.run is None or bool(self.run.code and not self.run.stopped)
+        return self.run is None or bool(how_it_failed(self.run))
 
     @property
     def passed(self) -> bool:

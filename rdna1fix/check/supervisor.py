@@ -8,8 +8,8 @@ import time
 from rdna1fix import runner
 from rdna1fix.check.calls import CallLog, Key, UnderWay, pid_of
 from rdna1fix.check.result import brief
+from rdna1fix.profiles.program import Follower, ProgramRun
 from rdna1fix.smoke.marks import process_name
-from rdna1fix.smoke.program import Follower, ProgramRun
 
 _SECONDS_BETWEEN_NEWS = 5.0
 #: A call that had taken this long when its process was ended may have been a hang.

@@ -1,7 +1,6 @@
 """`rdna1fix check`, from a command to its verdict and the saved detours."""
 
 import os
-import time
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -13,16 +12,17 @@ from rdna1fix.check.reproduce import write_bugs, write_scripts
 from rdna1fix.check.result import Checked
 from rdna1fix.errors import Refused
 from rdna1fix.frozen import frozen
-from rdna1fix.probes.environment import OVERRIDE, find_python, relevant
+from rdna1fix.probes.environment import find_python, relevant
+from rdna1fix.profiles.changes import changes
+from rdna1fix.profiles.goal import Goal
+from rdna1fix.profiles.making import make_profile
+from rdna1fix.profiles.program import REALLY_RUNS
+from rdna1fix.profiles.saved import Profile, drift, load_profile, serves, store
+from rdna1fix.profiles.setups import as_it_is
 from rdna1fix.progress import Audience
-from rdna1fix.smoke.goal import Goal
 from rdna1fix.smoke.plan import SmokeOptions
 from rdna1fix.smoke.planning import accepts_risk, ask_about_freezes, prepare
-from rdna1fix.smoke.profiles import Profile, changes, drift, load_profile, serves, store
-from rdna1fix.smoke.program import REALLY_RUNS
 from rdna1fix.smoke.refusals import users_python
-from rdna1fix.smoke.setups import as_it_is
-from rdna1fix.smoke.testing import ground_of
 
 
 @frozen
@@ -55,14 +55,19 @@ def _profile(goal: Goal, python: str | None, env: Mapping[str, str], user: Audie
 def _save(subject: Subject, done: Repair, goal: Goal) -> None:
     """Detours for the CPU are a self-test's, and prove nothing of a card."""
     assert goal.project is not None
-    proven = time.strftime("%Y-%m-%d") if subject.kind == "cuda" else ""
-    profile = replace(done.profile, project=done.profile.project or goal.project.folder)
-    setup = profile.setup
-    unset = tuple(sorted({*setup.unset, OVERRIDE} - set(setup.variables)))
-    profile = replace(profile, setup=replace(setup, unset=unset), ground=ground_of(subject.plan))
-    summary = profile.summary or "your program's operators are right, with detours"
-    start = profile.start or goal.start_line(fp32=False)
-    store(replace(profile, proven=proven, summary=summary, start=start), subject.plan.env)
+    old, machine = done.profile, subject.plan.diagnosis.situation.machine
+    summary = old.summary or "your program's operators are right, with detours"
+    new = make_profile(old.setup, machine, old.route, old.need, summary)
+    profile = replace(
+        old,
+        setup=new.setup,
+        summary=summary,
+        ground=new.ground,
+        proven=new.proven if subject.kind == "cuda" else "",
+        project=old.project or goal.project.folder,
+        start=old.start or goal.start_line(fp32=False),
+    )
+    store(profile, subject.plan.env)
 
 
 def run_check(

@@ -13,10 +13,10 @@ from rdna1fix.cli.options import json_option, python_option, yes_option
 from rdna1fix.cli.smoke_options import device_option, for_option, retry_option, timeout_option
 from rdna1fix.errors import Refused
 from rdna1fix.frozen import frozen
+from rdna1fix.profiles.goal import read_goal
+from rdna1fix.profiles.shared_input import SharedInput
 from rdna1fix.report.check import check_json, check_view
-from rdna1fix.smoke.goal import read_goal
 from rdna1fix.smoke.plan import SmokeOptions
-from rdna1fix.smoke.shared_input import SharedInput
 
 
 @frozen

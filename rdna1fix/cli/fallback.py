@@ -10,10 +10,10 @@ from rdna1fix.cli import output
 from rdna1fix.cli.options import dry_run_option, json_option, python_option, yes_option
 from rdna1fix.cli.smoke_options import need_option, retry_option, timeout_option
 from rdna1fix.errors import Refused
+from rdna1fix.profiles.saved import nearest_profile
 from rdna1fix.report.fallback import plan_view, search_json, search_view
 from rdna1fix.smoke.plan import SmokeOptions
 from rdna1fix.smoke.planning import ask_about_freezes
-from rdna1fix.smoke.profiles import nearest_profile
 from rdna1fix.smoke.refusals import users_python
 from rdna1fix.smoke.search import find_profile, forget_search, plan_search, predict_obstacle
 

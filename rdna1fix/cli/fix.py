@@ -30,15 +30,15 @@ from rdna1fix.fix.plan import make_plan
 from rdna1fix.fix.service import drop_in_path
 from rdna1fix.fix.vulkan import is_for_vulkan, plan_vulkan, take_vulkan
 from rdna1fix.fix.walk import walk
+from rdna1fix.profiles.changes import changes
+from rdna1fix.profiles.goal import Goal, read_goal
 from rdna1fix.report import fix as views
 from rdna1fix.report import vulkan as vulkan_views
 from rdna1fix.report.diagnosis import verdict_view
 from rdna1fix.report.layout import Block
 from rdna1fix.report.project import settings_lines
-from rdna1fix.smoke.goal import Goal, read_goal
 from rdna1fix.smoke.plan import SmokeOptions
 from rdna1fix.smoke.planning import ask_about_freezes
-from rdna1fix.smoke.profiles import changes
 
 _ROUTES = ("native-build", "miopen-only", "queue-patch", "rocm-5.2", "kernel-patch", DETOUR, VULKAN)
 _EXIT_CODES = {

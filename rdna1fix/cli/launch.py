@@ -6,9 +6,9 @@ from typing import NoReturn
 
 from rdna1fix import runner
 from rdna1fix.errors import Refused
-from rdna1fix.smoke import profiles
-from rdna1fix.smoke.commands import command_under
-from rdna1fix.smoke.profiles import Profile
+from rdna1fix.profiles.changes import changes
+from rdna1fix.profiles.commands import command_under
+from rdna1fix.profiles.saved import Profile, drift, load_profile
 
 
 def _warn(changed: list[str], profile: Profile, project: str | None) -> None:
@@ -25,16 +25,16 @@ def _warn(changed: list[str], profile: Profile, project: str | None) -> None:
 
 def ready_profile(project: str | None) -> tuple[Profile, list[str]]:
     """The saved profile, and what has changed under it, of which the user has been warned."""
-    profile = profiles.load_profile(os.environ, project or ".")
+    profile = load_profile(os.environ, project or ".")
     if profile is None:
         raise Refused("No profile is saved.", "Find one with:\n    rdna1fix fix")
     profile.setup.write_hook(os.environ)
-    if changed := profiles.drift(profile, os.environ):
+    if changed := drift(profile, os.environ):
         _warn(changed, profile, project)
     return profile, changed
 
 
 def launch(project: str | None, command: Sequence[str]) -> NoReturn:
     profile, _ = ready_profile(project)
-    variables = profiles.changes(profile, os.environ).apply(os.environ)
+    variables = changes(profile, os.environ).apply(os.environ)
     runner.become(command_under(profile.setup.python, command, variables), variables)

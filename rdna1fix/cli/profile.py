@@ -7,9 +7,10 @@ import click
 from rdna1fix.cli import output
 from rdna1fix.cli.launch import launch, ready_profile
 from rdna1fix.cli.options import json_option
+from rdna1fix.profiles.changes import Changes
+from rdna1fix.profiles.changes import changes as changes_of
+from rdna1fix.profiles.saved import Profile
 from rdna1fix.report.profile import env_json, env_text
-from rdna1fix.smoke import profiles
-from rdna1fix.smoke.profiles import Changes, Profile
 
 _CONTAINERS = ("docker", "compose")
 _project_option = click.option(
@@ -56,7 +57,7 @@ def env(form: str, project: str | None, as_json: bool) -> int:
       rdna1fix env --format compose          lines for a compose file's service
     """
     profile, changed = ready_profile(project)
-    changes = profiles.changes(profile, os.environ)
+    changes = changes_of(profile, os.environ)
     if as_json:
         output.show_json(env_json(profile, changes, changed))
     else:  # as bytes, for a path need not be text in this locale

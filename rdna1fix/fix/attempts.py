@@ -7,9 +7,9 @@ from typing import Literal
 from rdna1fix import storage
 from rdna1fix.errors import NoVerdict
 from rdna1fix.frozen import frozen
-from rdna1fix.smoke.goal import Goal
-from rdna1fix.smoke.profiles import Profile
-from rdna1fix.smoke.setups import Setup
+from rdna1fix.profiles.goal import Goal
+from rdna1fix.profiles.saved import Profile
+from rdna1fix.profiles.setups import Setup
 
 Outcome = Literal["passed", "failed", "froze", "declined", "unavailable", "waiting"]
 Ending = Literal["fixed", "reboot", "card-lost", "declined", "nothing-works", "stopped"]

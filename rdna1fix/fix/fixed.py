@@ -9,7 +9,8 @@ from rdna1fix.diagnosis.finding import Evidence, Finding
 from rdna1fix.diagnosis.meanings import is_of_ollama
 from rdna1fix.errors import BadInput
 from rdna1fix.probes.collect import collect
-from rdna1fix.smoke.profiles import changes, drift, load_profile, nearest_profile, serves
+from rdna1fix.profiles.changes import changes
+from rdna1fix.profiles.saved import drift, load_profile, nearest_profile, serves
 
 
 def once_fixed(plain: Diagnosis, env: Mapping[str, str], own_python: bool) -> Diagnosis:

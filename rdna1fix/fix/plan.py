@@ -16,7 +16,7 @@ from rdna1fix.fix.steps import Step, plan_steps
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.facts import Environment, Origin
 from rdna1fix.probes.stack import Stack
-from rdna1fix.smoke.profiles import load_profile, serves
+from rdna1fix.profiles.saved import load_profile, serves
 
 
 @frozen

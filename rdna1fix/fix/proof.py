@@ -11,18 +11,19 @@ from rdna1fix.check.reproduce import write_bugs
 from rdna1fix.check.result import Checked, brief, is_miopens
 from rdna1fix.credentials import without_secrets
 from rdna1fix.errors import NoVerdict
-from rdna1fix.fix.judge import failure
 from rdna1fix.fix.steps import Step
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.environment import NEW_PYTHON, NO_OVERRIDE, OLD_PREFIX, OVERRIDE
 from rdna1fix.probes.scripts import prefix_of
+from rdna1fix.profiles.changes import changes
+from rdna1fix.profiles.commands import command_under
+from rdna1fix.profiles.goal import Goal
+from rdna1fix.profiles.judge import how_the_route_failed
+from rdna1fix.profiles.program import REALLY_RUNS, SOURCE, run_program
+from rdna1fix.profiles.saved import Profile
 from rdna1fix.progress import Audience
-from rdna1fix.smoke.commands import command_under
-from rdna1fix.smoke.goal import Goal
 from rdna1fix.smoke.marks import marking
 from rdna1fix.smoke.planning import DiagnosedPlan, apart
-from rdna1fix.smoke.profiles import Profile, changes
-from rdna1fix.smoke.program import REALLY_RUNS, SOURCE, run_program
 from rdna1fix.smoke.results import Report
 from rdna1fix.smoke.testing import profile_of, run_and_explain
 
@@ -114,7 +115,7 @@ def _run(subject: Subject, with_detours: bool, user: Audience) -> Judged:
         )
     if not faults and checked.doubts:
         raise NoVerdict(f"{' '.join(checked.doubts)} So your program has not passed.", _AGAIN)
-    if how := faults or failure(checked.run, user):
+    if how := faults or how_the_route_failed(checked.run, user):
         return Judged(None, how, card_lost=bool(checked.card_lost))
     if not (checked.calls or subject.is_too_old):
         raise NoVerdict(

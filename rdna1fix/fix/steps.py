@@ -31,8 +31,9 @@ from rdna1fix.identity import FINE_GRAINED_VRAM, QUEUE_SIZES
 from rdna1fix.probes.apps import SPOOF, App
 from rdna1fix.probes.environment import OVERRIDE
 from rdna1fix.probes.stack import Stack
-from rdna1fix.smoke.profiles import Profile, changes
-from rdna1fix.smoke.setups import Setup, without_overrides
+from rdna1fix.profiles.changes import changes
+from rdna1fix.profiles.saved import Profile
+from rdna1fix.profiles.setups import Setup, without_overrides
 
 
 @frozen

@@ -16,15 +16,15 @@ from rdna1fix.errors import NoVerdict, Refused
 from rdna1fix.faults.catalogue import RDNA1_NAME
 from rdna1fix.fix import service as services
 from rdna1fix.fix.attempts import Attempt, Walk
-from rdna1fix.fix.judge import failure
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.environment import OVERRIDE, ROCR_VISIBLE, is_override
 from rdna1fix.probes.ollama import Service, probe_service
 from rdna1fix.probes.software import has_vulkan_driver
 from rdna1fix.probes.tree import Tree
+from rdna1fix.profiles.goal import Goal
+from rdna1fix.profiles.judge import how_the_route_failed
+from rdna1fix.profiles.program import Follower, Program, run_program
 from rdna1fix.progress import Audience
-from rdna1fix.smoke.goal import Goal
-from rdna1fix.smoke.program import Follower, Program, run_program
 
 _TOOK = "inference compute"
 _SECONDS_FOR_MORE_GPUS = 1.0
@@ -186,7 +186,7 @@ def take_vulkan(
         start = plan.under(*argv, LLAMA_ARG_DEVICE=device)
     try:
         run = goal.program and run_program(replace(goal.program, argv=tuple(start)), env, user)
-        how = failure(run, user) if run else ""
+        how = how_the_route_failed(run, user) if run else ""
     except NoVerdict as error:
         return Walk("stopped", (attempt,), stop=error)
     if how:

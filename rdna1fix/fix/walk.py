@@ -19,14 +19,14 @@ from rdna1fix.install import paths
 from rdna1fix.install.records import INSTALLATION
 from rdna1fix.probes.installed import running_patches
 from rdna1fix.probes.tree import Tree
+from rdna1fix.profiles.goal import Goal
+from rdna1fix.profiles.saved import Profile, store
+from rdna1fix.profiles.setups import Setup
 from rdna1fix.progress import Audience
-from rdna1fix.smoke.goal import Goal
 from rdna1fix.smoke.plan import SmokeOptions
 from rdna1fix.smoke.planning import DiagnosedPlan, accepts_risk, prepare
-from rdna1fix.smoke.profiles import Profile, store
 from rdna1fix.smoke.results import Report
 from rdna1fix.smoke.search import plan_search, run_search
-from rdna1fix.smoke.setups import Setup
 from rdna1fix.smoke.testing import run_and_explain
 from rdna1fix.trial.verify import status
 

@@ -15,11 +15,12 @@ from rdna1fix.errors import BadInput, Rdna1fixError, Refused
 from rdna1fix.identity import SYSTEM_PATH
 from rdna1fix.install.records import Tester
 from rdna1fix.probes.environment import process_environment, relevant
+from rdna1fix.probes.running import read_stat
 from rdna1fix.probes.tree import Tree
+from rdna1fix.profiles.setups import Setup
 from rdna1fix.progress import Progress
 from rdna1fix.smoke.plan import SmokeOptions, SmokePlan
 from rdna1fix.smoke.results import Report
-from rdna1fix.smoke.setups import Setup
 from rdna1fix.smoke.supervisor import run_smoke
 
 #: Runs the test, in the GPU's groups, for a root that has no user behind it.
@@ -39,10 +40,9 @@ if found and found.origin:
 
 def _ancestors(tree: Tree) -> Iterator[tuple[int, str]]:
     pid = os.getppid()
-    while pid > 1 and (stat := tree.text(f"/proc/{pid}/stat")):
-        name, _, rest = stat.partition("(")[2].rpartition(")")
-        yield pid, name
-        pid = int(rest.split()[1])
+    while pid > 1 and (stat := read_stat(tree, pid)):
+        yield pid, stat.name
+        pid = stat.parent
 
 
 def callers_environment() -> dict[str, str]:

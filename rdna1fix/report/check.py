@@ -9,6 +9,7 @@ from rdna1fix.check.calls import Call
 from rdna1fix.check.repair import WAYS
 from rdna1fix.check.result import Checked, is_miopens
 from rdna1fix.check.workflow import Outcome
+from rdna1fix.profiles.judge import how_it_failed
 from rdna1fix.report.layout import (
     BAD,
     GOOD,
@@ -41,7 +42,7 @@ def verdict(checked: Checked) -> str:
     if checked.run is None:
         said += ["The machine went down when this last ran, so it was not run again."]
     elif checked.program_failed and not checked.bad:
-        said += [f"Your program {runner.ending(checked.run.code or 0)}."]
+        said += [how_it_failed(checked.run).removesuffix(".") + "."]
     said += checked.doubts
     if checked.bugs:
         said += ["rdna1fix has a bug, and so could not compare every call."]

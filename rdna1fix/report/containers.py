@@ -6,8 +6,8 @@ import shlex
 from rdna1fix.diagnosis.hardware import target_version
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.environment import NEW_PYTHON, OLD_PREFIX, is_override
-from rdna1fix.smoke.profiles import Changes
-from rdna1fix.smoke.setups import MIOPEN_CACHE, MIOPEN_DB
+from rdna1fix.profiles.changes import Changes
+from rdna1fix.profiles.setups import MIOPEN_CACHE, MIOPEN_DB
 
 #: The image has its own Python and MIOpen.
 _OF_HOST = (

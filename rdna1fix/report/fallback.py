@@ -1,6 +1,8 @@
 """Views of the search for a MIOpen profile."""
 
 from rdna1fix.checks import Check
+from rdna1fix.profiles.saved import Profile
+from rdna1fix.profiles.setups import MIOPEN_CACHE, MIOPEN_DB
 from rdna1fix.report.layout import (
     BAD,
     GOOD,
@@ -19,9 +21,7 @@ from rdna1fix.report.layout import (
 )
 from rdna1fix.report.profile import profile_json, usage_view
 from rdna1fix.report.smoke import failure_view, milliseconds, smoke_json
-from rdna1fix.smoke.profiles import Profile
 from rdna1fix.smoke.search import ProfileTest, Search
-from rdna1fix.smoke.setups import MIOPEN_CACHE, MIOPEN_DB
 
 
 def _status(test: ProfileTest) -> str:

@@ -16,6 +16,7 @@ from rdna1fix.fix.plan import FixPlan
 from rdna1fix.fix.steps import Step
 from rdna1fix.probes.facts import Origin
 from rdna1fix.probes.machine import Machine
+from rdna1fix.profiles.goal import Goal
 from rdna1fix.report import markdown
 from rdna1fix.report.diagnosis import record_view
 from rdna1fix.report.layout import (
@@ -35,7 +36,6 @@ from rdna1fix.report.layout import (
 )
 from rdna1fix.report.profile import profile_json, usage_view
 from rdna1fix.report.project import project_view, start_view
-from rdna1fix.smoke.goal import Goal
 
 _STYLES = {"passed": GOOD, "failed": BAD, "froze": BAD, "waiting": WARN}
 

@@ -5,8 +5,9 @@ import shlex
 from collections.abc import Callable
 
 from rdna1fix import codec
+from rdna1fix.profiles.changes import Changes
+from rdna1fix.profiles.saved import Profile
 from rdna1fix.report.layout import Block, commands
-from rdna1fix.smoke.profiles import Changes, Profile
 
 _SERVICE_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 

@@ -4,9 +4,10 @@ import json
 
 from rdna1fix.diagnosis.evidence import shell_path
 from rdna1fix.probes.apps import App, Project
+from rdna1fix.profiles.changes import Changes
+from rdna1fix.profiles.saved import Profile
 from rdna1fix.report.layout import COMMAND, Block, Verbatim, offer
 from rdna1fix.report.profile import env_text
-from rdna1fix.smoke.profiles import Changes, Profile
 
 
 def settings_lines(app: App, profile: Profile, changes: Changes) -> list[str]:

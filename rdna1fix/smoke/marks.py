@@ -11,6 +11,7 @@ from rdna1fix import storage
 from rdna1fix.errors import Refused
 from rdna1fix.probes.installed import boot_id
 from rdna1fix.probes.past_tests import MARK, StartedCase, read_marks
+from rdna1fix.probes.running import read_stat
 from rdna1fix.probes.tree import Tree
 from rdna1fix.smoke.plan import SmokePlan
 
@@ -21,12 +22,8 @@ _BUSY = "Another smoke test, `check` or `fix` is using the card."
 
 def process_name(pid: int) -> str:
     """A live process's id and start time; empty once it is gone."""
-    try:
-        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].decode().split()
-        state, threads, start = fields[0], fields[17], fields[19]
-    except (OSError, IndexError):
-        return ""
-    return "" if state in "ZX" and threads == "1" else f"{pid}:{start}"
+    stat = read_stat(Tree(), pid)
+    return f"{pid}:{stat.start}" if stat and stat.is_alive else ""
 
 
 def _alive(mark: StartedCase) -> bool:

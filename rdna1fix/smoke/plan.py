@@ -8,11 +8,9 @@ from typing import Literal
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.environment import relevant
 from rdna1fix.probes.past_tests import Freeze
+from rdna1fix.profiles.setups import LOGGING, Setup
 from rdna1fix.runner import Account
-from rdna1fix.smoke.setups import Setup
 from rdna1fix.smoke.workloads import DEFAULT_TIMEOUT
-
-_LOGGING = ("MIOPEN_LOG_", "MIOPEN_ENABLE_LOGGING")
 
 
 @frozen
@@ -48,4 +46,4 @@ class SmokePlan:
     def variables(self) -> dict[str, str]:
         """The variables that ROCm and MIOpen will read, but for those that only log."""
         found = relevant(self.setup.environment(self.env))
-        return {name: value for name, value in found.items() if not name.startswith(_LOGGING)}
+        return {name: value for name, value in found.items() if not name.startswith(LOGGING)}

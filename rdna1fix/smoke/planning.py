@@ -25,9 +25,9 @@ from rdna1fix.probes.environment import (
 )
 from rdna1fix.probes.past_tests import MARK, marks_dir, probe_freezes
 from rdna1fix.probes.tree import Tree
+from rdna1fix.profiles.setups import MIOPEN_CACHE, MIOPEN_DB, Setup
 from rdna1fix.progress import User
 from rdna1fix.smoke.plan import SmokeOptions, SmokePlan
-from rdna1fix.smoke.setups import MIOPEN_CACHE, MIOPEN_DB, Setup
 
 #: The findings, with their severity, after which a test may well freeze the machine.
 _EXPECT_A_FREEZE = {

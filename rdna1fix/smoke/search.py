@@ -13,16 +13,16 @@ from rdna1fix.errors import BadInput, Refused
 from rdna1fix.faults.catalogue import NO_CODE
 from rdna1fix.faults.matching import lines_showing
 from rdna1fix.frozen import frozen
+from rdna1fix.profiles import setups
+from rdna1fix.profiles.saved import Profile
+from rdna1fix.profiles.setups import MIOPEN_CACHE, MIOPEN_DB, Setup
 from rdna1fix.progress import Progress, User
-from rdna1fix.smoke import setups
 from rdna1fix.smoke.marks import REBOOT_HINT, exclusive
 from rdna1fix.smoke.miopen_profiles import MIOPEN_PROFILES, MiopenProfile
 from rdna1fix.smoke.plan import SmokeOptions
 from rdna1fix.smoke.planning import DiagnosedPlan, accepts_risk, plan_for, prepare
-from rdna1fix.smoke.profiles import Profile
 from rdna1fix.smoke.refusals import DIAGNOSE, GET_TORCH
 from rdna1fix.smoke.results import MIOPEN_CASES, Report
-from rdna1fix.smoke.setups import MIOPEN_CACHE, MIOPEN_DB, Setup
 from rdna1fix.smoke.supervisor import HOOK_IGNORED
 from rdna1fix.smoke.testing import run_and_explain, save_profile
 

@@ -8,25 +8,17 @@ from rdna1fix import storage
 from rdna1fix.diagnosis import queues
 from rdna1fix.errors import BadInput, Refused
 from rdna1fix.faults.scan import scan
-from rdna1fix.probes.environment import OVERRIDE, relevant
+from rdna1fix.probes.environment import relevant
 from rdna1fix.probes.past_tests import REFUSED_QUEUE, RefusedQueue, record_path
+from rdna1fix.profiles.making import make_profile, tested_on_now
+from rdna1fix.profiles.saved import Profile, load_profile, store
+from rdna1fix.profiles.setups import as_it_is
 from rdna1fix.progress import Progress, User
 from rdna1fix.smoke.plan import SmokeOptions
 from rdna1fix.smoke.planning import DiagnosedPlan, accepts_risk, ask_about_freezes, prepare
-from rdna1fix.smoke.profiles import (
-    Profile,
-    TestedOn,
-    load_profile,
-    store,
-    tested_on,
-)
 from rdna1fix.smoke.results import Report
-from rdna1fix.smoke.setups import as_it_is
 from rdna1fix.smoke.supervisor import run_smoke
 from rdna1fix.smoke.workloads import is_needed
-
-#: Without this, one owner's Triton kernels silently wrote nothing.
-_NATIVE = {"AMDGCN_USE_BUFFER_OPS": "0"}
 
 
 def run_and_explain(plan: DiagnosedPlan, progress: Progress) -> Report:
@@ -52,21 +44,9 @@ def run_and_explain(plan: DiagnosedPlan, progress: Progress) -> Report:
     return report
 
 
-def ground_of(plan: DiagnosedPlan) -> TestedOn:
-    machine = plan.diagnosis.situation.machine
-    return tested_on(
-        machine.pci, machine.system.kernel, machine.driver.version, machine.stack.torch
-    )
-
-
 def profile_of(plan: DiagnosedPlan, report: Report, route: str) -> Profile:
-    """A set-up, with the inherited variables that it was tested under."""
-    variables = {**plan.variables, **plan.setup.variables}
-    variables |= {} if OVERRIDE in variables else _NATIVE
-    unset = tuple(sorted({OVERRIDE, *plan.setup.unset} - set(variables)))
-    setup = replace(plan.setup, variables=variables, unset=unset)
-    today = time.strftime("%Y-%m-%d")
-    return Profile(setup, route, report.need, report.summary, today, ground_of(plan))
+    machine = plan.diagnosis.situation.machine
+    return make_profile(plan.setup, machine, route, report.need, report.summary)
 
 
 def save_profile(plan: DiagnosedPlan, report: Report, route: str) -> Profile:
@@ -88,9 +68,17 @@ def renew(plan: DiagnosedPlan, report: Report) -> bool:
     saved, tested = profile.setup, plan.setup
     same = (saved.python, saved.miopen) == (tested.python, tested.miopen)
     same = same and relevant(saved.variables) == plan.variables
-    if not (same and is_needed(profile.need, report.need) and profile.ground != ground_of(plan)):
+    if not (
+        same
+        and is_needed(profile.need, report.need)
+        and profile.ground != tested_on_now(plan.diagnosis.situation.machine)
+    ):
         return False
-    renewed = replace(profile, proven=time.strftime("%Y-%m-%d"), ground=ground_of(plan))
+    renewed = replace(
+        profile,
+        proven=time.strftime("%Y-%m-%d"),
+        ground=tested_on_now(plan.diagnosis.situation.machine),
+    )
     store(renewed, plan.env)
     return True
 

@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
+from rdna1fix.profiles.program import Program, run_program
 from rdna1fix.smoke.marks import process_name
-from rdna1fix.smoke.program import Program, run_program
 from tests.check.conftest import bad
 from tests.check.test_watching import FAULTY
 from tests.smoke.conftest import wait_for

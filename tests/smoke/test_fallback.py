@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from rdna1fix.smoke import setups
+from rdna1fix.profiles import setups
 from tests.lab import posing, stacks
 
 pytestmark = pytest.mark.real

@@ -13,13 +13,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rdna1fix.errors import BadInput
+from rdna1fix.profiles import saved as profiles
+from rdna1fix.profiles.changes import Changes, changes
+from rdna1fix.profiles.saved import PROFILE
+from rdna1fix.profiles.setups import Setup
 from rdna1fix.report.profile import env_text
-from rdna1fix.smoke import profiles
 from rdna1fix.smoke.plan import SmokeOptions
 from rdna1fix.smoke.planning import prepare
-from rdna1fix.smoke.profiles import PROFILE, Changes
 from rdna1fix.smoke.results import Report
-from rdna1fix.smoke.setups import Setup
 from rdna1fix.smoke.supervisor import all_cases
 from rdna1fix.smoke.testing import save_profile
 from tests.lab import stacks
@@ -183,7 +184,7 @@ def test_a_damaged_profile_loads_or_is_bad_input(save, user_env):
         except BadInput as error:
             assert str(save.path) in error.message
         else:
-            assert "PATH" in profiles.changes(profile, user_env).apply({})
+            assert "PATH" in changes(profile, user_env).apply({})
 
     damaged()
 

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from rdna1fix import runner
 from rdna1fix.errors import NoVerdict, Refused
+from rdna1fix.profiles.setups import Setup
 from rdna1fix.smoke import marks, supervisor
 from rdna1fix.smoke.link import Link
 from rdna1fix.smoke.plan import SmokeOptions, SmokePlan
-from rdna1fix.smoke.setups import Setup
 from tests.lab.parts import need_root
 
 pytestmark = pytest.mark.slow

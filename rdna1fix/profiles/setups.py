@@ -11,6 +11,8 @@ from rdna1fix.probes.environment import HOOK_VARIABLES, OVERRIDE, is_override
 
 MIOPEN_DB = "MIOPEN_USER_DB_PATH"
 MIOPEN_CACHE = "MIOPEN_CUSTOM_CACHE_DIR"
+#: These variables only make MIOpen talk, so they are no part of a profile.
+LOGGING = ("MIOPEN_LOG_", "MIOPEN_ENABLE_LOGGING")
 
 _HOOK_SOURCE = Path(__file__).with_name("hook.py")
 _INSIDE = Path(__file__).parents[1] / "check/inside"

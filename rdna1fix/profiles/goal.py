@@ -12,7 +12,7 @@ from rdna1fix.errors import BadInput
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.apps import Project
 from rdna1fix.probes.project import read_project
-from rdna1fix.smoke.program import Program
+from rdna1fix.profiles.program import Program
 
 
 @frozen

@@ -5,24 +5,21 @@ import os
 import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from rdna1fix import storage, text
 from rdna1fix.errors import BadInput
 from rdna1fix.frozen import frozen
-from rdna1fix.probes.environment import HOOK_VARIABLES, is_override
 from rdna1fix.probes.facts import PciDevice
 from rdna1fix.probes.installed import RELEASE_FILE, RUNNING_VERSION
 from rdna1fix.probes.packages import Torch
 from rdna1fix.probes.pci import probe_pci
 from rdna1fix.probes.scripts import packages_of, prefix_of
 from rdna1fix.probes.tree import Tree
-from rdna1fix.smoke import setups
-from rdna1fix.smoke.setups import Setup
-from rdna1fix.smoke.workloads import NEEDS
+from rdna1fix.profiles.setups import Setup
 
-_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+NEEDS = ("inference", "training", "fp16")
 _REMEDY = "Repair it, or forget it with `rdna1fix fallback --reset`."
 
 
@@ -55,23 +52,6 @@ class Profile:
     """Its app has to be kept from fp16."""
     detours_for: str = ""
     """The PyTorch for which its detours were found."""
-
-
-@frozen
-class Changes:
-    """What a profile does to one environment. `prepend` puts a folder first in a search path."""
-
-    variables: Mapping[str, str]
-    unset: tuple[str, ...]
-    prepend: Mapping[str, str]
-
-    def apply(self, env: Mapping[str, str]) -> dict[str, str]:
-        result = {name: value for name, value in env.items() if name not in self.unset}
-        result.update(self.variables)
-        for name, folder in self.prepend.items():
-            rest = result.get(name) or (os.defpath if name == "PATH" else "")
-            result[name] = os.pathsep.join(filter(None, (folder, rest)))
-        return result
 
 
 PROFILE = storage.Format("profile", 1, Profile, _REMEDY)
@@ -127,7 +107,7 @@ def _faults(profile: Profile) -> Iterator[str]:
     if profile.need not in NEEDS:
         yield "need should be one of " + ", ".join(NEEDS)
     for name in (*setup.variables, *setup.unset):
-        if not _NAME.fullmatch(name):
+        if not VARIABLE_NAME.fullmatch(name):
             yield f"{name!r} is not a variable's name"
     for name, value in {**setup.variables, "python": setup.python}.items():
         if not _is_passable(value):
@@ -174,24 +154,3 @@ def drift(profile: Profile, env: Mapping[str, str]) -> list[str]:
         for part, old, new in parts
         if old != new
     ]
-
-
-def changes(profile: Profile, env: Mapping[str, str]) -> Changes:
-    """An override or a MIOpen setting that the profile was not proven with goes too."""
-    setup = profile.setup
-    strays = {name for name in env if is_override(name) or setups.steers_miopen(name)}
-    unset = {*setup.unset, *filter(_NAME.fullmatch, strays), *(env.keys() & set(HOOK_VARIABLES))}
-    variables, prepend = dict(setup.variables), {"PATH": os.path.dirname(setup.python)}
-    prefix = Path(setup.python).parent.parent
-    if (prefix / "pyvenv.cfg").exists() and "VIRTUAL_ENV" not in setup.unset:
-        variables["VIRTUAL_ENV"] = str(prefix)  # or pip's kin would serve the venv that is active
-    elif "VIRTUAL_ENV" in env:
-        unset.add("VIRTUAL_ENV")
-    setup = replace(setup, unset=tuple(unset))
-    if hook := setup.hook(env):
-        prepend["PYTHONPATH"] = str(hook)
-    elif setups.hooks_in(env):  # left by an earlier profile
-        rest = setup.environment(env).get("PYTHONPATH")
-        variables |= {"PYTHONPATH": rest} if rest else {}
-        unset.add("PYTHONPATH")
-    return Changes(dict(sorted(variables.items())), tuple(sorted(unset - set(variables))), prepend)

@@ -15,8 +15,8 @@ from rdna1fix.faults import LogEvent
 from rdna1fix.faults.scan import scan
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.plain import without_decoration
+from rdna1fix.profiles.shared_input import SharedInput
 from rdna1fix.progress import Audience
-from rdna1fix.smoke.shared_input import SharedInput
 
 SOURCE = "your program"
 REALLY_RUNS = "Your program really runs, so it may write its files."

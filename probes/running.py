@@ -1,0 +1,27 @@
+"""What /proc/PID/stat says of a process."""
+
+from rdna1fix.frozen import frozen
+from rdna1fix.probes.tree import Tree
+
+#: The places of these among the fields that follow the name.
+_STATE, _PARENT, _THREADS, _START = 0, 1, 17, 19
+
+
+@frozen
+class ProcessStat:
+    """`start` tells a process from a later one that has the same id."""
+
+    name: str
+    parent: int
+    start: str
+    is_alive: bool
+
+
+def read_stat(tree: Tree, pid: int) -> ProcessStat | None:
+    """None if there is no such process."""
+    name, _, rest = (tree.text(f"/proc/{pid}/stat") or "").partition("(")[2].rpartition(")")
+    fields = rest.split()
+    if len(fields) <= _START:
+        return None
+    has_ended = fields[_STATE] in "ZX" and fields[_THREADS] == "1"  # or other threads still run
+    return ProcessStat(name, int(fields[_PARENT]), fields[_START], not has_ended)

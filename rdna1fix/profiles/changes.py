@@ -1,0 +1,53 @@
+"""What a profile does to the variables of a shell, or of a program that `run` starts."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from rdna1fix.frozen import frozen
+from rdna1fix.probes.environment import HOOK_VARIABLES, is_override
+from rdna1fix.profiles import setups
+from rdna1fix.profiles.saved import VARIABLE_NAME, Profile
+
+
+@frozen
+class Changes:
+    """What a profile does to one environment. `prepend` puts a folder first in a search path."""
+
+    variables: Mapping[str, str]
+    unset: tuple[str, ...]
+    prepend: Mapping[str, str]
+
+    def apply(self, env: Mapping[str, str]) -> dict[str, str]:
+        result = {name: value for name, value in env.items() if name not in self.unset}
+        result.update(self.variables)
+        for name, folder in self.prepend.items():
+            rest = result.get(name) or (os.defpath if name == "PATH" else "")
+            result[name] = os.pathsep.join(filter(None, (folder, rest)))
+        return result
+
+
+def changes(profile: Profile, env: Mapping[str, str]) -> Changes:
+    """An override or a MIOpen setting that the profile was not proven with goes too."""
+    setup = profile.setup
+    strays = {name for name in env if is_override(name) or setups.steers_miopen(name)}
+    unset = {
+        *setup.unset,
+        *filter(VARIABLE_NAME.fullmatch, strays),
+        *(env.keys() & set(HOOK_VARIABLES)),
+    }
+    variables, prepend = dict(setup.variables), {"PATH": os.path.dirname(setup.python)}
+    prefix = Path(setup.python).parent.parent
+    if (prefix / "pyvenv.cfg").exists() and "VIRTUAL_ENV" not in setup.unset:
+        variables["VIRTUAL_ENV"] = str(prefix)  # or pip's kin would serve the venv that is active
+    elif "VIRTUAL_ENV" in env:
+        unset.add("VIRTUAL_ENV")
+    setup = replace(setup, unset=tuple(unset))
+    if hook := setup.hook(env):
+        prepend["PYTHONPATH"] = str(hook)
+    elif setups.hooks_in(env):  # left by an earlier profile
+        rest = setup.environment(env).get("PYTHONPATH")
+        variables |= {"PYTHONPATH": rest} if rest else {}
+        unset.add("PYTHONPATH")
+    return Changes(dict(sorted(variables.items())), tuple(sorted(unset - set(variables))), prepend)
