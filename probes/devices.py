@@ -4,6 +4,7 @@ import os
 import pwd
 import stat
 
+from rdna1fix import debug
 from rdna1fix.probes.facts import Access, DeviceNode
 from rdna1fix.probes.tree import Tree
 
@@ -38,6 +39,7 @@ def _group(tree: Tree, gid: int) -> tuple[str | None, bool]:
     try:
         user = pwd.getpwuid(os.getuid()).pw_name
     except KeyError:
+        debug.swallowed()
         user = None
     for line in (tree.text("/etc/group") or "").splitlines():
         fields = line.split(":")
@@ -51,8 +53,10 @@ def _node(tree: Tree, path: str) -> DeviceNode:
     try:
         status = place.stat()
     except PermissionError:
+        debug.swallowed()
         return DeviceNode(path, "denied")
     except OSError:
+        debug.swallowed()
         return DeviceNode(path, "absent")
     access = _access(place, status)
     group, joined = _group(tree, status.st_gid) if access == "denied" else (None, False)

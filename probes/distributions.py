@@ -1,6 +1,5 @@
 """What is installed in a Python environment, by its metadata. Nothing of it is imported."""
 
-import contextlib
 import csv
 import json
 from collections.abc import Iterator, Sequence
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from rdna1fix import debug
 from rdna1fix.elf import Damaged, Elf
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.gpucode.files import Files
@@ -38,7 +38,7 @@ class Distribution:
 
 
 def _json(text: str | None) -> dict[str, object]:
-    with contextlib.suppress(ValueError):
+    with debug.ignoring(ValueError):
         if isinstance(document := json.loads(text or ""), dict):
             return document
     return {}
@@ -83,6 +83,7 @@ def _in_site(tree: Tree, site: str) -> Iterator[Distribution]:
         try:
             found = _read(site, name)
         except (ValueError, OSError, csv.Error):
+            debug.swallowed()
             found = Distribution(name.partition("-")[0], name[:-9].strip(".").partition("-")[2])
         if found:
             owned.update(found.files)
@@ -115,7 +116,7 @@ def condas_own(prefix: str) -> Iterator[Distribution]:
 def links_to_torch(distribution: Distribution) -> bool:
     for name in (name for name in distribution.files if name.endswith(".so")):
         with (
-            contextlib.suppress(Damaged),
+            debug.ignoring(Damaged),
             Files(Tree()).open(join(distribution.site, name)) as span,
         ):
             names = Elf(span.read).named(".dynstr")

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Iterator
 
+from rdna1fix import debug
 from rdna1fix.frozen import frozen
 from rdna1fix.identity import DKMS_PACKAGE, MODULE_FILE
 from rdna1fix.probes.installed import DESTINATIONS, DKMS_TREE
@@ -87,6 +88,7 @@ def _size(tree: Tree, stem: str) -> int | None:
         try:
             return os.path.getsize(tree.locate(stem + suffix))
         except OSError:
+            debug.swallowed()
             continue
     return None
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from os.path import basename, dirname, join
 from pathlib import Path
 
-from rdna1fix import runner
+from rdna1fix import debug, runner
 from rdna1fix.errors import Rdna1fixError
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.tree import Tree
@@ -73,6 +73,7 @@ def _is_wrapper(tree: Tree, executable: str) -> bool:
         with open(executable, "rb") as file:
             return file.read(2) == b"#!"
     except OSError:
+        debug.swallowed()
         return False
 
 
@@ -146,6 +147,7 @@ def constants(source: bytes | None) -> dict[str, object]:
     try:
         statements = ast.parse(source or b"").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
+        debug.swallowed()
         return {}
     found: dict[str, object] = {}
     for statement in statements:
@@ -154,6 +156,7 @@ def constants(source: bytes | None) -> dict[str, object]:
             try:
                 value = ast.literal_eval(statement.value)
             except (ValueError, TypeError, RecursionError):
+                debug.swallowed()
                 continue
             found |= {name.id: value for name in names if isinstance(name, ast.Name)}
     return found

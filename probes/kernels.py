@@ -3,6 +3,7 @@
 import os
 import re
 
+from rdna1fix import debug
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.installed import MODULES
 from rdna1fix.probes.tree import Tree
@@ -48,6 +49,7 @@ def _release_of(tree: Tree, path: str) -> str | None:
         with place.open("rb") as file:
             setup = file.read(_SETUP_BYTES)
     except OSError:
+        debug.swallowed()
         return None
     if setup[0x202:0x206] != b"HdrS":
         return None
@@ -77,6 +79,7 @@ def find_initramfs(tree: Tree, release: str) -> Initramfs | None:
         try:
             size, disk = os.path.getsize(tree.locate(path)), os.statvfs(tree.locate(path))
         except (OSError, ValueError):
+            debug.swallowed()
             continue
         return Initramfs(path, size, disk.f_bavail * disk.f_frsize)
     return None

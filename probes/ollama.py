@@ -1,10 +1,9 @@
 """ollama's service: the variables that its unit gives it, and what it logged since it started."""
 
-import contextlib
 from collections.abc import Mapping
 from os.path import join
 
-from rdna1fix import runner, storage
+from rdna1fix import debug, runner, storage
 from rdna1fix.errors import Rdna1fixError
 from rdna1fix.faults import LogEvent
 from rdna1fix.faults.clues import MACHINE_OUTPUT, UNRECOGNISED
@@ -100,7 +99,7 @@ def events_of(log: str) -> tuple[LogEvent, ...]:
 
 def probe_journal(tree: Tree, service: Service) -> tuple[LogEvent, ...]:
     log = ""
-    with contextlib.suppress(Rdna1fixError):
+    with debug.ignoring(Rdna1fixError):
         log = runner.run(service.journalctl("--boot", "--lines=5000"), timeout=5).stdout
     if not log:
         tree.note(JOURNAL, "not-permitted", "or it has not run in this boot")

@@ -1,5 +1,6 @@
 """AMD's GPUs on the PCI bus, and their render nodes."""
 
+from rdna1fix import debug
 from rdna1fix.probes.facts import PciDevice
 from rdna1fix.probes.tree import Tree, unsigned
 from rdna1fix.text import regex
@@ -22,6 +23,7 @@ def _from_udev() -> dict[str, list[str]] | None:
             if (parent := node.find_parent("pci")) is not None and parent.sys_name in found:
                 found[parent.sys_name].append(node.sys_name)
     except (ImportError, OSError):
+        debug.swallowed()
         return None
     return found
 

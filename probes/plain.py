@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
+from rdna1fix import debug
 from rdna1fix.text import regex
 
 _NO_BREAK = "\N{NO-BREAK SPACE}".encode()
@@ -26,6 +27,7 @@ def _message(record: re.Match[bytes]) -> bytes:
         value = json.loads(record[1])
         message = value.encode(errors="replace") if isinstance(value, str) else bytes(value)
     except ValueError:
+        debug.swallowed()
         return record[0]
     return message.rstrip(b"\r\n").replace(b"\n", b"\r") + b"\n" * record[0].count(b"\n")
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from os.path import basename, join
 from pathlib import Path
 
+from rdna1fix import debug
 from rdna1fix.errors import BadInput
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.environment import find_python
@@ -34,6 +35,7 @@ def _link(tree: Tree, pid: int, name: str) -> str | None:
     try:
         return os.readlink(tree.locate(f"/proc/{pid}") / name).removesuffix(" (deleted)")
     except OSError:
+        debug.swallowed()
         return None
 
 
@@ -43,6 +45,7 @@ def _view(tree: Tree, pid: int) -> Tree:
         if not tree.live or (root.samefile("/") and mounts.samefile("/proc/self/ns/mnt")):
             return tree
     except OSError:
+        debug.swallowed()
         return tree
     view = Tree()
     view.root, view.live, view.gaps = root, False, tree.gaps  # the link's text is only "/"
@@ -62,6 +65,7 @@ def _python(
         try:
             found = find_python(name, env, view)
         except BadInput:
+            debug.swallowed()
             continue
         if found and (not executable or view.resolve(found) == view.resolve(executable)):
             return found

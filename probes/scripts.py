@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Mapping
 from os.path import basename, dirname
 
+from rdna1fix import debug
 from rdna1fix.probes.interpreter import read_interpreter
 from rdna1fix.probes.packages import Packages
 from rdna1fix.probes.tree import Tree
@@ -32,6 +33,7 @@ def python_of(program: str, env: Mapping[str, str]) -> str | None:
         with open(program, "rb") as file:
             line = SHEBANG.match(file.read(4096))
     except OSError:
+        debug.swallowed()
         return None
     python = os.fsdecode(line["long"] or line["short"]) if line else ""
     return shutil.which(python, path=env.get("PATH")) if is_python(python) else None

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from os.path import basename, dirname, join
 
+from rdna1fix import debug
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.tree import Tree
 from rdna1fix.text import regex
@@ -139,6 +140,7 @@ def glibc_version(tree: Tree) -> str | None:
         try:
             return (os.confstr("CS_GNU_LIBC_VERSION") or "").partition(" ")[2] or None
         except (OSError, ValueError):
+            debug.swallowed()
             return None
     for folder in (*SYSTEM_FOLDERS, "/lib/x86_64-linux-gnu", "/lib64"):
         banner = re.search(rb"release version (\d\.\d+)", tree.data(f"{folder}/libc.so.6") or b"")

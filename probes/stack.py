@@ -1,11 +1,11 @@
 """The user's PyTorch, the ROCm that it will load, and the GPU code in both."""
 
-import contextlib
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from os.path import abspath, basename, join
 
+from rdna1fix import debug
 from rdna1fix.elf import Damaged, Elf
 from rdna1fix.errors import BadInput
 from rdna1fix.frozen import frozen
@@ -116,7 +116,7 @@ def _choose_python(
     if not tree.live:
         live = Tree()
         live.gaps = tree.gaps
-        with contextlib.suppress(BadInput):
+        with debug.ignoring(BadInput):
             return live, find_python(python, env, live)
     return tree, find_python(python, env, tree)
 
@@ -212,6 +212,6 @@ def _tensile_data(
 def _executable_stacks(tree: Tree, torch: Torch) -> Iterator[str]:
     disk = Files(tree)
     for path in filter(stem, disk.listing(join(torch.folder, "lib"))):
-        with contextlib.suppress(Damaged), disk.open(path) as span:
+        with debug.ignoring(Damaged), disk.open(path) as span:
             if Elf(span.read).executable_stack_flags():
                 yield path

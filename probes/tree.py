@@ -6,6 +6,7 @@ import stat
 from pathlib import Path
 from typing import Literal
 
+from rdna1fix import debug
 from rdna1fix.frozen import frozen
 
 MAX_FILE_BYTES = 4 << 20
@@ -61,6 +62,7 @@ class Tree:
                 try:
                     target = os.readlink(f"{self.root}{step}")
                 except (OSError, ValueError):
+                    debug.swallowed()
                     self._resolved[step] = step
                 else:
                     budget[0] -= 1
@@ -130,6 +132,7 @@ class Tree:
         try:
             return os.path.basename(os.readlink(self.locate(folder) / name))
         except OSError:
+            debug.swallowed()
             return None
 
 
@@ -138,5 +141,6 @@ def unsigned(word: str, base: int = 10) -> int | None:
     try:
         value = int(word, base)
     except ValueError:
+        debug.swallowed()
         return None
     return value if 0 <= value < 1 << 64 else None

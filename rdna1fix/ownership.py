@@ -6,11 +6,11 @@ import pwd
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from rdna1fix import storage
+from rdna1fix import debug, storage
 
 
 def _owner_of_home(env: Mapping[str, str]) -> os.stat_result | None:
-    with contextlib.suppress(OSError):
+    with debug.ignoring(OSError):
         if os.geteuid() == 0 and (status := storage.home(env).stat()).st_uid != 0:
             return status
     return None
@@ -42,6 +42,6 @@ def left_to_the_user(env: Mapping[str, str]) -> Iterator[None]:
     finally:
         if owner := _owner_of_home(env):
             for folder in (storage.state_dir(env), storage.cache_dir(env)):
-                with contextlib.suppress(OSError):
+                with debug.ignoring(OSError):
                     if folder.resolve().is_relative_to(storage.home(env).resolve()):
                         _hand_over(folder, owner)

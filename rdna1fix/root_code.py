@@ -7,7 +7,7 @@ from pathlib import Path
 from rdna1fix import storage
 from rdna1fix.resources import PACKAGE
 
-_BASE = ("__init__", "codec", "errors", "frozen", "identity", "runner", "storage", "text")
+_BASE = ("__init__", "codec", "debug", "errors", "frozen", "identity", "runner", "storage", "text")
 
 #: All the Python that runs at boot: the checks of a patched driver.
 AT_BOOT = [

@@ -6,8 +6,9 @@ import shlex
 import signal
 import subprocess
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import IO, NoReturn
+from typing import IO, Any, NoReturn
 
+from rdna1fix import debug
 from rdna1fix.errors import Failed, Refused
 from rdna1fix.frozen import frozen
 
@@ -48,7 +49,13 @@ def ending(code: int) -> str:
     try:
         return f"was killed by {signal.Signals(-code).name}"
     except ValueError:
+        debug.swallowed()
         return f"was killed by signal {-code}"
+
+
+def _log_ending(argv: Any, code: int | None) -> None:
+    how = "would not end" if code is None else ending(code)
+    debug.log.debug("%s %s", os.fspath(argv[0]), how)
 
 
 def _cannot_start(argv: Sequence[Word], error: OSError) -> Refused:
@@ -70,6 +77,7 @@ def start(
     account: Account | None = None,
 ) -> Process:
     """Start a command in a process group of its own. The caller ends it with `stop`."""
+    debug.log.debug("starting %s", pasteable(argv))
     try:
         return subprocess.Popen(
             argv,
@@ -91,11 +99,12 @@ def start(
 def stop(process: Process, grace: float = 2.0) -> bool:
     """End a process and its whole group. False if it is stuck in the kernel and stays."""
     for number in (signal.SIGTERM, signal.SIGKILL):
-        with contextlib.suppress(ProcessLookupError, PermissionError):
+        with debug.ignoring(ProcessLookupError, PermissionError):
             os.killpg(process.pid, number)
-        with contextlib.suppress(subprocess.TimeoutExpired):
+        with debug.ignoring(subprocess.TimeoutExpired):
             process.wait(grace)
-    return process.poll() is not None
+    _log_ending(process.args, process.poll())
+    return process.returncode is not None
 
 
 @contextlib.contextmanager
@@ -120,6 +129,7 @@ def ending_with_us(process: Process) -> Iterator[Process]:
 
 
 def _checked(argv: Sequence[Word], result: Result, accept: Collection[int] | None) -> Result:
+    _log_ending(argv, result.code)
     if accept is not None and result.code not in accept:
         said = (result.stderr.strip() or result.stdout.strip()).splitlines()[-_LAST_LINES:]
         raise Failed(f"`{pasteable(argv)}` {ending(result.code)}.", "\n".join(said))
@@ -185,6 +195,7 @@ def attend(argv: Sequence[Word], env: Mapping[str, str], stdout: Stream = None) 
 
     It gets Ctrl-C from the terminal as we do, and is left the time to clean up.
     """
+    debug.log.debug("starting %s", pasteable(argv))
     try:
         process = subprocess.Popen(argv, env=env, stdout=stdout)
     except OSError as error:
@@ -194,10 +205,13 @@ def attend(argv: Sequence[Word], env: Mapping[str, str], stdout: Stream = None) 
     except BaseException:
         process.wait()
         raise
+    finally:
+        _log_ending(argv, process.returncode)
 
 
 def become(argv: Sequence[str], env: Mapping[str, str]) -> NoReturn:
     """Replace this process with a command, which then has our signals and exit code."""
+    debug.log.debug("becoming %s", pasteable(argv))
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     try:

@@ -1,13 +1,12 @@
 """Files that must outlast a power cut: where they live, and how they are written and read."""
 
-import contextlib
 import json
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from rdna1fix import codec, text
+from rdna1fix import codec, debug, text
 from rdna1fix.errors import BadInput
 from rdna1fix.frozen import frozen
 
@@ -58,7 +57,7 @@ def sync_dir(folder: Path) -> None:
 def _as_its_folders(descriptor: int, folder: Path) -> None:
     """What root makes in a user's folder is that user's."""
     if os.geteuid() == 0 and (owner := folder.stat()).st_uid != 0:
-        with contextlib.suppress(PermissionError):
+        with debug.ignoring(PermissionError):
             os.fchown(descriptor, owner.st_uid, owner.st_gid)
 
 
@@ -95,7 +94,7 @@ def write_synced(path: Path, content: str | bytes, mode: int = 0o644) -> None:
             os.fsync(file.fileno())
         draft.replace(path)
     except BaseException as error:
-        with contextlib.suppress(OSError):
+        with debug.ignoring(OSError):
             draft.unlink()
         if isinstance(error, OSError):
             error.filename = str(path)
@@ -104,7 +103,7 @@ def write_synced(path: Path, content: str | bytes, mode: int = 0o644) -> None:
 
 
 def remove_synced(path: Path) -> None:
-    with contextlib.suppress(FileNotFoundError):
+    with debug.ignoring(FileNotFoundError):
         path.unlink()
         sync_dir(path.parent)
 

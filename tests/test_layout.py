@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 from pathlib import Path
 
 from rdna1fix.resources import PACKAGE
@@ -25,6 +26,7 @@ LAYERS = [
 ]
 # These are programs of their own, run by another Python.
 PROGRAMS = {"smoke/worker.py", "builder/main.py", "fix/importer.py"}
+WITHOUT_LOG = {"smoke/worker.py", "fix/importer.py", "profiles/hook.py", "cli/debug_log.py"}
 
 SOURCES = {
     str(path.relative_to(PACKAGE)): ast.parse(path.read_text())
@@ -76,6 +78,20 @@ def test_one_runner_starts_every_program():
 def test_only_the_command_line_prints_or_exits():
     speakers = callers("print", "click.echo", "sys.exit") - PROGRAMS
     assert {name.split("/")[0] for name in speakers} == {"cli"}
+
+
+def test_no_exception_is_swallowed_without_a_line_in_the_debug_log():
+    """A handler must raise, or use the error, or log it. Code in another Python has no log."""
+    ours = {name: tree for name, tree in SOURCES.items() if name not in WITHOUT_LOG}
+    ours = {name: tree for name, tree in ours.items() if "/inside/" not in name}
+    silent = [
+        (name, node.lineno)
+        for name, tree in ours.items()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.ExceptHandler) and not node.name
+        if not re.search(r"\braise\b|debug\.swallowed", ast.unparse(node))
+    ]
+    assert silent == [] and not callers("contextlib.suppress") & ours.keys()
 
 
 def test_no_two_classes_share_a_name():

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from os.path import basename, dirname, join, normpath
 
-from rdna1fix import elf
+from rdna1fix import debug, elf
 from rdna1fix.elf import Damaged
 from rdna1fix.probes.gpucode import bundle, kpack
 from rdna1fix.probes.gpucode.binary import Span
@@ -63,6 +63,7 @@ def read_library(
             if objects:
                 groups[tuple(sorted({code.target for code in objects}))] += 1
     except NoArchive:
+        debug.swallowed()
         note = _IN_PACKAGES
     except NotCode as error:
         problem = str(error) if expected or role != "other" else None

@@ -1,6 +1,5 @@
 """Find every file of GPU code in the places that a user names, or on the whole machine."""
 
-import contextlib
 import os
 import re
 from collections import defaultdict
@@ -8,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from os.path import basename, dirname, isdir
 
+from rdna1fix import debug
 from rdna1fix.elf import Damaged
 from rdna1fix.errors import BadInput
 from rdna1fix.frozen import frozen
@@ -110,7 +110,7 @@ class _Survey:
                     self._add_place(f"{path}/lib")
 
     def _is_zip(self, path: str) -> bool:
-        with contextlib.suppress(Damaged), self._disk.open(path) as span:
+        with debug.ignoring(Damaged), self._disk.open(path) as span:
             return span.peek(0, 4) == b"PK\3\4"
         return False
 

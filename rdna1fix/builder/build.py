@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from rdna1fix import storage
+from rdna1fix import debug, storage
 from rdna1fix.builder import STEP, Log, amd, kbuild, relink, safety, source, validation
 from rdna1fix.builder.module import Module
 from rdna1fix.builder.recipe import BuildOutcome, Recipe
@@ -107,6 +107,7 @@ def _full(job: Job, work: Path, log: Log) -> tuple[Module, str]:
     try:
         stock = relink.find_stock(job.kernel, job.stock, work)
     except Declined:
+        debug.swallowed()
         stock = None
     return result, validation.check(result, job.kernel, stock, (), job.parameters)
 

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterator, Sequence, Set
 from pathlib import Path
 
-from rdna1fix import runner, storage
+from rdna1fix import debug, runner, storage
 from rdna1fix.builder import Log, ctext
 from rdna1fix.builder.series import Files
 from rdna1fix.builder.source import DRIVER, Source, files_below
@@ -52,6 +52,7 @@ def scratch(*preferred: Path) -> Iterator[Path]:
             storage.make_dirs(parent)
             folder = tempfile.TemporaryDirectory(prefix="rdna1fix-", dir=parent.resolve())
         except OSError:
+            debug.swallowed()
             continue
         with folder as name:
             yield Path(name)

@@ -1,7 +1,6 @@
 """The command line behind build.sh, for DKMS, the kernel hook and `rdna1fix build-module` alike."""
 
 import argparse
-import contextlib
 import gc
 import os
 import re
@@ -10,6 +9,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from rdna1fix import debug
 from rdna1fix.builder import build, kbuild, locate, series
 from rdna1fix.builder.recipe import MODULE, OUTCOME, OUTCOME_FILE, RECIPE, RECIPE_FILE, BuildOutcome
 from rdna1fix.builder.source import mismatch, open_source
@@ -99,6 +99,6 @@ def main(argv: Sequence[str]) -> int:
         label = "rdna1fix: error: " if options.action == "build" else ""
         _log(f"{label}{error.message}\n{error.hint}".rstrip())
     if options.action == "build":
-        with contextlib.suppress(OSError):
+        with debug.ignoring(OSError):
             OUTCOME.save(options.package / OUTCOME_FILE, outcome)
     return code

@@ -1,10 +1,10 @@
 """Fit a series of patches to a source, in memory. The source itself is only read."""
 
-import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field
 from typing import Literal
 
+from rdna1fix import debug
 from rdna1fix.builder import ctext, diffs, shapes
 from rdna1fix.builder.diffs import Conflict, FileDiff
 from rdna1fix.builder.recipe import Feature, Patch
@@ -132,7 +132,7 @@ def _by_shape(patch: Patch, read: Reader, is_first: bool) -> Files:
         if edit.instead_of in made or (edit.shared and not is_first):
             continue
         text = _over(files, read)(edit.file)
-        with contextlib.suppress(*([shapes.NoAnchor] if edit.optional else [])):
+        with debug.ignoring(*([shapes.NoAnchor] if edit.optional else [])):
             if text is None:
                 raise shapes.NoAnchor(f"{edit.file} does not exist")
             files[edit.file] = shapes.place(edit, text)
@@ -146,8 +146,9 @@ def _by_diff(patch: Patch, read: Reader) -> Files:
     try:
         _, moved_back = _apply([change.undone() for change in reversed(changes)], read)
     except Conflict:
+        debug.swallowed()
         return _apply(changes, read)[0]
-    with contextlib.suppress(Conflict):
+    with debug.ignoring(Conflict):
         files, moved = _apply(changes, read)
         growth = sum(len(h.new) - len(h.old) for change in changes for h in change.hunks)
         has_context = all(h.old or change.creates for change in changes for h in change.hunks)

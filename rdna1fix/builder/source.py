@@ -1,6 +1,5 @@
 """A driver's source: what kind it is, and whether it is that of a given kernel."""
 
-import contextlib
 import functools
 import os
 import re
@@ -9,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
-from rdna1fix import text
+from rdna1fix import debug, text
 from rdna1fix.builder import archive, ctext, packages
 from rdna1fix.builder.target import Kernel, makefile_version
 from rdna1fix.errors import BadInput, Refused
@@ -120,10 +119,10 @@ def _package_version(origin: Path, tree: Path) -> str | None:
 def _changelog_version(tree: Path) -> str | None:
     """Debian's and Ubuntu's trees name their build. Ubuntu's git keeps it in a second folder."""
     folders = ["debian"]
-    with contextlib.suppress(OSError):
+    with debug.ignoring(OSError):
         folders += re.findall(r"^DEBIAN=([\w.-]+)", ctext.read(tree / "debian/debian.env"), re.M)
     for folder in (*folders, "debian.master"):
-        with contextlib.suppress(OSError), (tree / folder / "changelog").open("rb") as file:
+        with debug.ignoring(OSError), (tree / folder / "changelog").open("rb") as file:
             if entry := re.match(rb"linux[\w.+-]* \(([\w.+~:-]+)\)", file.readline(200)):
                 return entry[1].decode()
     return None

@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from rdna1fix import debug
 from rdna1fix.builder import ctext, packages
 from rdna1fix.errors import BadInput, Refused
 from rdna1fix.frozen import frozen
@@ -20,6 +21,7 @@ def makefile_version(makefile: Path) -> str | None:
     try:
         text = ctext.read(makefile)
     except OSError:
+        debug.swallowed()
         return None
     fields = dict(reversed(re.findall(r"^([A-Z]+)[ \t]*:?=[ \t]*(\S*)", text, re.M)))
     numbers = [fields.get(name, "") for name in ("VERSION", "PATCHLEVEL", "SUBLEVEL")]

@@ -3,7 +3,6 @@
 inside/journal.py writes those files, and describes them.
 """
 
-import contextlib
 import json
 import struct
 import time
@@ -12,6 +11,7 @@ from dataclasses import field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from rdna1fix import debug
 from rdna1fix.credentials import without_secrets
 from rdna1fix.frozen import frozen
 
@@ -103,7 +103,7 @@ class CallLog:
                 lines, newline, _ = file.read().rpartition(b"\n")
             self._bytes_read[path.stem] += len(lines + newline)
             for line in lines.splitlines():
-                with contextlib.suppress(ValueError, KeyError):
+                with debug.ignoring(ValueError, KeyError):
                     found += self._take(path.stem, json.loads(line))
         return found
 
@@ -158,7 +158,7 @@ class CallLog:
 
     def _now(self, process: str, size: int = -1) -> bytes:
         with (
-            contextlib.suppress(FileNotFoundError),
+            debug.ignoring(FileNotFoundError),
             (self._folder / f"{process}.now").open("rb") as file,
         ):
             return file.read(size)

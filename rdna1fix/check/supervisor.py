@@ -1,11 +1,10 @@
 """Follow a watched program from outside: tell its news, end a hang, and explain a death."""
 
-import contextlib
 import os
 import signal
 import time
 
-from rdna1fix import runner
+from rdna1fix import debug, runner
 from rdna1fix.check.calls import CallLog, Key, UnderWay, pid_of
 from rdna1fix.check.result import brief
 from rdna1fix.profiles.program import Follower, ProgramRun
@@ -62,7 +61,7 @@ class CallFollower(Follower):
                 found += self.log.judge(call.key, "hang", f"no answer in {self._timeout:g} seconds")
                 self._gone.add(call.key[0])
                 self._killed.add(call.pid)
-                with contextlib.suppress(ProcessLookupError):
+                with debug.ignoring(ProcessLookupError):
                     os.kill(call.pid, signal.SIGKILL)  # it would not hear a gentler signal
         for bad in found:
             if bad.name not in self._named:

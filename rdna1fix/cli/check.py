@@ -68,7 +68,8 @@ def check(
     outcome = run_check(
         goal, python, SmokeOptions(device=device, timeout=timeout, retry=retry), repair, user
     )
-    given = [word for word in sys.argv[2 : -len(command)] if word not in ("--", "--repair")]
+    options = sys.argv[sys.argv.index("check") + 1 : -len(command)]
+    given = [word for word in options if word not in ("--", "--repair")]
     output.report(
         as_json, check_json(outcome), check_view(outcome, device == "cpu", given, command)
     )

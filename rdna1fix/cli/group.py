@@ -6,7 +6,8 @@ import signal
 
 import click
 
-from rdna1fix.cli import pasting
+from rdna1fix import debug
+from rdna1fix.cli import debug_log, pasting
 from rdna1fix.credentials import without_secrets
 from rdna1fix.identity import VERSION
 
@@ -56,12 +57,16 @@ class _LazyGroup(click.Group):
         try:
             return super().invoke(ctx)
         except BrokenPipeError:  # click would make this exit code 1, which means a finding
+            debug.swallowed()
             return 128 + signal.SIGPIPE
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option(
+    "--debug", "show_log", is_flag=True, help="Also write the debug log to standard error."
+)
 @click.version_option(VERSION, prog_name="rdna1fix", message="%(prog)s %(version)s")
-def cli() -> None:
+def cli(show_log: bool) -> None:
     """Get PyTorch working on an AMD RDNA1 card (RX 5500, 5600, 5700).
 
     \b
@@ -70,10 +75,13 @@ def cli() -> None:
       rdna1fix diagnose --example rx5600xt   the same for a made-up machine
       rdna1fix fix -- python train.py        try the ways out until this runs
     """
+    if show_log:
+        debug_log.show()
 
 
 def dispatch() -> int:
     """A command returns its exit code, or None for 0."""
+    debug_log.start()
     try:
         code = cli.main(prog_name="rdna1fix", standalone_mode=False)
     except click.ClickException as error:

@@ -1,6 +1,5 @@
 """The entry point: runs the command, and turns failures into exit codes."""
 
-import contextlib
 import errno
 import gc
 import io
@@ -10,6 +9,7 @@ import sys
 from types import FrameType
 from typing import NoReturn
 
+from rdna1fix import debug
 from rdna1fix.errors import Failed, Rdna1fixError, Refused
 from rdna1fix.ownership import left_to_the_user
 
@@ -40,7 +40,8 @@ def _fail(error: Rdna1fixError) -> int:
     from rdna1fix.cli import output
     from rdna1fix.report.layout import error_view
 
-    with contextlib.suppress(OSError):
+    debug.log.debug("stopping with exit code %d: %s", error.exit_code, error.message)
+    with debug.ignoring(OSError):
         output.show(error_view(error), stderr=True)
         own_arguments = sys.argv[: sys.argv.index("--")] if "--" in sys.argv else sys.argv
         if "--json" in own_arguments:
@@ -60,11 +61,13 @@ def _dispatch() -> int:
         code = dispatch()
         sys.stdout.flush()
     except KeyboardInterrupt:
+        debug.swallowed()
         print("Interrupted.", file=sys.stderr)
         return 128 + signal.SIGINT
     except Rdna1fixError as error:
         return _fail(error)
     except BrokenPipeError:
+        debug.swallowed()
         return _CLOSED_PIPE
     except OSError as error:
         return _fail(_from_system(error))
@@ -85,5 +88,6 @@ def main() -> NoReturn:
     try:
         sys.stdout.flush()
     except OSError:  # or Python would try again as it exits, and print a traceback
+        debug.swallowed()
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     sys.exit(code)

@@ -9,6 +9,7 @@ from typing import TextIO
 
 import click
 
+from rdna1fix import debug
 from rdna1fix.cli.pasting import pasteable
 from rdna1fix.codec import each_text
 from rdna1fix.credentials import without_secrets
@@ -26,7 +27,7 @@ def _width() -> int:
     if (stated := os.environ.get("COLUMNS", "")).isdecimal():
         return int(stated) or 80
     for descriptor in (1, 2):
-        with contextlib.suppress(OSError):
+        with debug.ignoring(OSError):
             return os.get_terminal_size(descriptor).columns or 80
     return 80
 
@@ -123,8 +124,12 @@ class Terminal:
 
     def ask(self, question: str, word: str | None = None) -> bool:
         """Ask for consent: y or n, or a `word` to type out. With nobody to ask, refuse."""
-        if self.yes:
-            return True
+        is_agreed = self.yes or self._answer(question, word)
+        if is_agreed:
+            debug.work_begins(f"agreed: {question}")
+        return is_agreed
+
+    def _answer(self, question: str, word: str | None) -> bool:
         how = f"Type '{word}' to go on" if word else "[y/N]"
         note(question)
         click.echo(f"{how}: ", nl=False, err=True)

@@ -8,6 +8,7 @@ import signal
 import sys
 from collections.abc import Callable
 
+from rdna1fix import debug
 from rdna1fix.cli import at_boot
 from rdna1fix.errors import Rdna1fixError, Refused
 from rdna1fix.identity import JSON_SCHEMA
@@ -110,6 +111,7 @@ def main(command: str) -> int:
     try:
         return _COMMANDS[command](_options(command))
     except KeyboardInterrupt:
+        debug.swallowed()
         _show("Interrupted.", aside=True)
         return 128 + signal.SIGINT
     except Rdna1fixError as error:

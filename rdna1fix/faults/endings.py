@@ -1,6 +1,6 @@
 """How an earlier boot ended, by its journal."""
 
-from rdna1fix import runner
+from rdna1fix import debug, runner
 from rdna1fix.errors import Rdna1fixError
 from rdna1fix.faults.catalogue import GRAVE
 from rdna1fix.faults.matching import lines_showing
@@ -20,6 +20,7 @@ def went_down(boot_id: str) -> bool | None:
     try:
         said = runner.run([*_LAST_LINES, boot_id.replace("-", "")], timeout=10).stdout
     except Rdna1fixError:
+        debug.swallowed()
         return None
     if not said.strip():
         return None

@@ -1,10 +1,9 @@
 """The one reader of the running kernel's messages."""
 
-import contextlib
 import re
 from collections.abc import Mapping
 
-from rdna1fix import runner
+from rdna1fix import debug, runner
 from rdna1fix.errors import Rdna1fixError
 from rdna1fix.faults import Boot
 from rdna1fix.faults.matching import lines_showing
@@ -20,7 +19,7 @@ def read(boot: Boot = "this", env: Mapping[str, str] | None = None) -> str:
     """Nothing, where it may not be read. `dmesg` is often for root, and the journal for a group."""
     ways = [("dmesg",), (*_JOURNAL, "-b", "0")] if boot == "this" else [(*_JOURNAL, "-b", "-1")]
     for argv in ways:
-        with contextlib.suppress(Rdna1fixError):
+        with debug.ignoring(Rdna1fixError):
             if said := runner.run(argv, env=env, timeout=5 if env is None else None).stdout:
                 return said
     return ""

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from rdna1fix import runner, storage
+from rdna1fix import debug, runner, storage
 from rdna1fix.errors import Refused
 from rdna1fix.fix import pip
 from rdna1fix.fix.packages import installed_in, is_the_systems, requirements
@@ -34,6 +34,7 @@ def _can_copy(package: Distribution, old: str | None, new: str | None) -> bool:
     try:
         suits = old == new or f"{new}.99" in SpecifierSet(package.pythons)
     except InvalidSpecifier:
+        debug.swallowed()
         suits = True
     is_portable = (
         package.is_pure or package.editable or (old == new and package.installer != "conda")

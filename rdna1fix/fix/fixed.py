@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from rdna1fix import debug
 from rdna1fix.diagnosis import queues
 from rdna1fix.diagnosis.engine import FIXED, Diagnosis, diagnose
 from rdna1fix.diagnosis.finding import Evidence, Finding
@@ -20,6 +21,7 @@ def once_fixed(plain: Diagnosis, env: Mapping[str, str], own_python: bool) -> Di
     try:
         profile = load_profile(env, folder)
     except BadInput:  # `run` will say what is wrong with it
+        debug.swallowed()
         return plain
     if profile is None or not plain.situation.rdna1 or drift(profile, env):
         return plain

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from rdna1fix import storage
+from rdna1fix import debug, storage
 from rdna1fix.errors import Refused
 from rdna1fix.fix.edits import DISABLED, FileEdit, read, without_block
 from rdna1fix.frozen import frozen
@@ -74,7 +74,7 @@ def _write(path: Path, content: str) -> None:
             os.fsync(file.fileno())
     else:
         storage.write_synced(path, data, stat.S_IMODE(status.st_mode))
-        with contextlib.suppress(PermissionError):  # only root can have changed the owner
+        with debug.ignoring(PermissionError):  # only root can have changed the owner
             os.chown(path, status.st_uid, status.st_gid)
 
 
@@ -166,7 +166,7 @@ def _journals(env: Mapping[str, str]) -> list[Path]:
     """The caller's, and under sudo that of the user who called it."""
     places = [_journal_path(env)]
     if os.geteuid() == 0 and "SUDO_USER" in env:
-        with contextlib.suppress(KeyError):
+        with debug.ignoring(KeyError):
             places.append(_journal_path({"HOME": pwd.getpwnam(env["SUDO_USER"]).pw_dir}))
     return [place for place in dict.fromkeys(places) if os.path.exists(place)]
 

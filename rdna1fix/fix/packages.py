@@ -1,12 +1,12 @@
 """Which packages of the environment that failed come along to a new venv, and which cannot."""
 
-import contextlib
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from rdna1fix import debug
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.distributions import (
     Distribution,
@@ -51,7 +51,7 @@ def requirements(lines: Iterable[str], python_version: str | None) -> Iterator[R
     """Those that hold without an extra."""
     given = {"extra": "", **({"python_version": python_version} if python_version else {})}
     for line in lines:
-        with contextlib.suppress(ValueError):
+        with debug.ignoring(ValueError):
             requirement = Requirement(line)
             if requirement.marker is None or requirement.marker.evaluate(given):
                 requirement.name = canonicalize_name(requirement.name)

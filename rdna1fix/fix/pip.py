@@ -11,7 +11,7 @@ from pathlib import Path
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion
 
-from rdna1fix import runner
+from rdna1fix import debug, runner
 from rdna1fix.credentials import without_secrets
 from rdna1fix.errors import NoVerdict
 from rdna1fix.probes.tree import Tree
@@ -42,6 +42,7 @@ def admits(specifier: SpecifierSet, version: str) -> bool:
     try:
         return specifier.contains(version, prereleases=True)
     except InvalidVersion:
+        debug.swallowed()
         return False
 
 

@@ -1,6 +1,5 @@
 """Install a route's wheels into a venv of their own, and keep pip from replacing them."""
 
-import contextlib
 import importlib.util
 import itertools
 import os
@@ -10,7 +9,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from rdna1fix import runner, storage, text
+from rdna1fix import debug, runner, storage, text
 from rdna1fix.credentials import without_secrets
 from rdna1fix.diagnosis.wheels import SOUND_PIP, Wheels
 from rdna1fix.elf import Damaged, Elf
@@ -104,6 +103,7 @@ def _version(python: str, module: str) -> str | None:
     try:
         said = runner.run(argv, timeout=30).stdout.strip()
     except Rdna1fixError:
+        debug.swallowed()
         return None
     return said if re.fullmatch(r"3\.\d+", said) else None
 
@@ -150,7 +150,7 @@ def plan_venv(
 
 def clear_executable_stack(library: Path) -> None:
     """Withdraw a library's request for an executable stack, as `patchelf` would."""
-    with contextlib.suppress(Damaged), Files(Tree()).open(str(library)) as span:
+    with debug.ignoring(Damaged), Files(Tree()).open(str(library)) as span:
         for place in Elf(span.read).executable_stack_flags():
             with library.open("r+b") as file:
                 os.pwrite(file.fileno(), bytes([span.read(place, 1)[0] & ~1]), place)

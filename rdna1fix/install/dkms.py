@@ -1,11 +1,10 @@
 """Build, install and remove our module through DKMS, and check the file that results."""
 
-import contextlib
 import filecmp
 import os
 from pathlib import Path
 
-from rdna1fix import storage
+from rdna1fix import debug, storage
 from rdna1fix.errors import Failed
 from rdna1fix.identity import (
     DKMS_PACKAGE,
@@ -75,7 +74,7 @@ def _delete_files(kernel: str | None = None) -> None:
         if kernel in (None, folder.name):
             for draft in folder.glob(f".modules.*{storage.DRAFT_SUFFIX}"):
                 draft.unlink()
-            with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            with debug.ignoring(FileNotFoundError, NotADirectoryError):
                 indexes = (folder / "modules.dep", folder / "modules.alias.bin")
                 if any(MODULE_FILE.encode() in index.read_bytes() for index in indexes):
                     depmod(folder.name)

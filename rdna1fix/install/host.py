@@ -1,11 +1,10 @@
 """Collect what the guards judge, beyond the facts that a diagnosis has. It only looks."""
 
-import contextlib
 import os
 import shutil
 from pathlib import Path
 
-from rdna1fix import runner
+from rdna1fix import debug, runner
 from rdna1fix.frozen import frozen
 from rdna1fix.install import bootfiles, dkms, initramfs, journal, paths, tools
 from rdna1fix.probes.driver import modprobe_rules
@@ -63,7 +62,7 @@ class EarlyBoot:
 def _packages_changing() -> bool:
     held = Tree().text("/proc/locks") or ""
     for path in _PACKAGE_LOCKS:
-        with contextlib.suppress(OSError):
+        with debug.ignoring(OSError):
             lock = os.stat(path)
             if f"{os.major(lock.st_dev):02x}:{os.minor(lock.st_dev):02x}:{lock.st_ino} " in held:
                 return True

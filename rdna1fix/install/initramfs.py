@@ -5,14 +5,13 @@ the generator writes to scratch, and the image is checked, copied, synced and on
 Their hooks overwrite a boot loader's copy in place, so we replace such copies ourselves too.
 """
 
-import contextlib
 import filecmp
 import hashlib
 import re
 import shutil
 from pathlib import Path
 
-from rdna1fix import storage
+from rdna1fix import debug, storage
 from rdna1fix.errors import Failed
 from rdna1fix.frozen import frozen
 from rdna1fix.install import paths, tools
@@ -84,7 +83,7 @@ def _on_boot_partitions(kernel: str, hidden: str = "") -> list[Path]:
     found: set[Path] = set()
     for top in map(Path, BOOT_FOLDERS):
         for pattern in _COPIES:
-            with contextlib.suppress(OSError):
+            with debug.ignoring(OSError):
                 found.update(top.glob(pattern.format(kernel=kernel, hidden=hidden)))
     return sorted(found)
 
@@ -93,7 +92,7 @@ def copies_of(image: Path, kernel: str) -> list[Path]:
     """The boot loaders' own copies of an image, which are what they really boot."""
     copies = []
     for path in _on_boot_partitions(kernel):
-        with contextlib.suppress(OSError):
+        with debug.ignoring(OSError):
             if not path.samefile(image) and filecmp.cmp(path, image, shallow=False):
                 copies.append(path.resolve())
     return copies
@@ -114,7 +113,7 @@ def _put(source: Path, image: Path) -> None:
         tools.remove(draft)
         draft.touch(0o600)
         shutil.copyfile(source, draft)
-        with contextlib.suppress(PermissionError):  # FAT has no modes
+        with debug.ignoring(PermissionError):  # FAT has no modes
             shutil.copystat(source, draft)
         tools.flush(draft)
         with image.open("rb"):  # keeps the old image's blocks from being used again meanwhile
@@ -173,7 +172,7 @@ def add_rule(kernel: str) -> None:
 def _saved_before(kernel: str, image: Path) -> Path | None:
     """The image that ours replaced, if ours is still in place and the copy is whole."""
     saved = paths.SAVED_IMAGES / kernel
-    with contextlib.suppress(OSError, ValueError):
+    with debug.ignoring(OSError, ValueError):
         if (saved / "hashes").read_text().split() == [_digest(saved / "image"), _digest(image)]:
             return saved / "image"
     return None

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from rdna1fix import storage
+from rdna1fix import debug, storage
 from rdna1fix.errors import Refused
 from rdna1fix.frozen import frozen
 from rdna1fix.install import paths, tools
@@ -56,7 +56,7 @@ def locked() -> Iterator[None]:
         tools.stop_orphans()
         yield
     finally:
-        with contextlib.suppress(OSError):
+        with debug.ignoring(OSError):
             tools.stop_orphans()
             for path in (paths.WORK, paths.CACHE, paths.LOCK):
                 tools.remove(path)

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import field, replace
 from pathlib import Path
 
+from rdna1fix import debug
 from rdna1fix.builder.recipe import RECIPE, RECIPE_FILE
 from rdna1fix.checks import Check
 from rdna1fix.diagnosis.patch_status import patch_status
@@ -182,7 +183,7 @@ def _guards(
 
 
 def _lock(stack: contextlib.ExitStack) -> bool:
-    with contextlib.suppress(journal.Busy):
+    with debug.ignoring(journal.Busy):
         stack.enter_context(journal.locked())
         return True
     return False

@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from rdna1fix import runner
+from rdna1fix import debug, runner
 from rdna1fix.checks import Check
 from rdna1fix.errors import BadInput, Rdna1fixError, Refused
 from rdna1fix.identity import SYSTEM_PATH
@@ -49,7 +49,7 @@ def callers_environment() -> dict[str, str]:
     """Ours, on top of what sudo was started with: it drops the override and the venv."""
     tree, own = Tree(), dict(os.environ)
     pid = next((pid for pid, name in _ancestors(tree) if name in _ELEVATORS), None)
-    with contextlib.suppress(Rdna1fixError):
+    with debug.ignoring(Rdna1fixError):
         if pid and os.geteuid() == 0:
             before = process_environment(tree, pid)
             return before | own | {"PATH": before.get("PATH", own.get("PATH", ""))}
@@ -75,10 +75,10 @@ def likely_user(python: str | None) -> str:
     uids = [os.getuid(), *(os.environ.get(name) for name in ("SUDO_UID", "PKEXEC_UID"))]
     uids += [Tree().word("/proc/self/loginuid"), os.lstat(python).st_uid if python else None]
     for name in (os.environ.get("SUDO_USER"), os.environ.get("DOAS_USER")):
-        with contextlib.suppress(BadInput):
+        with debug.ignoring(BadInput):
             uids.insert(1, entry_of(name or "").pw_uid)
     for uid in uids:
-        with contextlib.suppress(KeyError, ValueError, OverflowError):
+        with debug.ignoring(KeyError, ValueError, OverflowError):
             if uid and int(uid):
                 return pwd.getpwuid(int(uid)).pw_name
     return STAND_IN

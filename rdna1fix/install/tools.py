@@ -1,6 +1,5 @@
 """Start the system's own programs as root, and remove files in ways that can be repeated."""
 
-import contextlib
 import os
 import shutil
 import signal
@@ -8,7 +7,7 @@ import time
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from rdna1fix import runner, storage
+from rdna1fix import debug, runner, storage
 from rdna1fix.builder.target import Kernel
 from rdna1fix.identity import SYSTEM_PATH
 from rdna1fix.install import paths
@@ -58,7 +57,7 @@ def _marked_processes() -> list[int]:
     mark = f"\0{_RUN_MARK}={_run_mark()}\0".encode()
     found = []
     for name in filter(str.isdigit, os.listdir("/proc")):
-        with contextlib.suppress(OSError):
+        with debug.ignoring(OSError):
             if mark in b"\0" + Path("/proc", name, "environ").read_bytes():
                 found.append(int(name))
     return found
@@ -70,7 +69,7 @@ def stop_orphans() -> None:
         if not (orphans := _marked_processes()):
             return
         for pid in orphans:
-            with contextlib.suppress(OSError):
+            with debug.ignoring(OSError):
                 os.kill(pid, signal.SIGKILL)
         time.sleep(0.05)
 

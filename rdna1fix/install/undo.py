@@ -4,11 +4,11 @@ Each step looks at the system and not at the journal, and may be repeated. So a 
 stops nothing, and an undoing that is itself cut short is simply done again.
 """
 
-import contextlib
 import time
 from collections.abc import Callable
 from pathlib import Path
 
+from rdna1fix import debug
 from rdna1fix.builder.target import RELEASE
 from rdna1fix.errors import Failed, Rdna1fixError
 from rdna1fix.frozen import frozen
@@ -76,7 +76,7 @@ def _remove_rule() -> None:
 
 def _remove_rest() -> None:
     for folder in journal.new_folders():
-        with contextlib.suppress(OSError, ValueError):
+        with debug.ignoring(OSError, ValueError):
             folder.rmdir()
     for path in (*_state_files(), paths.THIS_BOOT, paths.HOME):
         if path != paths.JOURNAL:
@@ -98,11 +98,11 @@ def undo(reason: str, progress: Progress = silent) -> None:
     tools.stop_orphans()
     writer = journal.Writer("rollback", reason)
     for number, step in enumerate(STEPS):
-        with contextlib.suppress(OSError):  # neither a full disk nor a closed pipe may stop this
+        with debug.ignoring(OSError):  # neither a full disk nor a closed pipe may stop this
             if paths.JOURNAL.is_dir():
                 tools.remove(paths.JOURNAL)
             writer.step(step.name)
-        with contextlib.suppress(OSError):
+        with debug.ignoring(OSError):
             progress(step.text, number, len(STEPS))
         try:
             step.act()
@@ -112,7 +112,7 @@ def undo(reason: str, progress: Progress = silent) -> None:
                 f"The rollback stopped at '{step.text}': {error}",
                 f"{safe}Repair that, then run `rdna1fix rollback` again.",
             ) from error
-    with contextlib.suppress(OSError):
+    with debug.ignoring(OSError):
         record = RolledBack(reason, time.strftime("%Y-%m-%d %H:%M %Z"))
         ROLLED_BACK_FORMAT.save(paths.ROLLED_BACK, record)
     writer.close()
@@ -125,7 +125,7 @@ def undo_kernel(kernel: str, reason: str, progress: Progress = silent) -> bool:
     Returns False if that was not possible, and all of the install was removed.
     """
     tools.stop_orphans()
-    with contextlib.suppress(Rdna1fixError, OSError):
+    with debug.ignoring(Rdna1fixError, OSError):
         if RELEASE.fullmatch(kernel) and paths.SETUP.exists():
             permits.revoke(kernel)
             journal.fresh_scratch()
@@ -163,7 +163,7 @@ def recover(progress: Progress = silent) -> bool:
     """As root: like `finish_interrupted`, but leave a change alone while its process runs."""
     if not tools.present([paths.JOURNAL, paths.CACHE]):
         return False
-    with contextlib.suppress(journal.Busy), journal.locked():
+    with debug.ignoring(journal.Busy), journal.locked():
         return finish_interrupted(progress)
     return False
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from rdna1fix import storage
+from rdna1fix import debug, storage
 from rdna1fix.builder import kbuild, locate
 from rdna1fix.builder.build import unsuited
 from rdna1fix.builder.module import Module
@@ -181,6 +181,7 @@ def _overruled(
     try:
         compiled, _ = kbuild.compile_changed(kernel, source, files, work)
     except Failed:
+        debug.swallowed()
         return fits
     if doubted & Module(compiled).imported.keys():
         return fits

@@ -1,6 +1,5 @@
 """Run an owner's program, pass its output on, and read it for the faults that we know."""
 
-import contextlib
 import math
 import os
 import select
@@ -9,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Literal
 
-from rdna1fix import runner
+from rdna1fix import debug, runner
 from rdna1fix.credentials import without_secrets
 from rdna1fix.faults import LogEvent
 from rdna1fix.faults.scan import scan
@@ -168,7 +167,7 @@ class _Running:
 
     def interrupt(self) -> None:
         """Send it Ctrl-C, and give it the time to save its work."""
-        with contextlib.suppress(ProcessLookupError):
+        with debug.ignoring(ProcessLookupError):
             os.killpg(self._process.pid, signal.SIGINT)
         seconds = math.inf if self.stopped == "ctrl-c" else self._program.seconds_to_save
         deadline = time.monotonic() + seconds

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from rdna1fix import storage, text
+from rdna1fix import debug, storage, text
 from rdna1fix.errors import BadInput
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.facts import PciDevice
@@ -68,6 +68,7 @@ def nearest_profile(env: Mapping[str, str], folder: str = ".") -> Path:
     try:
         here = Path(folder).resolve()
     except FileNotFoundError:  # the current folder has been deleted
+        debug.swallowed()
         return profile_path(env)
     paths = (profile_path(env, str(place)) for place in (here, *here.parents))
     return next(filter(os.path.lexists, paths), profile_path(env))
@@ -98,6 +99,7 @@ def _is_passable(value: str) -> bool:
     try:
         return b"\0" not in os.fsencode(value)
     except UnicodeError:
+        debug.swallowed()
         return False
 
 

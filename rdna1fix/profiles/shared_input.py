@@ -1,10 +1,11 @@
 """Give our standard input to a program that is started several times."""
 
-import contextlib
 import os
 import tempfile
 import threading
 from typing import IO
+
+from rdna1fix import debug
 
 _CHUNK = 1 << 16
 
@@ -27,7 +28,7 @@ class SharedInput:
 
     def _copy_to(self, pipe: IO[bytes]) -> None:
         place = 0
-        with contextlib.suppress(OSError), pipe:  # the program may end without reading it all
+        with debug.ignoring(OSError), pipe:  # the program may end without reading it all
             while data := self._at(place):
                 place += os.write(pipe.fileno(), data)
 

@@ -1,6 +1,5 @@
 """One worker process: give it orders, and tell its replies from whatever else it prints."""
 
-import contextlib
 import json
 import os
 import secrets
@@ -10,7 +9,7 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rdna1fix import runner
+from rdna1fix import debug, runner
 
 _LAST_LINES = 12
 _LONGEST_LINE = 4096
@@ -59,7 +58,7 @@ class Link:
     def order(self, case: str) -> None:
         """Have it run a case. If it has died, `reply` finds that out."""
         self._words.clear()
-        with contextlib.suppress(BrokenPipeError):
+        with debug.ignoring(BrokenPipeError):
             os.write(self._orders.fileno(), f"{case}\n".encode())
 
     def reply(self, timeout: float) -> Reply | None:
@@ -85,7 +84,7 @@ class Link:
 
     def _take(self, line: bytes) -> None:
         if line.startswith(self._token):
-            with contextlib.suppress(ValueError):
+            with debug.ignoring(ValueError):
                 self._replies.append(json.loads(line[len(self._token) :]))
         elif line.strip():
             self._words.append(line[-_LONGEST_LINE:])

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from rdna1fix import storage
+from rdna1fix import debug, storage
 from rdna1fix.errors import Refused
 from rdna1fix.probes.installed import boot_id
 from rdna1fix.probes.past_tests import MARK, StartedCase, read_marks
@@ -95,6 +95,7 @@ def exclusive(folder: Path, busy: str = _BUSY) -> Iterator[None]:
 def marking(plan: SmokePlan) -> Iterator[Marks]:
     """The marks of one test. However it ends, only a stuck worker's mark is left."""
     with exclusive(plan.marks):
+        debug.work_begins(f"testing {plan.setup.python} with {plan.variables}")
         marks = Marks(plan)
         if (stuck := marks.sweep()) and plan.options.device != "cpu":
             raise Refused(

@@ -1,6 +1,5 @@
 """Settle from the facts what a test will run on, and what speaks against it, before GPU work."""
 
-import contextlib
 import hashlib
 import json
 import os
@@ -9,7 +8,7 @@ from dataclasses import field, replace
 from os.path import dirname
 from pathlib import Path
 
-from rdna1fix import storage
+from rdna1fix import debug, storage
 from rdna1fix.diagnosis.cards import Card
 from rdna1fix.diagnosis.engine import Diagnosis, diagnose
 from rdna1fix.diagnosis.situation import Situation, assess
@@ -116,7 +115,7 @@ def ask_about_freezes(env: Mapping[str, str], user: User) -> None:
             continue
         mark, path = freeze.mark, Path(freeze.path)
         question = f"A test at {mark.started} never ended. Did the machine freeze or restart in it?"
-        with contextlib.suppress(Unanswered):
+        with debug.ignoring(Unanswered):
             if user.ask(question):
                 MARK.save(path, replace(mark, confirmed=True))
             else:

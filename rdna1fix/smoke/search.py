@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import field, replace
 from pathlib import Path
 
-from rdna1fix import storage
+from rdna1fix import debug, storage
 from rdna1fix.checks import Check, Remedy
 from rdna1fix.diagnosis.audit import has_code
 from rdna1fix.diagnosis.routes import MIOPEN
@@ -91,6 +91,7 @@ def _recall(env: Mapping[str, str]) -> Mapping[str, Report]:
     try:
         return _UNFINISHED.load(_notes(env)).reports
     except BadInput:  # absent or damaged, it only costs the time to try those profiles again
+        debug.swallowed()
         return {}
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from rdna1fix import codec, ownership, runner
+from rdna1fix import codec, debug, ownership, runner
 from rdna1fix.credentials import without_secrets
 from rdna1fix.errors import NoVerdict, Refused
 from rdna1fix.faults import kernel_log
@@ -240,7 +240,7 @@ def why_card_is_lost(plan: SmokePlan) -> str:
             run.wait_out_reset()
             run.see_that_it_answers()
         except Refused:  # the worker finds no card of ours to ask
-            pass
+            debug.swallowed()
         finally:
             run.close(gently=False)
     return run.card_lost

@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import replace
 
-from rdna1fix import storage
+from rdna1fix import debug, storage
 from rdna1fix.diagnosis import queues
 from rdna1fix.errors import BadInput, Refused
 from rdna1fix.faults.scan import scan
@@ -62,6 +62,7 @@ def renew(plan: DiagnosedPlan, report: Report) -> bool:
     try:
         profile = load_profile(plan.env)
     except BadInput:  # `env` and `run` will say what is wrong with it
+        debug.swallowed()
         return False
     if profile is None or not report.passed or plan.options.device is not None:
         return False

@@ -1,0 +1,70 @@
+"""Where the debug log goes: to memory, to a file once work begins, and with --debug to the screen."""
+
+import collections
+import contextlib
+import logging
+import sys
+from typing import TextIO
+
+from rdna1fix import debug, runner, storage
+from rdna1fix.credentials import without_secrets
+from rdna1fix.identity import VERSION
+from rdna1fix.text import printable
+
+_MOST_LINES, _LONGEST_LINE = 400, 500
+#: Past this, the file starts again with the lines that are in memory.
+_MOST_BYTES = 512 << 10
+
+
+class _Keeper(logging.Handler):
+    """Keeps the last lines, with no secrets in them."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setFormatter(logging.Formatter("%(relativeCreated)6d ms %(module)s: %(message)s"))
+        self.lines: collections.deque[str] = collections.deque(maxlen=_MOST_LINES)
+        self.is_shown = False
+        self.file: TextIO | None = None
+        self._has_begun = False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        line = " ".join(printable(without_secrets(self.format(record))).splitlines())
+        self.lines.append(line := line[:_LONGEST_LINE])
+        with contextlib.suppress(OSError):  # a full disk or a closed pipe is reported elsewhere
+            if self.is_shown:
+                print(line, file=sys.stderr, flush=True)
+            if self.file and self.file.tell() < _MOST_BYTES:
+                print(line, file=self.file, flush=True)
+            elif self.file or (record.levelno >= debug.WORK_BEGINS and not self._has_begun):
+                self._has_begun = True
+                self._start_file()
+
+    def _start_file(self) -> None:
+        self.close_file()
+        path = storage.state_dir() / "debug.log"
+        storage.write_synced(path, "".join(f"{line}\n" for line in self.lines), 0o600)
+        self.file = path.open("a", encoding="utf-8")
+
+    def close_file(self) -> None:
+        file, self.file = self.file, None
+        if file:
+            file.close()
+
+
+_keeper = _Keeper()
+
+
+def start() -> None:
+    debug.log.setLevel(logging.DEBUG)
+    debug.log.addHandler(_keeper)
+    debug.log.debug("rdna1fix %s: %s", VERSION, runner.pasteable(sys.argv[1:]))
+
+
+def show() -> None:
+    """From now on, and the lines so far."""
+    _keeper.is_shown = True
+    print(*_keeper.lines, sep="\n", file=sys.stderr)
+
+
+def last_lines() -> list[str]:
+    return list(_keeper.lines)
