@@ -1,4 +1,4 @@
-"""The debug log: each command that we start, each step that we skip, each exception that we swallow.
+"""The debug log: the commands that we start, the steps that we skip, the errors that we swallow.
 
 Only the command line gives this logger somewhere to write. See cli/debug_log.py.
 """

@@ -1,4 +1,4 @@
-"""Where the debug log goes: to memory, to a file once work begins, and with --debug to the screen."""
+"""Send the debug log to memory, to a file once work begins, and with --debug to the screen."""
 
 import collections
 import contextlib

@@ -11,6 +11,7 @@ from rdna1fix.cli.options import dry_run_option, json_option, python_option, yes
 from rdna1fix.cli.smoke_options import need_option, retry_option, timeout_option
 from rdna1fix.errors import Refused
 from rdna1fix.profiles.saved import nearest_profile
+from rdna1fix.profiles.setups import Setup
 from rdna1fix.report.fallback import plan_view, search_json, search_view
 from rdna1fix.smoke.plan import SmokeOptions
 from rdna1fix.smoke.planning import ask_about_freezes
@@ -73,7 +74,7 @@ def fallback(
     if not (dry_run or retry):
         ask_about_freezes(env, output.Terminal(yes))
     search = plan_search(
-        users_python(python), env, SmokeOptions(need, device, timeout, retry=retry)
+        Setup(users_python(python)), env, SmokeOptions(need, device, timeout, retry=retry)
     )
     search, profile = predict_obstacle(search) if dry_run else search, None
     refused = search.obstacle is not None

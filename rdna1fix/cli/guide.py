@@ -8,10 +8,11 @@ from collections.abc import Mapping, Sequence
 from rdna1fix import runner
 from rdna1fix.cli import output
 from rdna1fix.cli.sudo import as_root
+from rdna1fix.diagnosis.engine import Diagnosis
 from rdna1fix.errors import Refused
 from rdna1fix.fix.attempts import Attempt
 from rdna1fix.fix.edits import FileEdit
-from rdna1fix.fix.journal import apply_edit
+from rdna1fix.fix.plan import FixPlan
 from rdna1fix.fix.steps import Step
 from rdna1fix.frozen import frozen
 from rdna1fix.report import fix as views
@@ -24,16 +25,17 @@ class TerminalGuide(output.Terminal):
 
     steps: Sequence[Step]
 
-    def offer_edit(self, edit: FileEdit, env: Mapping[str, str]) -> bool:
-        output.show(["", *views.edit_view(edit)], stderr=True)
-        question = "Add them? {} removes them." if edit.adds else "Disable it? {} restores it."
-        if not self.ask(question.format("`rdna1fix rollback`")):
-            return False
-        apply_edit(edit, env)
-        output.note("Added." if edit.adds else "Disabled for new shells.")
-        return True
+    def show_plan(self, diagnosis: Diagnosis, plan: FixPlan) -> None:
+        view = [*views.opening_view(diagnosis, plan), *views.outline_view(plan.steps)]
+        output.show(view, stderr=True)
 
-    def consents(self, step: Step) -> bool:
+    def agrees_to_edit(self, edit: FileEdit) -> bool:
+        output.show(["", *views.edit_view(edit)], stderr=True)
+        if edit.adds:
+            return self.ask("Add them? `rdna1fix rollback` removes them.")
+        return self.ask("Disable it? `rdna1fix rollback` restores it.")
+
+    def agrees_to_step(self, step: Step) -> bool:
         number = [one.id for one in self.steps].index(step.id) + 1
         output.show(["", *views.step_view(step, number)], stderr=True)
         return self.ask("Try it? Save your work first: a test can freeze the machine.")
@@ -43,7 +45,7 @@ class TerminalGuide(output.Terminal):
 
     def run_as_root(self, arguments: Sequence[str], env: Mapping[str, str]) -> int:
         command = as_root(*arguments, *(["--yes"] if self.yes else []))
-        argv = shlex.split(command)[os.geteuid() == 0 :]
+        argv = shlex.split(command.removeprefix("sudo ") if os.geteuid() == 0 else command)
         try:
             return runner.attend(argv, env, sys.stderr.fileno())
         except Refused as error:  # there is no sudo

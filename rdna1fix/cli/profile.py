@@ -10,7 +10,8 @@ from rdna1fix.cli.options import json_option
 from rdna1fix.profiles.changes import Changes
 from rdna1fix.profiles.changes import changes as changes_of
 from rdna1fix.profiles.saved import Profile
-from rdna1fix.report.profile import env_json, env_text
+from rdna1fix.profiles.shells import env_text
+from rdna1fix.report.profile import env_json
 
 _CONTAINERS = ("docker", "compose")
 _project_option = click.option(

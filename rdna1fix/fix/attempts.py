@@ -46,6 +46,9 @@ class Walk:
     """The line that starts the owner's program."""
     compared: str = ""
     """How much of that program's work was compared with the CPU."""
+    edited: tuple[Path, ...] = ()
+    installed: bool = False
+    """A PyTorch was installed in this run."""
 
 
 @frozen

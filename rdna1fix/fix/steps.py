@@ -62,6 +62,15 @@ class Step:
         return self.venv if is_due else None
 
     @property
+    def installs(self) -> bool:
+        """Whether it installs its PyTorch itself, if that is not there."""
+        return self.venv is not None and self.method in ("test", "patch")
+
+    @property
+    def is_installed(self) -> bool:
+        return os.path.exists(self.setup.python)
+
+    @property
     def patch(self) -> str:
         return QUEUE_SIZES if self.route.id == QUEUE_PATCH else FINE_GRAINED_VRAM
 

@@ -164,6 +164,15 @@ def _short(line: str) -> str:
 def take_vulkan(
     plan: VulkanPlan, goal: Goal, env: Mapping[str, str], user: Audience, seconds: float
 ) -> Walk:
+    result = _try(plan, goal, env, user, seconds)
+    if plan.service and result.ending != "declined":
+        return replace(result, edited=(services.drop_in_path(plan.service),))
+    return result
+
+
+def _try(
+    plan: VulkanPlan, goal: Goal, env: Mapping[str, str], user: Audience, seconds: float
+) -> Walk:
     attempt = Attempt(VULKAN, VULKAN, plan.route.title, "declined")
     if not user.ask("Write it, and restart ollama?" if plan.service else "Try it?"):
         return Walk("declined", (attempt,))

@@ -30,6 +30,11 @@ class Setup:
     name: str = ""
     miopen: bool = True
 
+    @property
+    def pytorch(self) -> str:
+        """Tells one installation of PyTorch from another."""
+        return self.python
+
     def _with_variables(self, env: Mapping[str, str]) -> dict[str, str]:
         kept = {name: value for name, value in env.items() if name not in self.unset}
         return kept | dict(self.variables)

@@ -4,21 +4,19 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from rdna1fix import codec, runner, storage
+from rdna1fix import codec, runner
 from rdna1fix.diagnosis import evidence
-from rdna1fix.diagnosis.engine import Diagnosis, diagnose
+from rdna1fix.diagnosis.engine import Diagnosis
 from rdna1fix.diagnosis.routes import VULKAN
-from rdna1fix.diagnosis.snapshot import shareable, shareable_lines
 from rdna1fix.fix.attempts import Attempt, Walk
 from rdna1fix.fix.edits import FileEdit
 from rdna1fix.fix.packages import OldEnvironment
 from rdna1fix.fix.plan import FixPlan
 from rdna1fix.fix.steps import Step
 from rdna1fix.probes.facts import Origin
-from rdna1fix.probes.machine import Machine
 from rdna1fix.profiles.goal import Goal
 from rdna1fix.report import markdown
-from rdna1fix.report.diagnosis import record_view
+from rdna1fix.report.diagnosis import record_view, verdict_view
 from rdna1fix.report.layout import (
     BAD,
     GOOD,
@@ -38,21 +36,26 @@ from rdna1fix.report.profile import profile_json, usage_view
 from rdna1fix.report.project import project_view, start_view
 
 _STYLES = {"passed": GOOD, "failed": BAD, "froze": BAD, "waiting": WARN}
+#: The command that does by hand what each method of a step does.
+_COMMANDS = {
+    "test": "smoke",
+    "repair": "check --repair",
+    "search": "fallback",
+    "patch": "install --only {patch} --fetch-source",
+}
 
 
 def _actions(step: Step) -> list[str]:
     """What the step does, as the commands that would do it."""
     setup, venv = step.setup, step.venv
-    command = {"search": "fallback", "patch": "install"}.get(step.method, "smoke")
-    settings = [f"{name}={shlex.quote(value)}" for name, value in setup.variables.items()]
     to_make = venv.make if venv and step.to_make else None
     making = [to_make, venv.renew_pip, venv.install] if venv and to_make else []
-    last = [*(["sudo"] * (step.method == "patch")), *settings, "rdna1fix", command]
-    last += ["--only", step.patch, "--fetch-source"] if step.method == "patch" else []
-    return [
-        *map(runner.pasteable, making),
-        " ".join([*last, "--python", shlex.quote(setup.python)]),
-    ]
+    settings = [f"{name}={shlex.quote(value)}" for name, value in setup.variables.items()]
+    test = " ".join([*settings, "rdna1fix", _COMMANDS[step.method].format(patch=step.patch)])
+    test += f" --python {shlex.quote(setup.python)}"
+    if step.method == "repair":
+        test += " -- YOUR PROGRAM"
+    return [*map(runner.pasteable, making), f"sudo {test}" if step.method == "patch" else test]
 
 
 def _heading(step: Step, number: int) -> Paragraph:
@@ -176,15 +179,23 @@ def ending_view(walk: Walk, diagnosis: Diagnosis, report: Path | None, command: 
     return _dead_end(walk, diagnosis, report)
 
 
-def save_bug_report(machine: Machine, walk: Walk) -> Path:
-    lines = (
-        f"{one.title} ({one.route}): {one.outcome}. {one.detail}".strip() for one in walk.attempts
+def bug_report(shareable: Diagnosis, tried: Sequence[str], log: Sequence[str]) -> str:
+    """All that it is given must be free of personal details."""
+    attempts = "\n".join(f"- {markdown.prose(line)}" for line in tried)
+    indented = "\n".join(f"    {line}" for line in log)
+    return (
+        f"{markdown.diagnosis_markdown(shareable)}\n## What `rdna1fix fix` tried\n\n{attempts}\n"
+        f"\n## The debug log\n\n{indented}\n"
     )
-    tried = "\n".join(f"- {markdown.prose(line)}" for line in shareable_lines(lines))
-    report = markdown.diagnosis_markdown(diagnose(shareable(machine)))
-    path = storage.state_dir() / "bug-report.md"
-    storage.write_synced(path, f"{report}\n## What `rdna1fix fix` tried\n\n{tried}\n")
-    return path
+
+
+def attempt_line(attempt: Attempt) -> str:
+    return f"{attempt.title} ({attempt.route}): {attempt.outcome}. {attempt.detail}".strip()
+
+
+def opening_view(diagnosis: Diagnosis, plan: FixPlan) -> Block:
+    block: Block = [*verdict_view(diagnosis), "", *locked_view(plan.locked)]
+    return block + packages_view(plan.old) if any(step.to_make for step in plan.steps) else block
 
 
 def plan_json(plan: FixPlan) -> dict[str, object]:
@@ -202,6 +213,7 @@ def plan_json(plan: FixPlan) -> dict[str, object]:
 
 def walk_json(walk: Walk, report: Path | None) -> dict[str, object]:
     return {
+        "edited": list(map(str, walk.edited)),
         "passed": walk.ending == "fixed",
         "ending": walk.ending,
         "route": walk.attempts[-1].route if walk.ending == "fixed" else None,

@@ -1,73 +1,9 @@
-"""A profile, as each shell and service manager takes it, and how to use it."""
-
-import os
-import shlex
-from collections.abc import Callable
+"""A profile in JSON, and how to use it."""
 
 from rdna1fix import codec
 from rdna1fix.profiles.changes import Changes
 from rdna1fix.profiles.saved import Profile
 from rdna1fix.report.layout import Block, commands
-
-_SERVICE_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-
-
-def _bash(changes: Changes) -> list[str]:
-    """Each line ends in a semicolon, so that an unquoted `eval $(...)` works too."""
-    return [
-        *(f"unset {name};" for name in changes.unset),
-        *(f"export {name}={shlex.quote(value)};" for name, value in changes.variables.items()),
-        *(
-            f'export {name}={shlex.quote(folder)}"${{{name}:+:${name}}}";'
-            for name, folder in changes.prepend.items()
-        ),
-    ]
-
-
-def _fish_word(value: str) -> str:
-    return "'" + value.replace("\\", "\\\\").replace("'", "\\'") + "'"
-
-
-def _fish(changes: Changes) -> list[str]:
-    """A universal variable cannot be hidden in one shell. It is unexported, and keeps its value."""
-    return [
-        *(
-            f"set -e -g {name}; set -q -U {name}; and set -U -u {name} ${name};"
-            for name in changes.unset
-        ),
-        *(f"set -gx {name} {_fish_word(value)};" for name, value in changes.variables.items()),
-        *(
-            f"set -gx {name} {_fish_word(folder)} ${name};"
-            for name, folder in changes.prepend.items()
-        ),
-    ]
-
-
-def _systemd_word(value: str) -> str:
-    escaped = value.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%")
-    return '"' + "".join(f"\\x{ord(c):02x}" if c < " " else c for c in escaped) + '"'
-
-
-def _systemd(changes: Changes) -> list[str]:
-    """A drop-in. A unit cannot add to a variable, so the search paths are given whole."""
-    paths = dict(changes.prepend, PATH=changes.prepend["PATH"] + os.pathsep + _SERVICE_PATH)
-    settings = {**changes.variables, **paths}.items()
-    return [
-        "[Service]",
-        *(f"UnsetEnvironment={name}" for name in changes.unset),
-        *(f"Environment={_systemd_word(f'{name}={value}')}" for name, value in settings),
-    ]
-
-
-FORMATS: dict[str, Callable[[Changes], list[str]]] = {
-    "bash": _bash,
-    "fish": _fish,
-    "systemd": _systemd,
-}
-
-
-def env_text(changes: Changes, form: str) -> str:
-    return "\n".join(FORMATS[form](changes))
 
 
 def profile_json(profile: Profile) -> dict[str, object]:

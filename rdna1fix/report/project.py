@@ -3,16 +3,9 @@
 import json
 
 from rdna1fix.diagnosis.evidence import shell_path
-from rdna1fix.probes.apps import App, Project
-from rdna1fix.profiles.changes import Changes
+from rdna1fix.probes.apps import Project
 from rdna1fix.profiles.saved import Profile
 from rdna1fix.report.layout import COMMAND, Block, Verbatim, offer
-from rdna1fix.report.profile import env_text
-
-
-def settings_lines(app: App, profile: Profile, changes: Changes) -> list[str]:
-    fp32 = [f'export COMMANDLINE_ARGS="${{COMMANDLINE_ARGS-}} {app.fp32}";'] * profile.fp32
-    return [env_text(changes, "bash"), *fp32]
 
 
 def uv_lines(profile: Profile) -> list[str]:

@@ -118,10 +118,10 @@ def _no_code(cause: str) -> Check:
     return _no("no-code", f"{cause}, so no MIOpen setting can help.")
 
 
-def plan_search(python: str, env: Mapping[str, str], options: SmokeOptions) -> Search:
+def plan_search(base: Setup, env: Mapping[str, str], options: SmokeOptions) -> Search:
     """What would be tried. This starts no GPU work and writes nothing."""
     options = replace(options, verdict_only=True)
-    base = setups.without_overrides(python, env)
+    base = setups.without_overrides(base.python, env)
     base = replace(base, unset=(*base.unset, *sorted(filter(setups.steers_miopen, env))))
     first = prepare(base, env, options, pin=options.device is None)
     stack, gfx = first.diagnosis.situation.machine.stack, first.card.gfx if first.card else None

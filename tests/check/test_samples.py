@@ -13,7 +13,6 @@ from benchmarks.planted_faults import plant_in_samples  # noqa: E402
 from rdna1fix.check.inside import detours, operators  # noqa: E402
 from tests.check.conftest import bad  # noqa: E402
 from tests.lab.parts import REPO  # noqa: E402
-from tests.lab.recorded_calls import recorded_calls, torch_samples  # noqa: E402
 from tests.lab.same_results import differences  # noqa: E402
 
 pytestmark = pytest.mark.real
@@ -46,25 +45,9 @@ def test_a_fault_in_each_of_their_operators_is_named(few, tmp_path):
     assert plant_in_samples(tmp_path, "cpu", chosen, 20) == []
 
 
-def _outline(value):
-    tensors = operators.tensors_in(value)
-    return [(one.shape, one.dtype, one.squeeze().stride() * (one.numel() > 1)) for one in tensors]
-
-
-def test_a_detour_gives_the_shapes_types_and_strides_of_its_operator():
-    tried = 0
-    for operator, arguments in recorded_calls(torch_samples.chosen(PART, PARTS), torch.float16):
-        if not operators.tensors_in(arguments) or "embedding_bag" in operator.name():
-            continue  # the last outputs of embedding_bag are its own affair
-        right = operators.call(operator, operators.on_cpu(arguments))
-        for way in {"decomposition", "fp32", "float64"} & {
-            *detours.choices(operator, arguments, "cpu")
-        }:
-            detour = detours.detour_of(operator, way, "cpu")
-            got = operators.call(operator, operators.on_cpu(arguments), detour)
-            assert _outline(got) == _outline(right), (operator, way)
-            tried += 1
-    assert tried > 1000
+def test_a_detour_gives_the_shapes_types_and_strides_of_its_operator(few):
+    argv = [sys.executable, REPO / "tests/lab/detours_on_samples.py", str(PART), str(PARTS)]
+    assert int(subprocess.check_output(argv, env=few)) > 1000
 
 
 HALF = torch.arange(6).half()

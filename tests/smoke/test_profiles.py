@@ -17,7 +17,7 @@ from rdna1fix.profiles import saved as profiles
 from rdna1fix.profiles.changes import Changes, changes
 from rdna1fix.profiles.saved import PROFILE
 from rdna1fix.profiles.setups import Setup
-from rdna1fix.report.profile import env_text
+from rdna1fix.profiles.shells import env_text
 from rdna1fix.smoke.plan import SmokeOptions
 from rdna1fix.smoke.planning import prepare
 from rdna1fix.smoke.results import Report

@@ -11,7 +11,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from rdna1fix.smoke import hook, worker, workloads
+from rdna1fix.profiles import hook
+from rdna1fix.smoke import worker, workloads
 from tests.lab import posing
 
 pytestmark = [pytest.mark.real, pytest.mark.filterwarnings("ignore:Failed to initialize NumPy")]

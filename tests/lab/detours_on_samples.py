@@ -1,14 +1,18 @@
-"""The ATen calls that PyTorch's own samples make, for tests that run in one process."""
+"""Try each detour on the calls that PyTorch's samples make: `detours_on_samples.py PART PARTS`.
+
+It prints how many it tried. Importing the samples changes global settings, so this is a program.
+"""
 
 import contextlib
 import itertools
+import sys
 import warnings
 
 import torch
 import torch_samples
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from rdna1fix.check.inside import operators, roles
+from rdna1fix.check.inside import detours, operators, roles
 
 
 class _Recorder(TorchDispatchMode):
@@ -42,3 +46,21 @@ def recorded_calls(names, dtype, samples=4, of_each=12):
                 counts[operator, name] = counts.get((operator, name), 0) + 1
                 if counts[operator, name] <= of_each:
                     yield operator, arguments
+
+
+def outline(value):
+    tensors = operators.tensors_in(value)
+    return [(one.shape, one.dtype, one.squeeze().stride() * (one.numel() > 1)) for one in tensors]
+
+
+tried = 0
+for operator, arguments in recorded_calls(torch_samples.chosen(*sys.argv[1:]), torch.float16):
+    if not operators.tensors_in(arguments) or "embedding_bag" in operator.name():
+        continue  # the last outputs of embedding_bag are its own affair
+    right = operators.call(operator, operators.on_cpu(arguments))
+    for way in set(detours.choices(operator, arguments, "cpu")) - {"vendor-off", "other-attention"}:
+        detour = detours.detour_of(operator, way, "cpu")
+        got = operators.call(operator, operators.on_cpu(arguments), detour)
+        assert outline(got) == outline(right), (operator, way)
+        tried += 1
+print(tried)

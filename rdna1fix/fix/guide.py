@@ -1,0 +1,28 @@
+"""What `fix` needs of the command line: to show its work, and to ask."""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+from rdna1fix.diagnosis.engine import Diagnosis
+from rdna1fix.fix.attempts import Attempt
+from rdna1fix.fix.edits import FileEdit
+from rdna1fix.fix.plan import FixPlan
+from rdna1fix.fix.steps import Step
+from rdna1fix.progress import Audience
+
+
+class Guide(Audience, Protocol):
+    def show_plan(self, diagnosis: Diagnosis, plan: FixPlan) -> None:
+        """Show what is wrong, and what will be tried."""
+
+    def agrees_to_edit(self, edit: FileEdit) -> bool:
+        """Show an edit, and ask whether to make it."""
+
+    def agrees_to_step(self, step: Step) -> bool:
+        """Show a step, and ask whether to take it."""
+
+    def tell(self, attempt: Attempt) -> None:
+        """Say how a step went, now or in an earlier run."""
+
+    def run_as_root(self, arguments: Sequence[str], env: Mapping[str, str]) -> int:
+        """Run an rdna1fix command as root, where the user can answer it."""
