@@ -6,17 +6,14 @@ Only the command line gives this logger somewhere to write. See cli/debug_log.py
 import contextlib
 import logging
 import sys
-from types import TracebackType
+from typing import Any
 
 log = logging.getLogger("rdna1fix")
 
-#: The level of the record from which on the log is kept on disk.
-WORK_BEGINS = logging.INFO
-
 
 def work_begins(what: str) -> None:
-    """Say that a test or a change begins. A command that only reads leaves no file."""
-    log.log(WORK_BEGINS, "%s", what, stacklevel=2)
+    """Say that a test or a change begins. From a record of this level on, the log is on disk."""
+    log.info("%s", what, stacklevel=2)
 
 
 def swallowed() -> None:
@@ -28,12 +25,7 @@ def swallowed() -> None:
 class ignoring(contextlib.suppress):
     """`contextlib.suppress`, with a line in the log."""
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> bool:
-        if is_ignored := bool(super().__exit__(kind, error, traceback)):
-            log.debug("went on after %s: %s", type(error).__name__, error, stacklevel=2)
+    def __exit__(self, *how: Any) -> bool:
+        if is_ignored := bool(super().__exit__(*how)):
+            log.debug("went on after %s: %s", how[0].__name__, how[1], stacklevel=2)
         return is_ignored

@@ -121,6 +121,11 @@ class CallLog:
             case "verdict":
                 if event["overflow"] and self.calls[key].overflow != "inside":
                     self.calls[key] = replace(self.calls[key], overflow=event["overflow"])
+                if event["is_excused"]:  # it must be said even if other repeats were right
+                    name, reason = self.calls[key].name, event["detail"]
+                    self.notes[f"{name} differed from the CPU in a call, perhaps as {reason}."] = (
+                        None
+                    )
                 return self.judge(key, event["status"], event["detail"])
             case "exit":
                 self.exited.add(process)

@@ -122,7 +122,8 @@ class CallFollower(Follower):
             return [f"You ended the program in {name}, so that call was not compared."]
         if not (any(was_ended) or is_first):
             return [f"A process died in {name}, and we cannot tell why."]
-        if call.on_card and self._seconds.get(call, 0.0) > _SECONDS_OF_DOUBT:
+        took_long = self._seconds.get(call, 0.0) > _SECONDS_OF_DOUBT
+        if call.on_card and (took_long or call.key in log.first_calls):
             return [f"A process was ended while it waited for {name}, which may have hung."]
         log.notes[f"A call of {name} was not compared, because its process ended in it."] = None
         return []

@@ -35,7 +35,7 @@ class _Keeper(logging.Handler):
                 print(line, file=sys.stderr, flush=True)
             if self.file and self.file.tell() < _MOST_BYTES:
                 print(line, file=self.file, flush=True)
-            elif self.file or (record.levelno >= debug.WORK_BEGINS and not self._has_begun):
+            elif self.file or (record.levelno >= logging.INFO and not self._has_begun):
                 self._has_begun = True
                 self._start_file()
 

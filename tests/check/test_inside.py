@@ -31,8 +31,50 @@ def test_honest_results_that_look_wrong():
         == "pass"
     )
     assert verdict(aten.masked_fill.Scalar, x, x > 0, -torch.inf) == "pass"
-    twice = (torch.zeros(3), [torch.tensor([1, 1])], torch.tensor([1.0, 2]))
-    assert verdict(aten.index_put.default, *twice, result=torch.tensor([0.0, 1, 0])) == "unchecked"
+    assert verdict(aten.eq.Tensor, torch.tensor([0.1, 1]).half(), torch.tensor(0.1)) == "pass"
+    assert verdict(aten.eq.Tensor, torch.arange(5000), torch.arange(5000).half()) == "pass"
+
+
+def test_only_the_places_that_pytorch_leaves_open_are_excused():
+    twice = (aten.index_put.default, torch.ones(3), [torch.tensor([1, 1])], torch.tensor([5.0, 6]))
+    assert verdict(*twice, result=torch.tensor([1.0, 5, 1])) == "pass"
+    assert verdict(*twice, result=torch.tensor([1.0, 5, 7])) == "wrong"
+    cast = (aten._to_copy.default, torch.tensor([torch.inf, 3]))
+    assert verdict(*cast, dtype=torch.int32, result=torch.tensor([99, 3]).int()) == "pass"
+    assert verdict(*cast, dtype=torch.int32, result=torch.tensor([99, 4]).int()) == "wrong"
+
+
+@pytest.mark.parametrize("wild", [torch.inf, torch.nan, torch.finfo().max])
+def test_one_wild_input_excuses_no_other_element_of_a_pointwise_operator(wild):
+    x = torch.tensor([wild, 1, 2])
+    assert verdict(aten.tanh.default, x, result=torch.full([3], torch.nan)) == "wrong"
+
+
+def test_nan_that_spreads_further_than_on_the_cpu_is_said():
+    x, weight = torch.randn(1, 1, 9), torch.randn(1, 1, 3)
+    x[0, 0, 0] = torch.nan
+    args = (aten.convolution.default, x, weight, None, [1], [0], [1], False, [0], 1)
+    spread = args[0](*args[1:]).index_fill(2, torch.tensor([1]), torch.nan)
+    assert judged(*args, result=spread).is_excused
+
+
+def test_what_is_saved_for_the_backward_pass_is_compared():
+    args = (
+        aten.native_batch_norm.default,
+        torch.randn(8, 4),
+        None,
+        None,
+        None,
+        None,
+        True,
+        0.1,
+        1e-5,
+    )
+    out, mean, invstd = args[0](*args[1:])
+    assert verdict(*args, result=(out, mean, invstd * 3)) == "wrong"
+    args = (aten.nll_loss_forward.default, torch.randn(8, 4), torch.arange(8) % 4, None, 1, -100)
+    loss, total_weight = args[0](*args[1:])
+    assert verdict(*args, result=(loss, total_weight * 2)) == "wrong"
 
 
 @pytest.mark.parametrize(
@@ -223,6 +265,17 @@ def test_a_fault_in_any_entry_of_a_list_is_found():
 )
 def test_it_is_python_38_and_imports_nothing_of_ours(path):
     tree = ast.parse(path.read_text(), feature_version=(3, 8))
+    from_abc = {"Callable", "Iterator", "Sequence"} - {
+        alias.name
+        for node in tree.body
+        if getattr(node, "module", "") == "typing"
+        for alias in node.names
+    }
+    evaluated = [
+        part for node in tree.body if isinstance(node, ast.Assign) for part in ast.walk(node)
+    ]
+    generics = {ast.unparse(part.value) for part in evaluated if isinstance(part, ast.Subscript)}
+    assert not generics & {"list", "tuple", "dict", "set", *from_abc}
     imported = [node.module or "" for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
     imports = [node for node in ast.walk(tree) if isinstance(node, ast.Import)]
     imported += [alias.name for node in imports for alias in node.names]

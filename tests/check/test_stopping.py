@@ -129,8 +129,9 @@ import faulthandler, multiprocessing, os, signal, time
 {before}
 x = torch.ones(3).sin()
 {after}
-faulty("gelu", lambda y, x: (open("up", "w"), {fault}))
-worker = multiprocessing.get_context("fork").Process(target=lambda: F.gelu(x))
+calls = []
+faulty("gelu", lambda y, x: calls.append(1) or len(calls) == {at} and (open("up", "w"), {fault}))
+worker = multiprocessing.get_context("fork").Process(target=lambda: (F.gelu(x), F.gelu(x)))
 worker.start()
 while not os.path.exists("up"):
     time.sleep(0.01)
@@ -147,12 +148,13 @@ worker.join()
         (dict(fault="os.abort()", after="faulthandler.enable()"), 1, {"aten.gelu": "crash"}),
         (dict(fault="time.sleep(99)", before="faulthandler.enable()", end="worker.terminate()"), 0, {}),
         (dict(fault="time.sleep(99)", end="time.sleep(3); worker.terminate()"), 3, {}),
+        (dict(fault="time.sleep(99)", end="worker.terminate()", at=1), 3, {}),
         (dict(fault="time.sleep(99)", end="worker.kill()"), 3, {}),
         (dict(fault="time.sleep(99)", end="time.sleep(0.5); os._exit(0)"), 1, {"aten.gelu": "hang"}),
     ],
 )  # fmt: skip
 def test_a_worker_that_ends_in_a_call(project, parts, code, faults):
-    program = WORKER.format(**dict(before="", after="", end="") | parts)
+    program = WORKER.format(**dict(before="", after="", end="", at=2) | parts)
     report = project.check(project.write(program, start=FAULTY), "--timeout=5", code=code)
     assert bad(report) == faults
     assert faults or "aten.gelu" in " ".join(report["notes"] + report["doubts"])

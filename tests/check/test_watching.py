@@ -34,13 +34,16 @@ def test_faults_that_the_first_call_does_not_show(project):
         faulty("tanh", lambda y, x: x.data_ptr() % 16 and y.mul_(1.25))
         faulty("sigmoid", lambda y, x: x[0].zero_())
         large = torch.randn(200_001)
+        faulty("bernoulli", lambda y, x: y.fill_(torch.nan))
+        torch.rand(9).bernoulli()
         for step in range(40):
             F.gelu(torch.randn(99)), large[step % 2 :][:200_000].tanh(), torch.randn(99).sigmoid()
         """,
         start=FAULTY,
     )
     report = project.check(program, code=1)
-    assert bad(report) == dict.fromkeys(["aten.gelu", "aten.tanh", "aten.sigmoid"], "wrong")
+    names = ["aten.gelu", "aten.tanh", "aten.sigmoid", "aten.bernoulli"]
+    assert bad(report) == dict.fromkeys(names, "wrong")
     assert "it changed its input `self`" in [call["detail"] for call in report["operators"]]
 
 
@@ -132,7 +135,26 @@ def test_odd_but_healthy_programs_run_and_pass(project):
         F.ctc_loss(x.view(8, 1, 8).log_softmax(-1), torch.tensor([[1, 2]]), *lengths)
         torch._foreach_add_([own := torch.ones(2)], 1)
         assert own._version == 1
+        import gc, weakref
+        gc.disable()
+        for size in (7, 3_000_000):  # nothing of ours may keep a tensor alive
+            assert weakref.ref(torch.randn(size).exp())() is None
         x.to_sparse() * 2
+        from torch.fx.experimental.proxy_tensor import make_fx
+        assert make_fx(lambda x: x.sin())(x).code.count("torch.ops") == 1
+        q, mask = torch.randn(1, 2, 6, 8, requires_grad=True), torch.full((6, 6), torch.finfo().min).triu()
+        F.scaled_dot_product_attention(q, q, q, mask).square().sum().backward()
+
+        import signal
+        def time_out(*_):
+            raise TimeoutError
+        signal.signal(signal.SIGALRM, time_out)
+        signal.setitimer(signal.ITIMER_REAL, 0.2)
+        try:
+            for size in range(1000, 1500):
+                torch.ones(size, 999).erf()
+        except TimeoutError:
+            print("timed out")
 
         half = torch.linspace(0, 1, 4).half()
         for refused in (
@@ -155,6 +177,7 @@ def test_odd_but_healthy_programs_run_and_pass(project):
     )
     report = project.check(program, code=0)
     assert report["said"].count("refused\n") == 4 and report["scripts"] == {}
+    assert "timed out" in report["said"]
     reasons = {call["detail"] for call in report["operators"]}
     assert {"any GPU would refuse it", "its tensors are sparse, quantized or nested"} <= reasons
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Callable, Iterator
 
 import torch
 
 from . import operators as ops
+from .excuses import is_pointwise
 from .operators import Arguments, Operator, Tensor
 from .reference import NoReference
 from .rounding import known_rounding
@@ -103,7 +103,7 @@ class Allowance:
 
     def _has_one_input_for_each_output(self) -> bool:
         name, reals = ops.name_of(self._operator), self._reals()
-        is_unary = torch.Tag.pointwise in self._operator.tags and len(reals) == 1
+        is_unary = is_pointwise(self._operator) and len(reals) == 1
         return is_unary or (
             "grid_sampler" in name and self._arguments.get("interpolation_mode") == 1
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import signal
 import traceback
 from collections.abc import Callable
 from typing import Any
@@ -41,6 +42,13 @@ def is_from_a_library(error: BaseException) -> bool:
     return bool(_FROM_A_LIBRARY.search(str(error))) and not is_out_of_memory(error)
 
 
+def is_from_a_signal_handler(error: BaseException) -> bool:
+    """Python runs the program's handlers wherever it happens to be, also in our code."""
+    handlers = [signal.getsignal(number) for number in signal.valid_signals()]
+    codes = [getattr(getattr(one, "func", one), "__code__", None) for one in handlers]
+    return any(frame.f_code in codes for frame, _ in traceback.walk_tb(error.__traceback__))
+
+
 def _is_from_a_kernel(error: BaseException) -> bool:
     """Whether a GPU library raised it, or a kernel that a package has put in place of PyTorch's."""
     frames = traceback.walk_tb(error.__traceback__)
@@ -57,7 +65,7 @@ def is_the_programs_error(error: BaseException) -> bool:
 
 def is_the_cards_error(operator: Operator, arguments: Arguments, error: BaseException) -> bool:
     """Whether a kernel failed on a call that the CPU takes."""
-    if not _is_from_a_kernel(error):
+    if not _is_from_a_kernel(error) or is_from_a_signal_handler(error):
         return False
     tensors = ops.tensors_in(arguments)
     is_large = sum(one.numel() for one in tensors) > _MOST_ELEMENTS_REPEATED

@@ -67,7 +67,9 @@ class WatchedCard:
         return index if self.name_of(index) else None
 
     def is_recording_a_graph(self) -> bool:
-        return bool(self.is_gpu and torch._C._cuda_isCurrentStreamCapturing())
+        """For the GPU to replay, or by a tracer such as `make_fx`, whose mode lies below ours."""
+        is_captured = self.is_gpu and torch._C._cuda_isCurrentStreamCapturing()
+        return bool(is_captured or torch._C._len_torch_dispatch_stack())
 
     def wait(self, index: int) -> None:
         """Kernels run late. Without this wait, a crash would be blamed on the next operator."""

@@ -11,16 +11,23 @@ import random
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Callable, Iterator
 
 import torch
 
 from . import blame, roles
 from . import operators as ops
-from .card import FINITE, Settings, WatchedCard, finish_nan_test, may_hold_nan, start_nan_test
-from .compare import Verdict, compare
-from .inputs import MOST_BYTES_CHANGED, KeptInputs, Writes, overwritten, size_in_bytes, with_copies
+from .card import FINITE, NAN, Settings, WatchedCard, finish_nan_test, may_hold_nan, start_nan_test
+from .compare import Verdict, compare, excused
+from .inputs import (
+    MOST_BYTES_CHANGED,
+    KeptInputs,
+    Writes,
+    in_parts,
+    overwritten,
+    size_in_bytes,
+    with_copies,
+)
 from .operators import Arguments, Operator
 from .pieces import CallPiece, list_length, some_entries
 from .recorder import Recorder, first_line
@@ -111,6 +118,8 @@ class Checker:
         if turn.is_first:
             self.recorder.introduce(turn, with_values=not reason)
         if reason:
+            is_plain = all(map(roles.is_ordinary, ops.tensors_in(turn.arguments)))
+            turn.call.is_random = is_plain and reason in (roles.RANDOM, roles.RANDOM_DROPOUT)
             self.recorder.not_compared(turn.call, reason)
         else:
             self._keep_inputs(turn)
@@ -186,12 +195,27 @@ class Checker:
             self.recorder.not_compared(call, roles.NOT_ORDINARY)
         elif turn.kept:
             self._compare(turn, turn.kept.arguments, turn.outputs(result))
+        elif call.is_random:
+            self._look_for_nan_in_random(turn, result)
         elif not call.is_settled:
             if turn.held is None:
                 turn.held = self.recorder.test_for_nan(turn.outputs_to_test(result))
             held_before, call.held = call.held or FINITE, turn.held
             if turn.held > held_before:
                 self._take_a_late_look(turn, turn.held, turn.outputs(result))
+
+    def _look_for_nan_in_random(self, turn: Turn, result: Any) -> None:
+        """Random numbers cannot be compared, but finite inputs must not give NaN."""
+        outputs = turn.outputs_to_test(result)[:1]
+        if self.recorder.test_for_nan(outputs) != NAN:
+            return
+        read = [value for name, value in turn.arguments.items() if name not in turn.changed]
+        if self.recorder.test_for_nan(may_hold_nan(read)) != FINITE:
+            return
+        parts = (self.recorder.fetch(part, False) for part in in_parts(outputs[0]))
+        if any(part.double().isnan().any() for part in parts):
+            turn.call.is_random = False
+            self.recorder.tell(turn.call, Verdict("wrong", "it gave NaN for finite inputs"))
 
     def _take_a_late_look(self, turn: Turn, held: int, outputs: Any) -> None:
         """Compare a result that newly holds NaN or infinity, unless its inputs held that too."""
@@ -222,7 +246,7 @@ class Checker:
                 turn.operator, before, outputs, self._card.is_gpu, self.recorder.fetch
             )
         if verdict.status == "wrong" and self._writes.by_others(turn.arguments, turn.began):
-            verdict = Verdict("unchecked", "another thread changed its tensors", again=True)
+            verdict = excused("another thread or process changed its tensors")
         elif verdict.status == "wrong":
             self._found_wrong.add(ops.name_of(turn.operator))
         elif verdict.status == "pass" and turn.entries:

@@ -6,6 +6,7 @@ quick. Only if it is not clearly right is it compared with float64, under the wh
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 import re
@@ -17,6 +18,7 @@ from . import operators as ops
 from .allowance import Allowance, eps_of
 from .blame import overflows_on_any_device
 from .difference import Difference, at_a_glance, largest_in
+from .excuses import excuse_for, is_pointwise, undefined_places, wild_places
 from .inputs import Fetch, in_parts
 from .operators import Arguments, Operator, Tensor
 from .pieces import ELEMENTS_IN_A_PIECE, CallPiece, split
@@ -29,8 +31,6 @@ _MOST_ELEMENTS, _BYTES_PER_ELEMENT = 1 << 27, 48
 _CLEARLY_RIGHT = 0.5
 #: Below this share of the least allowance, each element need not be weighed by its own size.
 _PLAINLY_RIGHT = 0.25
-#: The square of a larger number is too large for float32.
-_LARGEST_SAFE_INPUT = 1e18
 _ALL_ZEROS = re.compile(r"(new_)?zeros(_like)?|(_foreach_)?zero_")
 
 
@@ -39,7 +39,7 @@ class Verdict(NamedTuple):
 
     `again` is set if the values of this call prove nothing, and a later call's may.
     `overflow` is "result" if the right result is too large for fp16, and "inside" if a step on the
-    way to it is.
+    way to it is. `is_excused` is set if the result differs, and there may be a harmless reason.
     """
 
     status: str
@@ -47,6 +47,11 @@ class Verdict(NamedTuple):
     used: float = 0.0
     again: bool = False
     overflow: str = ""
+    is_excused: bool = False
+
+
+def excused(reason: str) -> Verdict:
+    return Verdict("unchecked", reason, again=True, is_excused=True)
 
 
 _EMPTY = Verdict("unchecked", "it has no elements")
@@ -66,31 +71,6 @@ def _together(verdicts: list[Verdict]) -> Verdict:
     if passed:
         return Verdict("pass", "", max(one.used for one in passed), overflow=overflow)
     return max(unchecked, key=lambda one: one.again, default=_EMPTY)._replace(overflow=overflow)
-
-
-def _writes_twice(operator: Operator, arguments: Arguments) -> bool:
-    """Whether two values go to one place, where either of them may stay."""
-    name = ops.name_of(operator).strip("_").replace("unsafe_", "")
-    if arguments.get("accumulate") or "reduce" in arguments:
-        return False
-    if name in ("index_copy", "put"):
-        size = arguments["self"].numel() if name == "put" else math.inf
-        places = [
-            index + size if index < 0 else index for index in arguments["index"].flatten().tolist()
-        ]
-        return len(set(places)) < len(places)
-    if name.startswith("max_unpool"):
-        places = arguments["indices"].flatten(-int(name[-2])).sort()[0]
-        return bool((places.diff() == 0).any())
-    if name not in ("index_put", "index_put_impl", "scatter"):
-        return False
-    counts = torch.zeros(arguments["self"].shape, dtype=torch.float64, device="cpu")
-    if name != "scatter":
-        counts = torch.ops.aten.index_put(counts, arguments["indices"], counts.new_ones(()), True)
-    elif "src" in arguments:
-        index = arguments["index"].long()
-        counts.scatter_add_(arguments["dim"], index, counts.new_ones(index.shape))
-    return bool((counts > 1).any())
 
 
 def _most_elements() -> int:
@@ -122,39 +102,50 @@ class _CallComparison:
         outputs = on_the_cpu(self._operator, arguments, dtype, kernel)
         if piece.rows:
             return [outputs[0].narrow(2, *piece.rows)]
-        if twin_of(self._operator):  # a vendor may keep the same numbers in another shape
-            return [_shaped_like(got, one) for got, one in zip(piece.outputs, outputs)]
+        first = 0 if twin_of(self._operator) else 1  # these may have the same numbers in any shape
+        if "norm" in ops.name_of(self._operator) or not first:
+            outputs[first:] = map(_shaped_like, piece.outputs[first:], outputs[first:])
         return outputs
 
-    def judge(self, piece: CallPiece) -> Verdict:
+    def judge(self, piece: CallPiece, places: Tensor = None) -> Verdict:
+        """`places` are elements of the first output that are left out."""
         arguments = self._fetch(piece.arguments, False)
         got = with_values_for_indices(self._operator, arguments, self._fetch(piece.outputs, False))
-        repeat = functools.partial(self._repeat, piece)
+        got = _without(places, got)
+
+        def repeat(*how: Any) -> Any:
+            return _without(places, self._repeat(piece, *how))
+
         allowance = Allowance(self._operator, arguments, repeat, self._eps, self._is_gpu)
-        if not self._is_gpu:  # the CPU's float32 is the kernel under test
-            verdict = self._outputs(got, repeat(arguments, torch.float64), allowance, widen=True)
-        else:
-            quick = repeat(arguments, torch.float32)
-            verdict = self._outputs(got, quick, allowance, widen=False)
-            if verdict.status == "wrong" or verdict.used > _CLEARLY_RIGHT:
-                try:
-                    exact = repeat(arguments, torch.float64)
-                except NoReference:
-                    exact = quick
-                verdict = self._outputs(got, exact, allowance, widen=True)
+        # When the CPU stands for the card, its float32 is the kernel under test.
+        reference = repeat(arguments, torch.float32 if self._is_gpu else torch.float64)
+        verdict = self._outputs(arguments, got, reference, allowance, widen=not self._is_gpu)
+        if self._is_gpu and (verdict.status == "wrong" or verdict.used > _CLEARLY_RIGHT):
+            with contextlib.suppress(NoReference):
+                reference = repeat(arguments, torch.float64)
+            verdict = self._outputs(arguments, got, reference, allowance, widen=True)
         if verdict.status != "wrong":
             return verdict
-        if _writes_twice(self._operator, arguments):
-            return Verdict("unchecked", "it writes twice to one place", again=True)
-        if _LARGEST_SAFE_INPUT < self.largest_input() < math.inf:
-            return Verdict(
-                "unchecked", "its inputs are so large that float32 overflows", again=True
-            )
+        first = got[0] if reference[0] is not None else None
+        if first is not None and first.shape == reference[0].shape and places is None:
+            places = undefined_places(self._operator, arguments, first)
+            if places is not None and places.any():
+                return self.judge(piece, places)
+        if reason := excuse_for(self._operator, arguments, self.largest_input()):
+            return excused(reason)
         if overflows_on_any_device(self._operator, arguments, got, repeat, self._is_gpu):
             return Verdict("unchecked", "fp16 itself overflows in it", overflow="inside")
         return verdict
 
-    def _outputs(self, got: Any, reference: Any, allowance: Allowance, widen: bool) -> Verdict:
+    def _reach_of_nan(self, arguments: Arguments, shape: torch.Size, in_result: bool) -> Any:
+        """Where the card may have NaN or infinity though the CPU has none."""
+        if is_pointwise(self._operator):
+            return wild_places(arguments, shape)
+        return in_result or self.largest_input() == math.inf
+
+    def _outputs(
+        self, arguments: Arguments, got: Any, reference: Any, allowance: Allowance, widen: bool
+    ) -> Verdict:
         verdicts = []
         is_backward = "_backward" in ops.name_of(self._operator)
         for number, (one, expected) in enumerate(zip(got, reference)):
@@ -170,7 +161,9 @@ class _CallComparison:
                 if worst <= _PLAINLY_RIGHT * least and typical > least:
                     verdicts.append(Verdict("pass", "", worst / least))
                     continue
-            difference = Difference(one, expected, lambda: self.largest_input() == math.inf)
+            difference = Difference(
+                one, expected, functools.partial(self._reach_of_nan, arguments, one.shape)
+            )
             verdicts.append(self._output(number, difference, allowance, widen))
         return _together(verdicts)
 
@@ -184,10 +177,16 @@ class _CallComparison:
                     break
         if used > 1:
             return Verdict("wrong", found.describe(allowed), min(used, 1e9))
+        if found.has_spread:
+            return excused("NaN or infinity spread further in it than on the CPU")
         overflow = "result" if found.overflows and found.dtype == torch.float16 else ""
         if (found.size - allowed).max() > 0 or _ALL_ZEROS.fullmatch(ops.name_of(self._operator)):
             return Verdict("pass", "", used, overflow=overflow)
         return (_NOT_FINITE if found.has_gaps else _ZERO)._replace(overflow=overflow)
+
+
+def _without(places: Tensor, outputs: Any) -> Any:
+    return outputs if places is None else [outputs[0].masked_fill(places, 0), *outputs[1:]]
 
 
 def _shaped_like(got: Tensor, expected: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ import json
 import os
 import sys
 import sysconfig
+import traceback
 from typing import Any
 
 import torch
@@ -22,21 +23,20 @@ _PYTHONS = (sysconfig.get_path("stdlib") + os.sep, os.path.join(sys.prefix, "bin
 _ELEMENTS_LOOKED_AT = 4096
 
 
-def _frames(frame: Any) -> list[Any]:
-    found = []
-    while frame:
-        found.append(frame)
-        frame = frame.f_back
-    return found
+def _stack(frame: Any) -> list[tuple[str, int, str]]:
+    """Each file, line and function. Keeping the frames would keep the program's tensors alive."""
+    return [
+        (f.f_code.co_filename, line, f.f_code.co_name) for f, line in traceback.walk_stack(frame)
+    ]
 
 
 def where(start: str) -> str:
     """The owner's own line, or else a library's. A GPU's backward pass has a thread of its own."""
-    stacks = [_frames(sys._getframe())]
-    if all(one.f_code.co_filename.startswith((_TORCH, _OURS)) for one in stacks[0]):
-        others = map(_frames, sys._current_frames().values())
-        stacks = [s for s in others if any(f.f_code.co_name in ("backward", "grad") for f in s[:3])]
-    places = [(one.f_code.co_filename, one.f_lineno) for stack in stacks for one in stack]
+    stacks = [_stack(sys._getframe())]
+    if all(file.startswith((_TORCH, _OURS)) for file, _, _ in stacks[0]):
+        others = [_stack(frame) for frame in sys._current_frames().values()]
+        stacks = [one for one in others if {"backward", "grad"} & {name for *_, name in one[:3]}]
+    places = [(file, line) for stack in stacks for file, line, _ in stack]
     places = [place for place in places if not place[0].startswith((_TORCH, _OURS, *_PYTHONS))]
     for file, line in sorted(places, key=lambda place: "-packages/" in place[0]):
         file = file.rpartition("-packages/")[2]

@@ -13,8 +13,7 @@ import os
 import re
 import threading
 import warnings
-from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Callable, Iterator
 
 import torch
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import torch
 
@@ -36,10 +37,11 @@ def at_a_glance(got: Tensor, reference: Tensor) -> tuple[float, float] | None:
 class Difference:
     """`error` and `size` are for each element. Both are 0 where no result is the right one.
 
-    `has_wild_inputs` tells whether the call was given NaN or infinity.
+    `reach` gives the elements that NaN or infinity in the call may reach, or True for all.
+    It is told whether the right result has any.
     """
 
-    def __init__(self, got: Tensor, reference: Tensor, has_wild_inputs: Callable[[], bool]) -> None:
+    def __init__(self, got: Tensor, reference: Tensor, reach: Callable[[bool], Any]) -> None:
         self.dtype = got.dtype
         wide = _precise_type(got, reference)
         self.expected, self.actual = reference.to(wide), got.to(wide)
@@ -48,12 +50,14 @@ class Difference:
         self.overflows = False
         #: Some elements could not be judged, as the right result is not finite.
         self.has_gaps = False
+        #: The card has NaN or infinity where the CPU has none, and we cannot tell whether it may.
+        self.has_spread = False
         if got.dtype == reference.dtype == torch.int64:  # float64 cannot tell all of them apart
             self.error.add_((got != reference) & (self.error == 0))
         if not math.isfinite(self.error.max().item()):
-            self._leave_out_what_is_not_finite(has_wild_inputs())
+            self._leave_out_what_is_not_finite(reach)
 
-    def _leave_out_what_is_not_finite(self, has_wild_inputs: bool) -> None:
+    def _leave_out_what_is_not_finite(self, reach: Callable[[bool], Any]) -> None:
         """Devices may differ in how NaN and infinity spread. A mask's -inf must be kept."""
         expected, actual = self.expected, self.actual
         is_mask = torch.zeros_like(self.size, dtype=torch.bool)
@@ -64,10 +68,12 @@ class Difference:
             largest = torch.finfo(self.dtype).max * (1 - 4 * torch.finfo(self.dtype).eps)
             too_large = (self.size > largest) & (actual * expected == math.inf)
             too_large &= expected.isfinite()
-            self.overflows = bool(too_large.any()) and not has_wild_inputs
+            self.overflows = bool(too_large.any())
             undefined |= too_large
-        if has_wild_inputs or undefined.any():
-            undefined |= ~actual.isfinite() | is_mask
+        reached = reach(bool(undefined.any()))
+        spread = ~undefined & ~actual.isfinite() & (actual != expected) & reached
+        self.has_spread = reached is True and bool(spread.any())
+        undefined |= spread | (is_mask & reached)
         self.has_gaps = bool(undefined.any())
         self.error.masked_fill_(undefined | (actual == expected), 0.0)
         self.error.nan_to_num_(math.inf, math.inf)

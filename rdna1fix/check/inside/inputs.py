@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Callable, Iterator
 
 import torch
 
@@ -145,7 +144,9 @@ class Writes:
             self._moments.setdefault(storage, {})[thread] = moment
 
     def by_others(self, arguments: Arguments, since: float) -> bool:
-        """Whether another thread has changed one of these tensors since then."""
+        """Whether another thread has changed one of these tensors, or another process could."""
+        if any(one.is_cpu and one.is_shared() for one in ops.tensors_in(arguments)):
+            return True
         for storage in self.storages_of(ops.tensors_in(arguments)):
             for thread, moment in list(self._moments.get(storage, {}).items()):
                 if thread != threading.get_ident() and moment >= since:

@@ -155,10 +155,16 @@ def with_fixed_meaning(operator: Operator, arguments: Arguments) -> Arguments:
         largest = torch.finfo(fixed["self"].dtype).max
         for key, default in (("nan", 0.0), ("posinf", largest), ("neginf", -largest)):
             fixed[key] = default if fixed.get(key) is None else fixed[key]
-    elif name in _COMPARISONS and type(fixed["other"]) in (int, float):
-        dtype = fixed["self"].dtype  # the number is rounded to the tensor's type
-        exact = torch.tensor(fixed["other"], dtype=torch.float64, device="cpu")
-        fixed["other"] = exact.to(dtype).tolist() if dtype in NARROW else fixed["other"]
+    elif name in _COMPARISONS:  # both sides are first rounded to one type
+        dtype, other = torch.result_type(fixed["self"], fixed["other"]), fixed["other"]
+        if dtype in NARROW and isinstance(other, torch.Tensor):
+            fixed["other"] = other.to(dtype)
+        elif dtype in NARROW:
+            fixed["other"] = (
+                torch.tensor(other, dtype=torch.float64, device=_CPU).to(dtype).tolist()
+            )
+        if dtype in NARROW and name == name_of(operator):  # or it works in place
+            fixed["self"] = fixed["self"].to(dtype)
     return fixed
 
 

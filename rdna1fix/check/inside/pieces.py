@@ -7,9 +7,8 @@ made only along a dimension whose parts do not depend on each other, such as the
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple, Tuple  # noqa: UP035
+from typing import Any, Callable, Iterator, NamedTuple, Sequence, Tuple
 
 import torch
 
@@ -42,7 +41,7 @@ class CallPiece(NamedTuple):
         return int(count)
 
 
-Halves = Tuple[CallPiece, CallPiece]  # noqa: UP006
+Halves = Tuple[CallPiece, CallPiece]
 Cuts = Iterator[Halves]
 
 

@@ -85,6 +85,7 @@ class Recorder:
                 status=verdict.status,
                 detail=verdict.detail,
                 overflow=verdict.overflow,
+                is_excused=verdict.is_excused,
                 synced=verdict.status in ("wrong", "error"),
             )
 
@@ -123,6 +124,8 @@ class Recorder:
 
     def own_error(self, turn: Turn, error: Exception) -> None:
         """An error in our own work is our bug, unless the memory ran out or the card failed."""
+        if blame.is_from_a_signal_handler(error):  # it is the program's own
+            raise error
         own_call = getattr(self._thread, "own_call", None)
         if blame.is_out_of_memory(error):
             self.not_compared(turn.call, "there was not enough memory to compare it", again=True)

@@ -15,9 +15,8 @@ from .twins import run_twin, twin_of
 
 #: Only their first output means the same on every device. The rest are for the backward pass.
 _FIRST_OUTPUT_ONLY = re.compile(
-    r"_?native_batch_norm(_legit|_legit_no_training)?|_batch_norm_(no|with)_update"
-    r"|(cudnn|miopen)_batch_norm|_embedding_bag(_forward_only)?|_ctc_loss|nll_loss(2d)?_forward"
-    r"|log_sigmoid_forward|multilabel_margin_loss_forward|_weight_norm_interface|_fused_rms_norm"
+    r"_native_batch_norm_legit_no_training|_batch_norm_(no|with)_update|(cudnn|miopen)_batch_norm"
+    r"|_embedding_bag(_forward_only)?|_ctc_loss|log_sigmoid_forward|multilabel_margin_loss_forward"
     r"|_scaled_dot_product_\w+_attention(_for_cpu)?|_linalg_(det|solve_ex)"
 )
 #: Their last output has indices. Ties may fall either way, so the values at them are compared.
@@ -25,6 +24,8 @@ _CHOOSING = re.compile(
     r"sort|topk|kthvalue|mode|(nan)?median|(arg|cum)?(max|min)"
     r"|(adaptive_max_pool(?P<adaptive>[23])d|max_pool(?P<pool>[23])d_with_indices)"
 )
+_MEAN = 1
+_CTC_ARGUMENTS = ("log_probs", "targets", "input_lengths", "target_lengths", "blank")
 
 
 class NoReference(Exception):
@@ -48,6 +49,13 @@ def _public_outputs(operator: Operator) -> int | None:
     return 1 if _FIRST_OUTPUT_ONLY.fullmatch(name) else None
 
 
+def _saves_nothing_useful(operator: Operator, arguments: Arguments) -> bool:
+    """BatchNorm's statistics count only in training, and a loss's total weight only in a mean."""
+    if "native_batch_norm" in (name := ops.name_of(operator)) and "training" in arguments:
+        return not arguments["training"]
+    return name in ("nll_loss_forward", "nll_loss2d_forward") and arguments["reduction"] != _MEAN
+
+
 def outputs_of(operator: Operator, arguments: Arguments, result: Any) -> list[Any]:
     """The arguments that a call changed, and then its results that mean the same everywhere."""
     if type(result) is torch.Tensor and not ops.written(operator, arguments):
@@ -56,7 +64,8 @@ def outputs_of(operator: Operator, arguments: Arguments, result: Any) -> list[An
         return ops.tensors_in([arguments[name] for name in ops.written(operator, arguments)])
     returned = ("self", *ops.out_names(operator))
     changed = [arguments[name] for name in ops.written(operator, arguments) if name not in returned]
-    return [*ops.tensors_in(changed), *_flat(result)[: _public_outputs(operator)]]
+    count = 1 if _saves_nothing_useful(operator, arguments) else _public_outputs(operator)
+    return [*ops.tensors_in(changed), *_flat(result)[:count]]
 
 
 def with_values_for_indices(operator: Operator, arguments: Arguments, outputs: Any) -> list[Any]:
@@ -102,6 +111,9 @@ def on_the_cpu(
     given, twin = _fresh(operator, arguments, dtype), twin_of(operator)
     twin_call = twin.make(ops.each_tensor(given, torch.Tensor.detach)) if twin else None
     try:
+        if ops.name_of(operator) == "_ctc_loss_backward":  # the card's saved state is not trusted
+            forward = [given[name] for name in _CTC_ARGUMENTS]
+            given["neg_log_likelihood"], given["log_alpha"] = torch.ops.aten._ctc_loss(*forward)
         result = run_twin(twin_call) if twin_call else ops.call(operator, given, kernel)
     except (RuntimeError, IndexError, ValueError, TypeError) as error:
         if twin and dtype == torch.float64 and "allocate" not in str(error):

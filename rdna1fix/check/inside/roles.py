@@ -21,6 +21,7 @@ _IDLE = re.compile(
     r"|_nested_tensor_(size|strides|storage_offsets)|_nested_get_\w+|_nnz|(dense|sparse)_dim"
 )
 RANDOM = "it is random"
+RANDOM_DROPOUT = "its dropout is random"
 NOT_ORDINARY = "its tensors are sparse, quantized or nested"
 #: Why an operator is never compared, and a pattern of the names for which that holds.
 _REASONS = {
@@ -110,5 +111,5 @@ def why_not(operator: Operator, arguments: Arguments, tensors: list[Tensor]) -> 
         return "its numbers are packed"
     drops_out = arguments.get("dropout_p") or arguments.get("dropout")
     if drops_out and arguments.get("train", True) and arguments.get("num_layers", 2) > 1:
-        return "its dropout is random"
+        return RANDOM_DROPOUT
     return ""

@@ -44,6 +44,8 @@ class DistinctCall:
         self.is_large = False
         #: It is never compared again: it is bad, or it cannot be compared.
         self.is_settled = False
+        #: It cannot be compared, but it must still not make NaN.
+        self.is_random = False
         #: The repeat that must be compared next, since no comparison has proved anything yet.
         self.due: float = 1
         #: The seconds that its last comparison took.

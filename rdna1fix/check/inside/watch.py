@@ -26,9 +26,10 @@ from .twins import Unwatched
 #: The compiler's tensors, which hold no data.
 _COMPILERS_TENSORS = ("FakeTensor", "FunctionalTensor")
 _NO_DISPATCH = torch.Tensor.__torch_dispatch__
-_KEY = torch._C.DispatchKey
 #: The layers that give lazy tensors their values. Kernels use such tensors inside.
-_LAZY_TENSORS = (_KEY.Conjugate, _KEY.Negative, _KEY.ZeroTensor)
+_LAZY_TENSORS = [  # by their names, which is slower, where PyTorch is too old to have them here
+    getattr(torch._C.DispatchKey, name, name) for name in ("Conjugate", "Negative", "ZeroTensor")
+]
 
 
 def _turn_on(key: Any) -> None:
@@ -78,7 +79,7 @@ class Watcher(TorchDispatchMode):  # type: ignore[misc]
             for key in _LAZY_TENSORS:
                 _turn_on(key)
             if role == "changes lists":
-                _turn_on(_KEY.ADInplaceOrView)  # it counts the versions of the tensors
+                _turn_on("ADInplaceOrView")  # it counts the versions of the tensors
             if (state := torch._C._get_tracing_state()) is None:
                 return self._dispatch(operator, role, operator, args, kwargs)
             _turn_on("Tracer")

@@ -1,0 +1,77 @@
+"""Results that differ from the CPU's though nothing is wrong, because PyTorch leaves them open."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+
+from . import operators as ops
+from .operators import Arguments, Operator, Tensor
+from .twins import family_of
+
+#: The square of a larger number is too large for float32.
+_LARGEST_SAFE_INPUT = 1e18
+_MASK = -9999.0
+
+
+def _times_written(name: str, a: Arguments, shape: torch.Size) -> Tensor | None:
+    """How many values go to each place of the output."""
+    counts = torch.zeros(shape, dtype=torch.float64, device="cpu")
+    if a.get("accumulate") or "reduce" in a:
+        return None
+    if name in ("index_put", "index_put_impl"):
+        return torch.ops.aten.index_put(counts, a["indices"], counts.new_ones(()), True)
+    if name == "scatter" and "src" in a:
+        return counts.scatter_add(a["dim"], a["index"].long(), counts.new_ones(a["index"].shape))
+    if name == "index_copy":
+        return counts.index_add(a["dim"], a["index"], counts.new_ones(a["source"].shape))
+    if name == "put":
+        return counts.put(a["index"], counts.new_ones(a["index"].shape), accumulate=True)
+    if name.startswith("max_unpool"):
+        places = a["indices"].flatten(-int(name[-2]))
+        flat = counts.flatten(-int(name[-2]))
+        return flat.scatter_add(-1, places, counts.new_ones(places.shape)).reshape(shape)
+    return None
+
+
+def undefined_places(operator: Operator, arguments: Arguments, output: Tensor) -> Tensor | None:
+    """The elements of the first output for which any value is right, if there are any.
+
+    Of two values for one place, either may stay. A real number that is too large for a whole type
+    becomes another number on each device.
+    """
+    name = ops.name_of(operator).strip("_").replace("unsafe_", "")
+    if name in ("to_copy", "copy") and not ops.is_real(output) and output.dtype != torch.bool:
+        source, limits = arguments.get("src", arguments["self"]), torch.iinfo(output.dtype)
+        if source.is_floating_point():
+            fits = (source.double() > limits.min - 1) & (source.double() < limits.max + 1.0)
+            return ~fits.expand(output.shape)
+    counts = _times_written(name, arguments, output.shape)
+    return None if counts is None else counts > 1
+
+
+def is_pointwise(operator: Operator) -> bool:
+    return bool(torch.Tag.pointwise in operator.tags)
+
+
+def wild_places(arguments: Arguments, shape: torch.Size) -> Tensor:
+    """For a pointwise operator: the elements of the output whose inputs are not all finite."""
+    places = torch.zeros(shape, dtype=torch.bool, device="cpu")
+    for tensor in ops.tensors_in(arguments):
+        if ops.is_real(tensor) and tensor.numel():
+            wide = tensor if tensor.is_complex() else tensor.double()
+            places = places | ~wide.isfinite()
+    return places
+
+
+def excuse_for(operator: Operator, arguments: Arguments, largest_input: float) -> str:
+    """Why any GPU may differ from the reference in this call. Empty if we know of no reason."""
+    if _LARGEST_SAFE_INPUT < largest_input < math.inf and not is_pointwise(operator):
+        return "its inputs are so large that float32 overflows"
+    mask = arguments.get("attn_bias", arguments.get("attn_mask"))
+    if family_of(operator) == "attention" and "out" in arguments and mask is not None:
+        highest = mask.double().amax(-1)
+        if ((highest < _MASK) & highest.isfinite()).any():
+            return "a row is wholly masked, for which PyTorch's own gradient is not exact"
+    return ""
