@@ -84,7 +84,9 @@ def samples(work):
             )
             print("  blamed:", sorted({call["name"] for call in alarms}), flush=True)
             if name == "now":
-                details = [f"{call['name']} {call['shapes']} {call['detail']}" for call in alarms]
+                details = list(
+                    {c["name"]: f"{c['name']} {c['shapes']} {c['detail']}" for c in alarms}.values()
+                )
                 refused = {(c["name"], c["detail"]) for c in calls if "CPU cannot" in c["detail"]}
                 print(*details[:40], *bugs[:20], *list(failed.items())[:20], *refused, sep="\n")
                 print("  differed:", sorted({entry for entry, _ in differed}), flush=True)

@@ -112,6 +112,7 @@ def test_a_record_is_declared_in_one_way():
         "smoke/workloads.py",
         "check/inside/card.py",
         "check/inside/pieces.py",
+        "check/inside/repeats.py",
         "check/inside/twins.py",
         "check/inside/compare.py",
     }

@@ -103,6 +103,8 @@ def test_a_wrong_shape_or_count():
     x = torch.tensor([0.0, 2, 2, 3])
     assert verdict(aten.nonzero.default, x, result=torch.tensor([[1], [2]])) == "wrong"
     assert verdict(aten._unique2.default, x, True, False, True) == "pass"
+    not_asked_for = (x.unique(), torch.empty(0), torch.empty(0))
+    assert verdict(aten.unique_dim.default, x, 0, result=not_asked_for) == "pass"
 
 
 @pytest.mark.parametrize(("off", "status"), [(1, "pass"), (1.01, "wrong")])

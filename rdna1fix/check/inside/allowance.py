@@ -95,6 +95,8 @@ class Allowance:
         if self._is_gpu:
             own = distance("float32", lambda: self._arguments, torch.float32)
             yield _OVER_CPU * own.max() if is_real else own
+        if self._is_gpu and dtype in ops.HALF:  # PyTorch may round each step of it to this type
+            yield _OVER_MOVED * distance("own type", lambda: self._arguments, None).max()
         if self._reals() and any(isinstance(one, float) for one in self._arguments.values()):
             yield distance("scalars", self._with_rounded_scalars)
         if is_real and (rounding := known_rounding(ops.name_of(self._operator))):

@@ -6,7 +6,6 @@ Whatever goes wrong in our own work, the program gets the card's result.
 from __future__ import annotations
 
 import contextlib
-import math
 import random
 import signal
 import threading
@@ -28,9 +27,10 @@ from .inputs import (
     size_in_bytes,
     with_copies,
 )
-from .operators import Arguments, Operator
+from .operators import Arguments, Operator, Tensor
 from .pieces import CallPiece, list_length, some_entries
 from .recorder import Recorder, first_line
+from .repeats import KnownRepeats, Repeat
 from .schedule import SMALL, Schedule, elements_of
 from .turn import Turn
 from .twins import family_of
@@ -59,6 +59,13 @@ def _ctrl_c_held_back() -> Iterator[None]:
             handler(*held[0])
 
 
+def _spare_of(tensor: Tensor) -> Tensor | None:
+    try:
+        return tensor.clone()
+    except torch.cuda.OutOfMemoryError:
+        return None
+
+
 class Checker:
     """One for each process that uses the card."""
 
@@ -66,13 +73,20 @@ class Checker:
         self._card, self._schedule, self._writes = card, Schedule(), Writes()
         self.recorder = Recorder(settings, card, self._schedule)
         self._journal = self.recorder.journal
+        self._repeats = KnownRepeats()
         self._found_wrong: set[str] = set()
 
-    def check(self, operator: Operator, arguments: Arguments, gpu: int, run: Run) -> Any:
-        """Return what `run` returns, which is the card's own result of this call."""
+    def check(
+        self, operator: Operator, arguments: Arguments, gpu: int, run: Run, key: int | None
+    ) -> Any:
+        """Return what `run` returns, which is the card's own result of this call.
+
+        With a `key`, later repeats of it may go the short way.
+        """
         try:
             is_recorded = self._card.is_recording_a_graph()
             call = self._schedule.find(operator, arguments, is_recorded)
+            call.times += 1
             turn = Turn(call, operator, arguments, gpu)
             self.recorder.count(call)
             if is_recorded and turn.is_first:
@@ -87,19 +101,72 @@ class Checker:
         if is_wanted and (turn.is_first or call.is_large):
             with _ctrl_c_held_back():
                 return self._take(turn, is_wanted, run)
-        return self._take(turn, is_wanted, run)
+        result = self._take(turn, is_wanted, run)
+        if key is not None and turn.held is not None:
+            self._repeats.learn(key, turn, result)
+        return result
+
+    def short_way(self, key: int) -> Repeat | None:
+        """What is known of this call, if it is a repeat that is not to be compared."""
+        repeat = self._repeats.get(key)
+        if repeat is None or self._card.is_recording_a_graph():
+            return None
+        call = repeat.call
+        call.times += 1
+        if self._schedule.wants(call):  # `check` will count it, and want it too
+            call.times, call.due = call.times - 1, 0
+            return None
+        self.recorder.count(call)
+        return repeat
+
+    def repeat(self, repeat: Repeat, operator: Operator, args: Any, kwargs: Any) -> Any:
+        """Run a call the short way, and return its result."""
+        call, spare, held = repeat.call, None, FINITE
+        if repeat.changes_first:
+            self._writes.begin(args[:1])
+        self._journal.working_on(call.number)
+        try:
+            if repeat.needs_spare:
+                spare = _spare_of(args[0])
+            result = operator(*args, **kwargs)
+            results = result if type(result) is tuple else (result,)
+            if tested := [results[place] for place in repeat.tested]:
+                held = finish_nan_test(start_nan_test(tested))
+            if not tested or tested[0].is_cuda != self._card.is_gpu:
+                self._card.wait(repeat.gpu)
+        except Exception as error:
+            self._judge_error(
+                Turn(call, operator, ops.bind(operator, args, kwargs), repeat.gpu), error
+            )
+            raise
+        finally:
+            self._journal.working_on(0)
+            if repeat.changes_first:
+                self._writes.end()
+        held_before, call.held = call.held or FINITE, held
+        if held > held_before and not call.is_settled:
+            turn = Turn(call, operator, ops.bind(operator, args, kwargs), repeat.gpu)
+            if repeat.needs_spare:
+                turn.spares = None if spare is None else {id(args[0]): spare}
+            with self._own_work(turn):
+                self._take_a_late_look(turn, held, turn.outputs(result))
+            self._journal.working_on(0)
+        return result
+
+    @contextlib.contextmanager
+    def _own_work(self, turn: Turn) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.recorder.own_error(turn, error)
 
     def _take(self, turn: Turn, is_wanted: bool, run: Run) -> Any:
         try:
-            try:
+            with self._own_work(turn):
                 self._before(turn, is_wanted)
-            except Exception as error:
-                self.recorder.own_error(turn, error)
             result = self._on_the_card(turn, run)
-            try:
+            with self._own_work(turn):
                 self._after(turn, result)
-            except Exception as error:
-                self.recorder.own_error(turn, error)
             return result
         finally:
             self._journal.working_on(0)
@@ -144,8 +211,7 @@ class Checker:
         call = turn.call
         if turn.is_first:  # so that it is on the disk if the machine freezes
             self._journal.tell(event="begin", number=call.number, synced=True)
-        storages = Writes.storages_of(turn.changed_tensors()) if turn.changed else []
-        self._writes.mark(storages, math.inf)
+        self._writes.begin(turn.changed_tensors())
         self._journal.working_on(call.number)
         try:
             result = run()
@@ -158,7 +224,7 @@ class Checker:
             self._judge_error(turn, error)
             raise
         finally:
-            self._writes.mark(storages, time.monotonic())
+            self._writes.end()
             if turn.is_first:
                 self._journal.working_on(call.number, is_comparing=True)
                 self._journal.tell(event="back", number=call.number, synced=True)

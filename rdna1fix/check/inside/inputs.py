@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import threading
+import time
+from collections import deque
 from typing import Any, Callable, Iterator
 
 import torch
@@ -19,7 +21,7 @@ MOST_BYTES_CHANGED = 1 << 30
 #: card, and we keep a checksum.
 _MOST_BYTES_READ = 4 << 20
 _ELEMENTS_AT_A_TIME = 1 << 20
-_MOST_WRITES_KEPT = 100_000
+_MOST_WRITES_KEPT = 20_000
 _WHOLE_TYPES = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 #: Vendors' libraries keep their own state in these arguments.
 _SCRATCH = ("reserve", "reserveSpace", "workspace", "dropout_state", "weight_buf", "noise")
@@ -126,29 +128,31 @@ class KeptInputs:
 
 
 class Writes:
-    """When each thread last changed each piece of memory. That is no fault of the card."""
+    """Which memory each thread has changed lately. A change by another is no fault of the card."""
 
     def __init__(self) -> None:
-        self._moments: dict[int, dict[int, float]] = {}
+        self._now: dict[int, list[Tensor]] = {}
+        self._earlier: deque[tuple[float, int, list[int]]] = deque(maxlen=_MOST_WRITES_KEPT)
 
-    @staticmethod
-    def storages_of(tensors: list[Tensor]) -> list[int]:
-        return [ops.storage_of(one) for one in tensors if one.layout is torch.strided]
+    def begin(self, tensors: Any) -> None:
+        self._now[threading.get_ident()] = tensors
 
-    def mark(self, storages: list[int], moment: float) -> None:
-        """The moment is infinite while the call is under way."""
-        if len(self._moments) > _MOST_WRITES_KEPT:
-            self._moments.clear()
+    def end(self) -> None:
         thread = threading.get_ident()
-        for storage in storages:
-            self._moments.setdefault(storage, {})[thread] = moment
+        if storages := _storages_of(self._now[thread]):
+            self._earlier.append((time.monotonic(), thread, storages))
+        del self._now[thread]
 
     def by_others(self, arguments: Arguments, since: float) -> bool:
         """Whether another thread has changed one of these tensors, or another process could."""
-        if any(one.is_cpu and one.is_shared() for one in ops.tensors_in(arguments)):
+        tensors = ops.tensors_in(arguments)
+        if any(one.is_cpu and one.is_shared() for one in tensors):
             return True
-        for storage in self.storages_of(ops.tensors_in(arguments)):
-            for thread, moment in list(self._moments.get(storage, {}).items()):
-                if thread != threading.get_ident() and moment >= since:
-                    return True
-        return False
+        writes = [(who, _storages_of(what)) for who, what in list(self._now.items())]
+        writes += [(who, what) for when, who, what in list(self._earlier) if when >= since]
+        ours = set(_storages_of(tensors))
+        return any(who != threading.get_ident() and ours & set(what) for who, what in writes)
+
+
+def _storages_of(tensors: Any) -> list[int]:
+    return [ops.storage_of(one) for one in tensors if one.layout is torch.strided]

@@ -64,6 +64,9 @@ def outputs_of(operator: Operator, arguments: Arguments, result: Any) -> list[An
         return ops.tensors_in([arguments[name] for name in ops.written(operator, arguments)])
     returned = ("self", *ops.out_names(operator))
     changed = [arguments[name] for name in ops.written(operator, arguments) if name not in returned]
+    if "unique" in ops.name_of(operator):  # the CPU also gives what was not asked for
+        asked = [True, arguments.get("return_inverse"), arguments.get("return_counts")]
+        return [one if is_asked else None for one, is_asked in zip(result, asked)]
     count = 1 if _saves_nothing_useful(operator, arguments) else _public_outputs(operator)
     return [*ops.tensors_in(changed), *_flat(result)[:count]]
 

@@ -76,6 +76,13 @@ def _log_softmax_backward(a: Arguments, number: int, eps: float, rerun: Rerun) -
     return 8 * _FLOAT32_EPS * a["grad_output"].abs()
 
 
+def _loss_with_logits(a: Arguments, number: int, eps: float, rerun: Rerun) -> Tensor | float:
+    """It subtracts two terms of about the logit's size, each rounded to the tensor's type."""
+    factors = [a[name].abs().max() for name in ("weight", "pos_weight") if a.get(name) is not None]
+    terms = eps * a["self"].abs() * math.prod(one.clamp(min=1) for one in factors)
+    return (terms, terms.mean(), terms.sum())[a.get("reduction", 1)]
+
+
 _BY_NAME = {
     r"(index_add|scatter_add|scatter|_?index_put(_impl)?|_unsafe_index_put|put|scatter_reduce"
     r"|index_reduce)_?|embedding_dense_backward|_embedding_bag(_dense)?_backward|unfold_backward"
@@ -83,6 +90,7 @@ _BY_NAME = {
     r"|grid_sampler_\dd_backward|col2im|_unsafe_masked_index_put_accumulate": _long_sums,
     r"\w*batch_norm_backward": _batch_norm_backward,
     r"_log_softmax_backward_data": _log_softmax_backward,
+    r"binary_cross_entropy_with_logits": _loss_with_logits,
     r"native_(layer|group)_norm": _layer_norm,
     r"_scaled_dot_product_\w+_backward": _attention_backward,
 }

@@ -9,6 +9,8 @@ import random
 import time
 from typing import Any
 
+import torch
+
 from . import operators as ops
 from .operators import Arguments, Operator
 
@@ -77,7 +79,7 @@ def elements_of(values: Any) -> int:
     return max((sum(one.numel() for one in ops.tensors_in(value)) for value in values), default=0)
 
 
-def _kind(value: Any, scalars: list[str]) -> Any:
+def kind_of(value: Any, scalars: list[str]) -> Any:
     """What makes one value another case for a kernel. Real numbers go into `scalars`."""
     kind = type(value)
     if kind in ops.PLAIN_TENSORS:
@@ -86,7 +88,7 @@ def _kind(value: Any, scalars: list[str]) -> Any:
                 value.shape,
                 value.stride(),
                 value.dtype,
-                value.is_cuda,
+                value.get_device(),
                 not value.data_ptr() % 16,
             )
         except RuntimeError:  # it is sparse or nested
@@ -94,12 +96,12 @@ def _kind(value: Any, scalars: list[str]) -> Any:
     if kind is float:
         scalars.append(str(value))
         return value == 0
-    if kind in ops.SIMPLE_VALUES:
+    if kind in ops.SIMPLE_VALUES or kind is torch.device:
         return value
     if kind is list or kind is tuple:
         if _WHOLE_NUMBERS.issuperset(map(type, value)):
             return tuple(value)
-        return tuple([_kind(item, scalars) for item in value])
+        return tuple([kind_of(item, scalars) for item in value])
     return kind
 
 
@@ -134,7 +136,7 @@ class Schedule:
         for name, value in arguments.items():
             if type(value) is int and name in _scalar_names(operator):
                 value = float(value)
-            parts += (name, value if type(value) in _WHOLE_NUMBERS else _kind(value, scalars))
+            parts += (name, value if type(value) in _WHOLE_NUMBERS else kind_of(value, scalars))
         kind, values = hash(tuple(parts)), hash(tuple(scalars))
         if kind not in self._calls and self._count >= MOST_CALLS:
             kind = hash((id(operator), is_recorded))

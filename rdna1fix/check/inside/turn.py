@@ -24,7 +24,6 @@ class Turn:
 
     def __init__(self, call: DistinctCall, operator: Operator, arguments: Arguments, gpu: int):
         self.call, self.operator, self.arguments, self.gpu = call, operator, arguments, gpu
-        call.times += 1
         self.is_first = not call.is_introduced
         self.began = time.monotonic()
         #: The names of the arguments that it changes.

@@ -10,7 +10,6 @@ import os
 import re
 import signal
 import threading
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -21,6 +20,7 @@ from . import operators as ops
 from .card import Settings, WatchedCard
 from .checker import Checker
 from .operators import Operator
+from .repeats import key_of
 from .twins import Unwatched
 
 #: The compiler's tensors, which hold no data.
@@ -32,9 +32,9 @@ _LAZY_TENSORS = [  # by their names, which is slower, where PyTorch is too old t
 ]
 
 
-def _turn_on(key: Any) -> None:
-    """PyTorch turns its upper layers off below a mode, and restores them when the mode returns."""
-    torch._C._dispatch_tls_set_dispatch_key_excluded(key, False)
+#: With False, this turns one of PyTorch's upper layers on. They are off below a mode, and PyTorch
+#: puts them back as they were when the mode returns.
+_set_excluded = torch._C._dispatch_tls_set_dispatch_key_excluded
 
 
 def _traced(state: Any, operator: Operator, *args: Any, **kwargs: Any) -> Any:
@@ -51,9 +51,9 @@ class Watcher(TorchDispatchMode):  # type: ignore[misc]
 
     supports_higher_order_operators = True
 
-    def __init__(self, card: WatchedCard, checker: Callable[[], Checker]) -> None:
+    def __init__(self, card: WatchedCard, process: WatchedProcess) -> None:
         super().__init__()
-        self._card, self._checker = card, checker
+        self._card, self._process = card, process
         self._roles: dict[int, str] = {}  # by id, as an operator's own hash is slow
 
     @classmethod
@@ -68,7 +68,9 @@ class Watcher(TorchDispatchMode):  # type: ignore[misc]
         self, operator: Operator, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
-        subclasses = [one.__name__ for one in types if one.__torch_dispatch__ is not _NO_DISPATCH]
+        subclasses = types and [
+            one.__name__ for one in types if one.__torch_dispatch__ is not _NO_DISPATCH
+        ]
         if subclasses and not any(name in _COMPILERS_TENSORS for name in subclasses):
             self._note_subclass(subclasses[0], operator, args)
             return NotImplemented  # PyTorch now asks the subclass, with this mode still on
@@ -77,12 +79,12 @@ class Watcher(TorchDispatchMode):  # type: ignore[misc]
             if subclasses or role == "idle":
                 return operator(*args, **kwargs)
             for key in _LAZY_TENSORS:
-                _turn_on(key)
+                _set_excluded(key, False)
             if role == "changes lists":
-                _turn_on("ADInplaceOrView")  # it counts the versions of the tensors
+                _set_excluded("ADInplaceOrView", False)  # it counts the versions of the tensors
             if (state := torch._C._get_tracing_state()) is None:
                 return self._dispatch(operator, role, operator, args, kwargs)
-            _turn_on("Tracer")
+            _set_excluded("Tracer", False)
             torch._C._set_tracing_state(None)
             try:
                 run = functools.partial(_traced, state, operator)
@@ -107,12 +109,17 @@ class Watcher(TorchDispatchMode):  # type: ignore[misc]
         with torch._C.DisableTorchFunction():
             on_card = any(one.device.type == self._card.kind for one in ops.tensors_in(args))
         if on_card and not roles.is_idle(operator):
-            self._checker().recorder.note(
+            self._process.checker().recorder.note(
                 f"The tensor subclass {name} computes operators in its own way. "
                 "Only what it passes on to PyTorch was seen."
             )
 
     def _dispatch(self, operator: Operator, role: str, run: Any, args: Any, kwargs: Any) -> Any:
+        key = None
+        if (checker := self._process.made_checker) and role == "work" and run is operator:
+            key = key_of(operator, args, kwargs)
+            if repeat := checker.short_way(key):
+                return checker.repeat(repeat, operator, args, kwargs)
         tensors = ops.tensors_in([*args, *kwargs.values()])
         device = self._card.device_of(tensors, kwargs)
         if device is None:
@@ -120,9 +127,12 @@ class Watcher(TorchDispatchMode):  # type: ignore[misc]
         if role == "composite":  # under inference_mode these arrive whole
             with self:
                 return ops.call_kernel(operator, detours.chooser_key(operator), *args, **kwargs)
-        arguments = roles.as_plain(ops.bind(operator, args, kwargs), tensors)
+        given = ops.bind(operator, args, kwargs)
+        arguments = roles.as_plain(given, tensors)
         call = functools.partial(run, *args, **kwargs)
-        return self._checker().check(operator, arguments, device, call)
+        return self._process.checker().check(
+            operator, arguments, device, call, key if arguments is given else None
+        )
 
 
 class WatchedProcess:
@@ -130,33 +140,33 @@ class WatchedProcess:
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._card = settings, WatchedCard(settings)
-        self._checker: Checker | None = None
+        self.made_checker: Checker | None = None
         self._lock = threading.Lock()
         self._fault_file: int | None = None
 
     def checker(self) -> Checker:
-        if self._checker is None:
+        if self.made_checker is None:
             with self._lock:
-                if self._checker is None:
+                if self.made_checker is None:
                     checker = Checker(self._settings, self._card)
                     self._fault_file = checker.recorder.journal.record_signals(self._fault_file)
-                    self._checker = checker
-        return self._checker
+                    self.made_checker = checker
+        return self.made_checker
 
     def after_fork(self) -> None:
         """The child keeps files of its own."""
-        if self._checker and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+        if self.made_checker and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
             faulthandler.unregister(signal.SIGTERM)
-        self._checker, self._lock = None, threading.Lock()
+        self.made_checker, self._lock = None, threading.Lock()
 
     def watch_this_thread(self) -> None:
         is_watched = any(isinstance(mode, Watcher) for mode in _get_current_dispatch_mode_stack())
         if not is_watched and not isinstance(threading.current_thread(), Unwatched):
-            Watcher(self._card, self.checker).__enter__()
+            Watcher(self._card, self).__enter__()
 
     def at_exit(self) -> None:
-        if self._checker:
-            self._checker.recorder.journal.tell(event="exit")
+        if self.made_checker:
+            self.made_checker.recorder.journal.tell(event="exit")
 
 
 def start() -> None:
