@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 from typing import Any, Callable, Iterator
 
@@ -92,6 +93,11 @@ class Allowance:
             ):  # in a sum, the moves may cancel by chance
                 both_ways = both_ways.max()
             yield _OVER_MOVED * both_ways + torch.maximum(up, down)
+        if (
+            is_real and "grid" in self._arguments
+        ):  # two coordinates may each cross into another cell
+            for seed in range(2, 8):
+                yield distance(f"seed {seed}", functools.partial(self._moved, self._move, seed))
         if self._is_gpu:
             own = distance("float32", lambda: self._arguments, torch.float32)
             yield _OVER_CPU * own.max() if is_real else own
@@ -136,9 +142,9 @@ class Allowance:
     def _reals(self) -> list[Tensor]:
         return [one for one in ops.tensors_in(self._arguments) if one.is_floating_point()]
 
-    def _moved(self, share: float) -> Arguments:
+    def _moved(self, share: float, seed: int = 1) -> Arguments:
         """Each real input larger or smaller by this share, by the same signs every time."""
-        generator = torch.Generator().manual_seed(1)
+        generator = torch.Generator().manual_seed(seed)
 
         def move(tensor: Tensor, size: Any) -> Tensor:
             if tensor.dtype not in (torch.float64, torch.complex128):
@@ -150,6 +156,8 @@ class Allowance:
         moved = ops.each_tensor(wide, lambda tensor: move(tensor, tensor.nan_to_num(0.0, 0.0, 0.0)))
         if "grid" in wide:  # a sampler adds 1 to each coordinate, and rounds that
             moved["grid"] = move(wide["grid"], wide["grid"].abs() + 2 * self._eps / self._move)
+        if ops.name_of(self._operator) == "histc":  # the edges of its bins are rounded
+            moved["self"] = move(wide["self"], 2 * wide["self"].abs().max())
         return moved
 
     def _with_rounded_scalars(self) -> Arguments:
