@@ -3,8 +3,7 @@
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.tree import Tree
 
-#: The places of these among the fields that follow the name.
-_STATE, _PARENT, _THREADS, _START = 0, 1, 17, 19
+_STATE, _PARENT, _THREADS, _START = 0, 1, 17, 19  # among the fields that follow the name
 
 
 @frozen

@@ -244,6 +244,7 @@ def test_a_mask_or_a_nan_hides_no_fault_in_the_other_elements(fill):
 def test_a_mask_that_is_lost_is_a_fault():
     x = torch.randn(8)
     assert verdict(aten.masked_fill.Scalar, x, x > 0, -torch.inf, result=x) == "wrong"
+    assert verdict(aten.where.self, x > 0, x, torch.tensor(-torch.inf), result=x) == "wrong"
 
 
 def test_what_depends_on_the_type_keeps_its_meaning_in_float64():

@@ -156,8 +156,6 @@ class Allowance:
         moved = ops.each_tensor(wide, lambda tensor: move(tensor, tensor.nan_to_num(0.0, 0.0, 0.0)))
         if "grid" in wide:  # a sampler adds 1 to each coordinate, and rounds that
             moved["grid"] = move(wide["grid"], wide["grid"].abs() + 2 * self._eps / self._move)
-        if ops.name_of(self._operator) == "histc":  # the edges of its bins are rounded
-            moved["self"] = move(wide["self"], 2 * wide["self"].abs().max())
         return moved
 
     def _with_rounded_scalars(self) -> Arguments:

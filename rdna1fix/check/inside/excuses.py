@@ -56,12 +56,12 @@ def is_pointwise(operator: Operator) -> bool:
 
 
 def wild_places(arguments: Arguments, shape: torch.Size) -> Tensor:
-    """For a pointwise operator: the elements of the output whose inputs are not all finite."""
+    """For a pointwise operator: the elements of the output with an input of NaN or +inf."""
     places = torch.zeros(shape, dtype=torch.bool, device="cpu")
     for tensor in ops.tensors_in(arguments):
         if ops.is_real(tensor) and tensor.numel():
-            wide = tensor if tensor.is_complex() else tensor.double()
-            places = places | ~wide.isfinite()
+            wide = tensor.abs() if tensor.is_complex() else tensor
+            places = places | ~(wide.double() < math.inf)
     return places
 
 
