@@ -6,12 +6,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import audit, diagnose, scaling, smoke_ladder
+from benchmarks import audit, diagnose, links, scaling, smoke_ladder
 from rdna1fix.resources import PACKAGE
 
 PARTS = {
     "diagnose": diagnose.against_collect_env,
     "run": diagnose.before_the_program,
+    "links": links.second_project,
     "audit": audit.ggml,
     "smoke": smoke_ladder.ladder,
     "nodes": scaling.nodes,

@@ -5,8 +5,9 @@ import sys
 from pathlib import Path
 
 from benchmarks.measure import MB, RDNA1FIX, compare, diagnose, verdict
-from rdna1fix.profiles.saved import Profile, TestedOn, store
+from rdna1fix.profiles.saved import Profile, TestedOn
 from rdna1fix.profiles.setups import Setup
+from rdna1fix.profiles.store import store
 from tests.lab import stacks
 
 RUN_SECONDS = 0.1

@@ -78,12 +78,12 @@ def reports(work):
 
 
 _CARRY = """import os, pathlib, sys, venv
-from rdna1fix.diagnosis.wheels import wheels_for
-from rdna1fix.fix import carry, packages, venvs
+from rdna1fix.fix import builds, carry, own_venvs, packages
 from rdna1fix.progress import silent
-venv.create(sys.argv[2], clear=True, symlinks=True)
-old, wheels = packages.read_old_environment(sys.argv[1], os.environ), wheels_for("native-build", "gfx1010")
-carry.carry(venvs.Venv(wheels, pathlib.Path(sys.argv[2]), None, old), os.environ, silent)
+venv.create(folder := pathlib.Path(sys.argv[2]), clear=True, symlinks=True)
+old = packages.read_old_environment(sys.argv[1], os.environ, True)
+build = builds.Build(None, folder, "{}.{}".format(*sys.version_info))
+carry.carry(own_venvs.OwnVenv(folder, build, "", old=old), os.environ, silent)
 assert len(packages.installed_in(sys.argv[2] + "/bin/python", os.environ)) == int(sys.argv[3])
 """
 

@@ -28,6 +28,14 @@ class App:
     torch_command: str = ""
     """What TORCH_COMMAND has before pip's arguments."""
     newest_python: str = "3.99"
+    fp32_setting: tuple[str, ...] = ()
+    """A JSON file of its own, and the key in it that must be true to keep it from fp16."""
+    known_by: tuple[str, ...] = ()
+    """How a link knows it, to add `fp32`: its script, a file beside that, and any arguments."""
+    requirements: str = ""
+    """The file of packages that its owner must install, if it does not install them itself."""
+    is_server: bool = True
+    """`start` is all that it needs, so `fix` can start it."""
 
 
 def _web_ui(name: str, mark: str, fp32: str) -> App:
@@ -58,11 +66,26 @@ APPS = (
         sets=r"(os\.environ\.setdefault\(.HSA_OVERRIDE_GFX_VERSION.*)",
         always=False,
         newest_python="3.13",
+        fp32_setting=("config.json", "no_half"),  # its argument reaches only the upscalers
     ),
     _web_ui("Forge", "modules_forge", "--all-in-fp32"),
     _web_ui("AUTOMATIC1111", "launch.py", "--no-half"),
-    App("ComfyUI", ("main.py", "comfy"), ("python", "main.py"), "--force-fp32"),
-    App("Ultralytics", ("bin/yolo",), ("yolo", "train"), "amp=False"),
+    App(
+        "ComfyUI",
+        ("main.py", "comfy"),
+        ("python", "main.py"),
+        "--force-fp32",
+        known_by=("main.py", "comfy"),
+        requirements="requirements.txt",
+    ),
+    App(
+        "Ultralytics",
+        ("bin/yolo",),
+        ("yolo", "train"),
+        "amp=False",
+        known_by=("yolo", "python", "train"),
+        is_server=False,
+    ),
 )
 
 #: What each of those launchers sets the override to.

@@ -109,6 +109,8 @@ def collect(
         own_origins += (project.launcher,) if project.launcher and navi_1 else ()
     stack = _attempt(tree, "Python", lambda: probe_stack(tree, variables, python, pid), Stack())
     places = {**own, **variables}
+    if stack.link:  # it keeps the project's own overrides out, too
+        variables, own_origins = stack.link.applied_to(variables), ()
     origins = _attempt(tree, "profiles", lambda: probe_origins(tree, places, stack.python), ())
     tested = stack.python, machine.system.kernel
     refused = _attempt(tree, "test results", lambda: probe_refused_queue(tree, own, *tested), ())

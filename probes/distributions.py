@@ -10,15 +10,14 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from rdna1fix import debug
-from rdna1fix.elf import Damaged, Elf
 from rdna1fix.frozen import frozen
-from rdna1fix.probes.gpucode.files import Files
+from rdna1fix.probes.links import LINK_FILE
 from rdna1fix.probes.tree import Tree
 
 
 @frozen
 class Distribution:
-    """`files` are relative to `site`. Without a `version` it is a path file or one of conda's."""
+    """`files` are relative to `site`. Without a `version` it is a loose file or folder."""
 
     name: str
     version: str
@@ -31,6 +30,8 @@ class Distribution:
     editable: bool = False
     address: str = ""
     """Where it came from, as pip takes it, if not from an index."""
+    record: str = ""
+    """The folder of its metadata. A loose file or folder has none."""
 
     @property
     def key(self) -> str:
@@ -74,6 +75,7 @@ def _read(site: str, name: str) -> Distribution | None:
         installer=installer,
         editable=isinstance(folder, dict) and bool(folder.get("editable")),
         address=address,
+        record=join(site, name),
     )
 
 
@@ -86,12 +88,30 @@ def _in_site(tree: Tree, site: str) -> Iterator[Distribution]:
             debug.swallowed()
             found = Distribution(name.partition("-")[0], name[:-9].strip(".").partition("-")[2])
         if found:
-            owned.update(found.files)
+            owned.update(found.files or [found.name.replace("-", "_"), f"{found.name}.py"])
             yield found
-    for name in (name for name in names if name.endswith(".pth") and name not in owned):
-        lines = (tree.text(join(site, name)) or "").splitlines()
-        if not any(one[:7] == "import " or tree.exists(join(site, one, "torch")) for one in lines):
-            yield Distribution(name, "", site, (name,), is_pure=True, editable=True)
+    tops = {file.partition("/")[0] for file in owned}
+    for name in (one for one in names if one not in tops and _is_loose(tree, site, one)):
+        files = (name,) if _is_portable(tree, join(site, name)) else ()
+        yield Distribution(name, "", site, files, is_pure=True)
+
+
+def _is_portable(tree: Tree, path: str) -> bool:
+    """Whether a loose file would mean the same in a venv of another Python."""
+    if not path.endswith(".pth"):
+        return not path.endswith(".so")
+    lines = filter(None, map(str.strip, (tree.text(path) or "").split("\n")))
+    return all(
+        one.startswith(("/", "#", "./")) and not tree.exists(f"{one}/torch") for one in lines
+    )
+
+
+def _is_loose(tree: Tree, site: str, name: str) -> bool:
+    """Whether Python would use it, though no installer has recorded it."""
+    if name == LINK_FILE or site.startswith("/usr/lib"):
+        return False
+    is_package = name != "torch" and tree.exists(join(site, name, "__init__.py"))
+    return is_package or name.endswith((".py", ".so", ".pth", ".egg", ".egg-link"))
 
 
 def read_distributions(sites: Sequence[str]) -> tuple[Distribution, ...]:
@@ -111,15 +131,3 @@ def condas_own(prefix: str) -> Iterator[Distribution]:
         asked = about.get("requested_spec") or about.get("requested_specs")
         if asked not in (None, "None") and about.get("name") != "python":
             yield Distribution(str(about.get("name")), str(about.get("version")))
-
-
-def links_to_torch(distribution: Distribution) -> bool:
-    for name in (name for name in distribution.files if name.endswith(".so")):
-        with (
-            debug.ignoring(Damaged),
-            Files(Tree()).open(join(distribution.site, name)) as span,
-        ):
-            names = Elf(span.read).named(".dynstr")
-            if names and b"\0libc10.so\0" in span.read(names.offset, names.size):
-                return True
-    return False

@@ -16,13 +16,17 @@ ROCR_VISIBLE = "ROCR_VISIBLE_DEVICES"
 HIP_VISIBLE = "HIP_VISIBLE_DEVICES"
 CUDA_VISIBLE = "CUDA_VISIBLE_DEVICES"
 VISIBILITY = (ROCR_VISIBLE, HIP_VISIBLE, CUDA_VISIBLE)
-#: What our start-up hook, profiles/hook.py, is told.
-NO_OVERRIDE, OLD_PREFIX, NEW_PYTHON, DETOURS, CHECK = HOOK_VARIABLES = (
+#: What our start-up hook, profiles/hook.py, is told. TORCH is the folder of a shared PyTorch, and
+#: SITE the folder of packages of the environment that it is for.
+NO_OVERRIDE, OLD_PREFIX, NEW_PYTHON, DETOURS, CHECK, SITE, TORCH, NO_MIOPEN = HOOK_VARIABLES = (
     "RDNA1FIX_NO_OVERRIDE",
     "RDNA1FIX_OLD_PREFIX",
     "RDNA1FIX_NEW_PYTHON",
     "RDNA1FIX_DETOURS",
     "RDNA1FIX_CHECK",
+    "RDNA1FIX_SITE",
+    "RDNA1FIX_TORCH",
+    "RDNA1FIX_NO_MIOPEN",
 )
 
 _RELEVANT = regex(
@@ -34,6 +38,11 @@ _RELEVANT = regex(
 def is_override(name: str) -> bool:
     """Whether a variable is the global override or a per-node one."""
     return re.fullmatch(OVERRIDE_PATTERN, name) is not None
+
+
+def steers_miopen(name: str) -> bool:
+    """Whether a variable changes which kernels MIOpen picks."""
+    return name.startswith(("MIOPEN_DEBUG_", "MIOPEN_FIND_", "MIOPEN_DEVICE_"))
 
 
 def relevant(env: Mapping[str, str]) -> dict[str, str]:

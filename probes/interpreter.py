@@ -10,6 +10,9 @@ from pathlib import Path
 from rdna1fix import debug, runner
 from rdna1fix.errors import Rdna1fixError
 from rdna1fix.frozen import frozen
+from rdna1fix.probes import overlay
+from rdna1fix.probes.environment import SITE, TORCH
+from rdna1fix.probes.links import EnvironmentLink, link_in
 from rdna1fix.probes.tree import Tree
 from rdna1fix.text import regex
 
@@ -27,6 +30,13 @@ class Interpreter:
     search_path: tuple[str, ...] = ()
     sites: tuple[str, ...] = ()
     """Those of its folders that packages are installed into."""
+    link: EnvironmentLink | None = None
+    link_in_effect: EnvironmentLink | None = None
+    """Its link, unless that has no settings yet or a profile's variables take its place."""
+    build: str = ""
+    """The folder of the shared PyTorch that is laid over its packages."""
+    own_site: str = ""
+    """The one of its sites that belongs to the environment itself."""
 
 
 def read_interpreter(tree: Tree, executable: str, env: Mapping[str, str]) -> Interpreter:
@@ -46,10 +56,31 @@ def read_interpreter(tree: Tree, executable: str, env: Mapping[str, str]) -> Int
     if venv is None or venv.get("include-system-site-packages", "").lower() == "true":
         sites += _user_site(env, version) + _sites(tree, base, version)
     path = [os.path.abspath(folder) for folder in extra.split(":") if folder]
-    for site in sites:
+    link = link_in(sites) if tree.live else None
+    is_overruled = bool(env.get(SITE)) and tree.resolve(env[SITE]) in map(tree.resolve, sites)
+    in_effect = link if link and link.variables and not is_overruled else None
+    build = env.get(TORCH, "") if is_overruled else in_effect.build if in_effect else ""
+    first, last = _laid_over(build, sites, version)
+    for site in (*first, *sites):
         path += [site, *_added_by(tree, site)]
-    search_path = tuple(dict.fromkeys(filter(tree.exists, path)))
-    return Interpreter(executable, version, search_path, tuple(sites))
+    search_path = tuple(dict.fromkeys(filter(tree.exists, [*path, *last])))
+    build = build if first else ""
+    own_site = (sites[0] if venv is not None else sites[-1]) if sites else ""
+    return Interpreter(
+        executable, version, search_path, tuple(sites), link, in_effect, build, own_site
+    )
+
+
+def _laid_over(build: str, sites: list[str], version: str | None) -> tuple[list[str], list[str]]:
+    """The folders of a shared PyTorch that come before these sites, and those that come after."""
+    if build:
+        with debug.ignoring(OSError, ValueError):
+            layout = overlay.read_rows("layout", join(build, "layout"))
+            if overlay.values_of(layout, "python") == [version]:
+                return overlay.folders_first(build, layout, sites), overlay.values_of(
+                    layout, "last"
+                )
+    return [], []
 
 
 def _pyenvs_choice(tree: Tree, shim: str, env: Mapping[str, str]) -> str | None:

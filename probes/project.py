@@ -11,6 +11,7 @@ from rdna1fix.errors import BadInput
 from rdna1fix.probes.apps import APPS, SPOOF, App, Project
 from rdna1fix.probes.environment import NO_OVERRIDE, OVERRIDE, find_python, is_override, relevant
 from rdna1fix.probes.facts import Line, Origin
+from rdna1fix.probes.notebooks import overrides_in_notebooks
 from rdna1fix.probes.scripts import has_torch, python_of
 from rdna1fix.probes.settings import assignments, script_of
 from rdna1fix.probes.tree import Tree
@@ -82,13 +83,14 @@ def read_project(folder: str, env: Mapping[str, str], program: str | None = None
 
     files = compose.files_in(folder)
     in_container = compose.overrides(folder, files, env)
-    variables = relevant(after) | {origin.variable: origin.value for origin in in_container}
+    elsewhere = (*in_container, *overrides_in_notebooks(folder))
+    variables = relevant(after) | {origin.variable: origin.value for origin in elsewhere}
     return Project(
         folder,
         python,
         app,
         variables,
-        (*origins, *in_container),
+        (*origins, *elsewhere),
         _launchers_setting(folder, app, after) if app else None,
         uses_uv=os.path.exists(join(folder, "uv.lock")) or program == "uv",
         compose_file=files[0] if files else None,

@@ -44,6 +44,12 @@ def prefix_of(python: str) -> str:
     return os.path.realpath(dirname(dirname(python)))
 
 
+def is_an_environment(prefix: str) -> bool:
+    """A venv or a conda environment. Not a system's Python or conda's base, on which tools run."""
+    is_conda = os.path.exists(f"{prefix}/conda-meta") and not os.path.exists(f"{prefix}/condabin")
+    return is_conda or os.path.exists(f"{prefix}/pyvenv.cfg")
+
+
 def packages_of(python: str, env: Mapping[str, str]) -> Packages:
     return Packages(tree := Tree(), read_interpreter(tree, python, env).search_path)
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import field, replace
 from os.path import abspath, basename, join
 
 from rdna1fix import debug
@@ -16,6 +16,7 @@ from rdna1fix.probes.gpucode.facts import Library
 from rdna1fix.probes.gpucode.files import Files
 from rdna1fix.probes.gpucode.library import read_library, role_of, stem
 from rdna1fix.probes.interpreter import read_interpreter
+from rdna1fix.probes.links import EnvironmentLink
 from rdna1fix.probes.packages import Packages, Torch
 from rdna1fix.probes.process import RunningProgram, read_process
 from rdna1fix.probes.software import Software
@@ -44,6 +45,10 @@ class Stack:
     executable_stacks: tuple[str, ...] = ()
     """Libraries of torch's that ask for an executable stack."""
     others: tuple[Software, ...] = ()
+    link: EnvironmentLink | None = field(default=None, metadata={"stored": False})
+    """The link whose settings the Python applies."""
+    is_shared: bool = False
+    """Its PyTorch is one that rdna1fix has laid over it."""
 
     @property
     def built_with(self) -> str | None:
@@ -104,6 +109,8 @@ def probe_stack(tree: Tree, env: Mapping[str, str], python: str | None, pid: int
         libraries=tuple(libraries),
         executable_stacks=tuple(_executable_stacks(home, rocm_torch)) if rocm_torch else (),
         others=software.find_others(system, env),
+        link=interpreter.link_in_effect if interpreter else None,
+        is_shared=bool(interpreter and interpreter.build),
     )
 
 

@@ -1,7 +1,4 @@
-"""The debug log: the commands that we start, the steps that we skip, the errors that we swallow.
-
-Only the command line gives this logger somewhere to write. See cli/debug_log.py.
-"""
+"""The debug log of commands, skipped steps and swallowed errors. cli/debug_log.py writes it."""
 
 import contextlib
 import logging

@@ -53,8 +53,7 @@ def ending(code: int) -> str:
 
 
 def _log_ending(argv: Any, code: int | None) -> None:
-    how = "would not end" if code is None else ending(code)
-    debug.log.debug("%s %s", os.fspath(argv[0]), how)
+    debug.log.debug("%s %s", argv[0], "would not end" if code is None else ending(code))
 
 
 def _cannot_start(argv: Sequence[Word], error: OSError) -> Refused:
@@ -189,7 +188,6 @@ def attend(argv: Sequence[Word], env: Mapping[str, str], stdout: Stream = None) 
 
 def become(argv: Sequence[str], env: Mapping[str, str]) -> NoReturn:
     """Replace this process with a command, which then has our signals and exit code."""
-    debug.log.debug("becoming %s", pasteable(argv))
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     try:

@@ -51,8 +51,3 @@ def size(count: int) -> str:
         if count >= 1 << shift:
             return f"{count / (1 << shift):.1f}".removesuffix(".0") + f" {unit}"
     return f"{count} B"
-
-
-def counted(number: int, noun: str) -> str:
-    """Such as "1 call" or "1,200 calls"."""
-    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"

@@ -34,10 +34,9 @@ def record(home: Path, url: str, console: Console) -> None:
 
     show("python train.py", owner.types("python train.py", None))
     show("rdna1fix diagnose", owner.types("rdna1fix diagnose", 1))
-    owner.fixes("--need=training -- python train.py")
+    owner.fixes("--link --need=training -- python train.py")
     show("rdna1fix fix -- python train.py", f"[its questions and steps are left out]{owner.stdout}")
-    line = Text.from_ansi(owner.last_line).plain.strip()
-    show(line, owner.types(line))
+    show("python train.py", owner.types("python train.py"))
 
 
 if __name__ == "__main__":

@@ -26,7 +26,13 @@ LAYERS = [
 ]
 # These are programs of their own, run by another Python.
 PROGRAMS = {"smoke/worker.py", "builder/main.py", "fix/importer.py"}
-WITHOUT_LOG = {"smoke/worker.py", "fix/importer.py", "profiles/hook.py", "cli/debug_log.py"}
+WITHOUT_LOG = {
+    "probes/overlay.py",
+    "smoke/worker.py",
+    "fix/importer.py",
+    "profiles/hook.py",
+    "cli/debug_log.py",
+}
 
 SOURCES = {
     str(path.relative_to(PACKAGE)): ast.parse(path.read_text())

@@ -17,6 +17,7 @@ from rdna1fix.frozen import frozen
 from rdna1fix.probes.environment import CHECK, DETOURS
 from rdna1fix.profiles.changes import changes
 from rdna1fix.profiles.commands import command_under
+from rdna1fix.profiles.cut_off import needs_pythonpath
 from rdna1fix.profiles.program import SECONDS_TO_SAVE, SOURCE, Program, run_program
 from rdna1fix.profiles.saved import Profile
 from rdna1fix.progress import Audience
@@ -82,7 +83,12 @@ def check_once(subject: Subject, user: Audience, until_bad: bool = False) -> Che
     since = kernel_clock() if subject.kind == "cuda" else None
     follower = CallFollower(CallLog(folder), plan.options.timeout, until_bad)
     seconds_to_save = max(plan.options.timeout, SECONDS_TO_SAVE)
-    program = replace(program, argv=tuple(argv), seconds_to_save=seconds_to_save)
+    program = replace(
+        program,
+        argv=tuple(argv),
+        seconds_to_save=seconds_to_save,
+        needs_pythonpath=needs_pythonpath(setup.python, argv, env),
+    )
     with marking(plan) as marks:
         shutil.rmtree(folder, ignore_errors=True)
         storage.make_dirs(folder)

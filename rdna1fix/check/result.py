@@ -8,11 +8,15 @@ from rdna1fix.check.calls import BAD, LARGE, Call, CallLog
 from rdna1fix.frozen import frozen
 from rdna1fix.profiles.judge import how_it_failed
 from rdna1fix.profiles.program import ProgramRun
-from rdna1fix.text import counted
 
 _MIOPENS = re.compile(
     r"aten\.(convolution|.*(miopen|cudnn)_(?!attention|rnn_flatten|init_dropout))"
 )
+
+
+def counted(number: int, noun: str) -> str:
+    """Such as "1 call" or "1,200 calls"."""
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def is_miopens(name: str) -> bool:
@@ -108,6 +112,7 @@ def _merged(calls: Iterable[tuple[str, Call]]) -> tuple[Call, ...]:
 
 
 def result_of(log: CallLog, run: ProgramRun | None, doubts: Iterable[str] = ()) -> Checked:
+    doubts = ["Part of your program could not be watched."] if run and run.is_cut_off else doubts
     shown = ((process, call) for process, call in log.counted() if call.is_bad or not call.is_ours)
     return Checked(
         _merged(shown),

@@ -13,12 +13,15 @@ from rdna1fix.check.result import Checked
 from rdna1fix.errors import Refused
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.environment import find_python, relevant
+from rdna1fix.probes.interpreter import read_interpreter
+from rdna1fix.probes.tree import Tree
 from rdna1fix.profiles.changes import changes
+from rdna1fix.profiles.current import as_it_is
 from rdna1fix.profiles.goal import Goal
 from rdna1fix.profiles.making import make_profile
 from rdna1fix.profiles.program import REALLY_RUNS
-from rdna1fix.profiles.saved import Profile, drift, load_profile, serves, store
-from rdna1fix.profiles.setups import as_it_is
+from rdna1fix.profiles.saved import Profile, drift, serves
+from rdna1fix.profiles.store import load_profile, store
 from rdna1fix.progress import Audience
 from rdna1fix.smoke.plan import SmokeOptions
 from rdna1fix.smoke.planning import accepts_risk, ask_about_freezes, prepare
@@ -49,7 +52,10 @@ def _profile(goal: Goal, python: str | None, env: Mapping[str, str], user: Audie
         for sentence in drift(saved, env):
             user.warn(sentence)
         return saved
-    return Profile(replace(as_it_is(own, env), variables=relevant(env)), "detour")
+    setup = as_it_is(own, env)
+    variables = relevant(setup.environment(env)) | dict(setup.variables)
+    link = read_interpreter(Tree(), own, env).link_in_effect
+    return Profile(replace(setup, variables=variables), "detour", link=link.folder if link else "")
 
 
 def _save(subject: Subject, done: Repair, goal: Goal) -> None:

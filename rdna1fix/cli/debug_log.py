@@ -25,7 +25,7 @@ class _Keeper(logging.Handler):
         self.lines: collections.deque[str] = collections.deque(maxlen=_MOST_LINES)
         self.is_shown = False
         self.file: TextIO | None = None
-        self._has_begun = False
+        self.has_begun = False
 
     def emit(self, record: logging.LogRecord) -> None:
         line = " ".join(printable(without_secrets(self.format(record))).splitlines())
@@ -35,8 +35,8 @@ class _Keeper(logging.Handler):
                 print(line, file=sys.stderr, flush=True)
             if self.file and self.file.tell() < _MOST_BYTES:
                 print(line, file=self.file, flush=True)
-            elif self.file or (record.levelno >= logging.INFO and not self._has_begun):
-                self._has_begun = True
+            elif self.file or (record.levelno >= logging.INFO and not self.has_begun):
+                self.has_begun = True
                 self._start_file()
 
     def _start_file(self) -> None:
@@ -64,6 +64,12 @@ def show() -> None:
     """From now on, and the lines so far."""
     _keeper.is_shown = True
     print(*_keeper.lines, sep="\n", file=sys.stderr)
+
+
+def keep_no_file() -> None:
+    """For a run that deletes it."""
+    _keeper.has_begun = True
+    _keeper.close_file()
 
 
 def last_lines() -> list[str]:

@@ -78,7 +78,7 @@ def diagnose(
     diagnosis = engine.diagnose(machine)
     if pid or (project and not is_for_fix(diagnosis)):  # few commands take those options
         pasting.remember({"--python": machine.stack.python})
-    is_as_it_stands = not any((root, snapshot, example, report, pid, logs))
+    is_as_it_stands = not any((root, snapshot, example, report, pid))
     if is_as_it_stands and storage.config_dir().exists():
         from rdna1fix.fix.fixed import once_fixed
 

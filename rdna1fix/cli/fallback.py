@@ -1,6 +1,7 @@
 """`rdna1fix fallback`."""
 
 import os
+import shlex
 from collections.abc import Mapping
 
 import click
@@ -10,8 +11,8 @@ from rdna1fix.cli import output
 from rdna1fix.cli.options import dry_run_option, json_option, python_option, yes_option
 from rdna1fix.cli.smoke_options import need_option, retry_option, timeout_option
 from rdna1fix.errors import Refused
-from rdna1fix.profiles.saved import nearest_profile
 from rdna1fix.profiles.setups import Setup
+from rdna1fix.profiles.store import all_profiles, nearest_profile
 from rdna1fix.report.fallback import plan_view, search_json, search_view
 from rdna1fix.smoke.plan import SmokeOptions
 from rdna1fix.smoke.planning import ask_about_freezes
@@ -21,6 +22,13 @@ from rdna1fix.smoke.search import find_profile, forget_search, plan_search, pred
 
 def _reset(env: Mapping[str, str], dry_run: bool, as_json: bool) -> int:
     existed = os.path.lexists(path := nearest_profile(env))
+    profile = all_profiles(env).get(path)
+    if profile and profile.link:
+        option = f" --project {shlex.quote(profile.project)}" if profile.project else ""
+        raise Refused(
+            "This profile has a link, which would go on applying it.",
+            f"Remove the link first:\n    rdna1fix rollback{option}",
+        )
     if not dry_run:
         storage.remove_synced(path)
         forget_search(env)

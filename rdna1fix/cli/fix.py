@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import click
+from click.core import ParameterSource
 
 from rdna1fix import runner
 from rdna1fix.cli import debug_log, output
@@ -23,9 +24,10 @@ from rdna1fix.diagnosis.routes import DETOUR, VULKAN
 from rdna1fix.diagnosis.snapshot import shareable, shareable_lines
 from rdna1fix.errors import Refused
 from rdna1fix.fix.attempts import Walk
-from rdna1fix.fix.plan import make_plan
+from rdna1fix.fix.moving import profile_to_upgrade
+from rdna1fix.fix.plan import make_plan, plan_upgrade
 from rdna1fix.fix.vulkan import is_for_vulkan, plan_vulkan, take_vulkan
-from rdna1fix.fix.workflow import run_fix, save_bug_report
+from rdna1fix.fix.workflow import FixOptions, run_fix, save_bug_report, with_its_app
 from rdna1fix.probes.machine import Machine
 from rdna1fix.profiles.goal import read_goal
 from rdna1fix.report import fix as views
@@ -87,6 +89,12 @@ def _bug_report(machine: Machine, result: Walk) -> Path:
 @click.option(
     "--index-url", metavar="URL", help="A mirror to install from, in place of the vendor's."
 )
+@click.option(
+    "--link/--no-link",
+    default=None,
+    help="Add one file to your environment, so that your usual start line works (default: ask).",
+)
+@click.option("--upgrade", is_flag=True, help="Move to the newest PyTorch, if that passes.")
 @click.option("--restart", is_flag=True, help="Forget what an unfinished run has tried.")
 @example_option
 @dry_run_option
@@ -103,6 +111,8 @@ def fix(
     timeout: float,
     routes: tuple[str, ...],
     index_url: str | None,
+    link: bool | None,
+    upgrade: bool,
     restart: bool,
     example: str | None,
     dry_run: bool,
@@ -111,15 +121,16 @@ def fix(
 ) -> int:
     """Try the ways out, best first, until your program runs.
 
-    It asks before each step, brings your packages along, never touches a venv of yours, and saves
-    what passed for `rdna1fix run`. A route has passed when the smoke test and then COMMAND have
-    run. After a reboot or a freeze, run it again: it goes on from there. Run it as yourself; only a
-    kernel patch or ollama's service calls sudo.
+    It asks before each step. A route has passed when the smoke test and then COMMAND have run.
+    With a link you then start your program as you always did, and without one by `rdna1fix run`.
+    --yes alone adds no link. After a reboot or a freeze, run it again: it goes on from there. Run
+    it as yourself; only a kernel patch or ollama's service calls sudo.
 
     \b
     Examples:
       rdna1fix fix -- python train.py            until this program runs
       rdna1fix fix --app ~/ComfyUI               or this app
+      rdna1fix fix --upgrade -- python train.py  move to the newest PyTorch
       rdna1fix fix --route vulkan                for ollama and llama.cpp
       rdna1fix fix --dry-run                     show the whole plan
       rdna1fix fix --dry-run --example rx5600xt  the same for a made-up machine
@@ -135,8 +146,17 @@ def fix(
         raise click.UsageError("--route detour needs your program: add -- python train.py")
     if app is not None and project is not None:
         raise click.UsageError("Give only one of --app and --project.")
-    env = dict(os.environ)
-    goal = read_goal(project if app is None else app, command, seconds, env)
+    if upgrade and (routes or example):
+        raise click.UsageError("--upgrade has one route; drop --route and --example.")
+    env, folder = dict(os.environ), project if app is None else app
+    saved = profile_to_upgrade(folder, env) if upgrade else None
+    if saved:
+        folder, python = saved.project or None, saved.setup.python
+        is_given = (
+            click.get_current_context().get_parameter_source("need") != ParameterSource.DEFAULT
+        )
+        need = need if is_given else saved.need
+    goal = read_goal(folder, command, seconds, env)
     machine = read_machine(
         None, example=example, python=python, project=None if example else goal.project
     )
@@ -155,13 +175,26 @@ def fix(
         return _ending(as_json, result, vulkan_views.ending_view(result, vulkan))
 
     env |= goal.project.variables if goal.project else {}
-    plan = make_plan(diagnosis, env, routes, index_url, bool(command))
+    choices = FixOptions(options, restart, link, seconds)
+    if not (dry_run or upgrade):
+        goal = with_its_app(goal, choices, output.Terminal(yes))
+    has_program = goal.program is not None
+    if saved:
+        with output.progress() as update:
+            plan = plan_upgrade(diagnosis, saved, env, index_url, has_program, update)
+        if not plan.steps:
+            said = "The index has no newer PyTorch than the one in use. Nothing was changed."
+            return _ending(as_json, Walk("fixed", (), saved, start=saved.start), [said])
+    else:
+        may_link = not yes if link is None else link
+        plan = make_plan(diagnosis, env, routes, index_url, has_program, may_link)
     if dry_run and plan.steps:
         shown = [*views.opening_view(diagnosis, plan), *views.plan_view(plan, goal)]
         return _dry_run(as_json, views.plan_json(plan), shown, plan.obstacle)
     if plan.obstacle:
         raise plan.obstacle
-    result = run_fix(diagnosis, plan, goal, env, options, TerminalGuide(yes, plan.steps), restart)
+    result = run_fix(diagnosis, plan, goal, env, choices, TerminalGuide(yes, plan.steps))
     report = _bug_report(machine, result) if result.ending == "nothing-works" else None
     again = runner.pasteable(["rdna1fix", *(word for word in sys.argv[1:] if word != "--restart")])
-    return _ending(as_json, result, views.ending_view(result, diagnosis, report, again), report)
+    view = views.ending_view(result, diagnosis, report, again, upgrade)
+    return _ending(as_json, result, view, report)

@@ -4,6 +4,7 @@ import os
 import shlex
 import sys
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from rdna1fix import runner
 from rdna1fix.cli import output
@@ -18,6 +19,12 @@ from rdna1fix.frozen import frozen
 from rdna1fix.report import fix as views
 from rdna1fix.report.layout import offer
 
+_QUESTIONS = {
+    "rename": "Disable it? `rdna1fix rollback` restores it.",
+    "block": "Add them? `rdna1fix rollback` removes them.",
+    "setting": "Change it? `rdna1fix rollback` restores it.",
+}
+
 
 @frozen
 class TerminalGuide(output.Terminal):
@@ -31,9 +38,11 @@ class TerminalGuide(output.Terminal):
 
     def agrees_to_edit(self, edit: FileEdit) -> bool:
         output.show(["", *views.edit_view(edit)], stderr=True)
-        if edit.adds:
-            return self.ask("Add them? `rdna1fix rollback` removes them.")
-        return self.ask("Disable it? `rdna1fix rollback` restores it.")
+        return self.ask(_QUESTIONS[edit.kind])
+
+    def agrees_to_link(self, file: Path) -> bool:
+        output.show(["", *views.link_view(file)], stderr=True)
+        return self.ask("Add it? `rdna1fix rollback` removes it.")
 
     def agrees_to_step(self, step: Step) -> bool:
         number = [one.id for one in self.steps].index(step.id) + 1

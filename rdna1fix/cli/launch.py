@@ -8,7 +8,9 @@ from rdna1fix import runner
 from rdna1fix.errors import Refused
 from rdna1fix.profiles.changes import changes
 from rdna1fix.profiles.commands import command_under
-from rdna1fix.profiles.saved import Profile, drift, load_profile
+from rdna1fix.profiles.cut_off import CUT_OFF, look_on_from_aside, needs_pythonpath
+from rdna1fix.profiles.saved import Profile, drift, serves
+from rdna1fix.profiles.store import load_profile
 
 
 def _warn(changed: list[str], profile: Profile, project: str | None) -> None:
@@ -23,18 +25,51 @@ def _warn(changed: list[str], profile: Profile, project: str | None) -> None:
     output.show(["To prove it again:", line], stderr=True)
 
 
+def _warn_if_for_another(default: Profile, folder: str) -> None:
+    """A project that was renamed has lost its profile, and must not get another's in silence."""
+    own = (os.path.join(folder, name, "bin/python") for name in (".venv", "venv"))
+    python = next(filter(os.path.exists, own), None)
+    if python and not serves(default, os.path.abspath(python)):
+        from rdna1fix.cli import output
+
+        output.warn(
+            f"This folder has no profile, so the default one is used, with {default.setup.python}. "
+            "For this folder's own venv, run `rdna1fix fix --project .`"
+        )
+
+
 def ready_profile(project: str | None) -> tuple[Profile, list[str]]:
     """The saved profile, and what has changed under it, of which the user has been warned."""
     profile = load_profile(os.environ, project or ".")
     if profile is None:
         raise Refused("No profile is saved.", "Find one with:\n    rdna1fix fix")
+    if profile.setup.build and not os.path.isdir(profile.setup.build):
+        raise Refused(
+            f"The profile's PyTorch, {profile.setup.build}, is gone.",
+            "To install it again:\n    rdna1fix fix",
+        )
     profile.setup.write_hook(os.environ)
+    if not profile.project:
+        _warn_if_for_another(profile, project or ".")
     if changed := drift(profile, os.environ):
         _warn(changed, profile, project)
     return profile, changed
 
 
+def _warn_of_cut_off(command: Sequence[str]) -> None:
+    from rdna1fix.cli import output
+    from rdna1fix.report.layout import commands
+
+    output.warn(f"{CUT_OFF} Your program's results may be wrong. A link holds all the same:")
+    output.show(
+        commands([runner.pasteable(["rdna1fix", "fix", "--link", "--", *command])]), stderr=True
+    )
+
+
 def launch(project: str | None, command: Sequence[str]) -> NoReturn:
     profile, _ = ready_profile(project)
     variables = changes(profile, os.environ).apply(os.environ)
-    runner.become(command_under(profile.setup.python, command, variables), variables)
+    argv = command_under(profile.setup.python, command, variables)
+    if needs_pythonpath(profile.setup.python, argv, variables):
+        look_on_from_aside(lambda: _warn_of_cut_off(command))
+    runner.become(argv, variables)

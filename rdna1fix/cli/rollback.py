@@ -1,36 +1,59 @@
 """`rdna1fix rollback`."""
 
+import os
+
 import click
 
-from rdna1fix.cli import output
+from rdna1fix.cli import debug_log, output
 from rdna1fix.cli.options import dry_run_option, json_option, yes_option
-from rdna1fix.cli.sudo import need_root
+from rdna1fix.cli.sudo import as_root, need_root
 from rdna1fix.errors import BadInput, Refused
+from rdna1fix.fix import removal
 from rdna1fix.fix.journal import restore_all
+from rdna1fix.fix.removal import Removal
 from rdna1fix.fix.service import remove_drop_ins
 from rdna1fix.install import undo
+from rdna1fix.report import stored as views
 from rdna1fix.report.install import rollback_plan_view, rolled_back_view
 from rdna1fix.trial import verify
 
 
-def _restore_edits(dry_run: bool, alone: bool) -> tuple[str, ...]:
+def _restore_edits(plan: Removal, dry_run: bool, alone: bool) -> tuple[str, ...]:
     """A damaged record of `fix`'s edits must not stand between the user and the stock driver."""
     try:
-        restored = restore_all(dry_run)
+        restored = restore_all(dry_run, chooses=plan.chooses)
     except BadInput as error:
-        if alone and not remove_drop_ins(dry_run=True):
+        if plan.deletes or (alone and not remove_drop_ins(dry_run=True)):
             raise
         output.warn(f"{error.message} {error.hint}")
         restored = ()
-    return (*restored, *remove_drop_ins(dry_run))
+    return restored if plan.profile else (*restored, *remove_drop_ins(dry_run))
+
+
+def _plan(project: str | None, purge: bool) -> Removal:
+    if project is not None and purge:
+        raise click.UsageError("Give only one of --project and --purge.")
+    is_sudo = os.geteuid() == 0 and os.environ.get("SUDO_USER", "root") != "root"
+    if is_sudo and (purge or project is not None):
+        raise Refused("Under sudo this would look in root's folders.", "Run it as yourself.")
+    if purge and undo.traces() and os.geteuid() != 0:
+        raise Refused(
+            "The kernel patch is installed, and removing it needs root.",
+            f"Run this first:\n    {as_root('rollback')}",
+        )
+    if project is not None:
+        return removal.plan_for_project(project, os.environ)
+    return (removal.plan_purge if purge else removal.plan_edits_only)(os.environ)
 
 
 @click.command()
+@click.option("--project", metavar="DIR", help="Undo only this project's fix, and forget it.")
+@click.option("--purge", is_flag=True, help="Also delete all that rdna1fix has stored for you.")
 @dry_run_option
 @yes_option
 @json_option
-def rollback(dry_run: bool, yes: bool, as_json: bool) -> int:
-    """Restore the stock driver, and the files that `fix` edited.
+def rollback(project: str | None, purge: bool, dry_run: bool, yes: bool, as_json: bool) -> int:
+    """Restore the stock driver and the files that `fix` edited, and remove its links.
 
     It works from any point, and twice in a row. It needs root only if the kernel patch is there,
     and calls sudo for ollama's service.
@@ -38,26 +61,35 @@ def rollback(dry_run: bool, yes: bool, as_json: bool) -> int:
     \b
     Examples:
       rdna1fix rollback --dry-run
+      rdna1fix rollback --project ~/ComfyUI
+      rdna1fix rollback --purge
       sudo "$(command -v rdna1fix)" rollback
       sudo /usr/lib/rdna1fix/rollback      the kernel part, without this package
     """
-    paths = undo.traces()
-    edits = _restore_edits(dry_run=True, alone=not paths)
-    if (paths or edits) and not (as_json and dry_run):
-        output.show(rollback_plan_view(paths, edits), stderr=as_json)
+    plan, user = _plan(project, purge), output.Terminal(yes)
+    if purge:
+        debug_log.keep_no_file()
+    paths = () if plan.profile else undo.traces()
+    edits, kept = _restore_edits(plan, dry_run=True, alone=not paths), []
+    has_work = bool(paths or edits or plan.deletes)
+    if has_work and not (as_json and dry_run):
+        output.show([*rollback_plan_view(paths, edits), *views.removal_view(plan)], stderr=as_json)
     if paths:
         need_root("Removing the kernel patch")
-    if (paths or edits) and not dry_run:
-        if not output.Terminal(yes).ask("Roll back?"):
+    if has_work and not dry_run:
+        if not user.ask("Roll back?"):
             raise Refused("Nothing was changed.")
         if paths:
             with output.progress() as update:
                 undo.roll_back(progress=update)
-        edits = edits and _restore_edits(dry_run=False, alone=not paths)
+        edits = edits and _restore_edits(plan, dry_run=False, alone=not paths)
+        kept = removal.delete(plan, os.environ, user) if plan.deletes else []
     running = verify.status().ours_running
     if as_json:
         changes = {"removed": list(map(str, paths)), "restored": list(edits)}
-        output.show_json({"dry_run": dry_run, **changes, "reboot_needed": running})
-    elif not dry_run or not (paths or edits):
-        output.show(rolled_back_view(bool(paths), edits, running))
+        more = views.removal_json(plan, kept)
+        output.show_json({"dry_run": dry_run, **changes, "reboot_needed": running, **more})
+    elif not (dry_run and has_work):
+        done = (*edits, *views.deleted_lines(plan, kept))
+        output.show(rolled_back_view(bool(paths), done, running))
     return 0

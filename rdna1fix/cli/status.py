@@ -7,7 +7,9 @@ import click
 from rdna1fix.cli import output
 from rdna1fix.cli.options import json_option
 from rdna1fix.cli.sudo import as_root
+from rdna1fix.fix.stored import fixed_projects
 from rdna1fix.install import undo
+from rdna1fix.report.stored import projects_json, projects_view
 from rdna1fix.report.trial import status_json, status_view
 from rdna1fix.trial import verify
 
@@ -15,7 +17,7 @@ from rdna1fix.trial import verify
 @click.command()
 @json_option
 def status(as_json: bool) -> int:
-    """Say where the kernel patch stands, and what comes next.
+    """List the fixed projects, and say where the kernel patch stands.
 
     It needs no root. As root, it first undoes an install that a crash cut short.
 
@@ -28,5 +30,7 @@ def status(as_json: bool) -> int:
         recovered = os.geteuid() == 0 and undo.recover(update)
     now = verify.status()
     command = as_root(*now.patch.command) if now.patch.command else None
-    output.report(as_json, status_json(now, recovered, command), status_view(now, command))
+    projects, unused = fixed_projects(os.environ)
+    document = status_json(now, recovered, command) | projects_json(projects, unused)
+    output.report(as_json, document, [*projects_view(projects, unused), *status_view(now, command)])
     return 1 if now.patch.phase == "interrupted" else 0

@@ -200,4 +200,12 @@ def is_of_ollama(finding: Finding) -> bool:
     return FIX_OLLAMA in finding.commands or any(JOURNAL in one.source for one in finding.evidence)
 
 
-NOT_FOR_FIX = ("out-of-memory", "vulkan-device-lost", "igpu-dropped", "build-lacks-target")
+LINK_LOST, APP_INCOMPLETE = "link-lost", "app-incomplete"
+NOT_FOR_FIX = (
+    "out-of-memory",
+    "vulkan-device-lost",
+    "igpu-dropped",
+    "build-lacks-target",
+    LINK_LOST,
+    APP_INCOMPLETE,
+)

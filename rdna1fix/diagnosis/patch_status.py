@@ -21,7 +21,7 @@ Phase = Literal[
 the last boot ended badly), `not-built` (for this kernel) and `inactive` (until its owner acts)."""
 
 HEADLINES: dict[Phase, str] = {
-    "not-installed": "Nothing is installed.",
+    "not-installed": "No kernel patch is installed.",
     "busy": "A change is under way.",
     "interrupted": "A change was cut short.",
     "awaiting-reboot": "Installed, and waiting for a reboot.",

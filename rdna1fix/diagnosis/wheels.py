@@ -37,6 +37,8 @@ class Wheels:
 
     @property
     def pythons(self) -> str:
+        if self.oldest_python == self.newest_python:
+            return f"Python {self.oldest_python}"
         return f"Python {self.oldest_python} to {self.newest_python}"
 
     def up_to(self, python: str) -> "Wheels":
@@ -46,6 +48,9 @@ class Wheels:
             for own in (self.newest_python, self.python_to_get)
         )
         return replace(self, newest_python=newest, python_to_get=to_get)
+
+    def for_python(self, version: str) -> "Wheels":
+        return replace(self, oldest_python=version, newest_python=version, python_to_get=version)
 
     def fits(self, python_version: str | None) -> bool:
         too_old = older_than(python_version, self.oldest_python)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from rdna1fix import storage
+from rdna1fix.checks import Remedy
 from rdna1fix.errors import NoVerdict
 from rdna1fix.frozen import frozen
 from rdna1fix.profiles.goal import Goal
@@ -44,11 +45,10 @@ class Walk:
     stop: NoVerdict | None = None
     start: str = ""
     """The line that starts the owner's program."""
-    compared: str = ""
-    """How much of that program's work was compared with the CPU."""
     edited: tuple[Path, ...] = ()
     installed: bool = False
     """A PyTorch was installed in this run."""
+    notes: tuple[Remedy, ...] = ()
 
 
 @frozen

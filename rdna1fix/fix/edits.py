@@ -1,4 +1,4 @@
-"""Edits to an owner's files: a block of lines in an app's settings, or a disabled override.
+"""Edits to an owner's files: an app's settings, or a disabled override.
 
 An override is disabled by giving its variable another name.
 A comment could empty a block or cut a continued line. The new name is as long as the old, so the
@@ -6,22 +6,31 @@ file is changed in place, where its links, owner and mode stay and no other byte
 """
 
 import difflib
+import json
 import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Literal
 
 from rdna1fix import runner
-from rdna1fix.errors import Refused
+from rdna1fix.errors import NoVerdict, Refused
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.environment import OVERRIDE
 from rdna1fix.probes.facts import Origin
 from rdna1fix.probes.settings import is_script, script_of, settings_in
 
 DISABLED = "RDNA1FIX_OFF_GFX_VERSION"
-_BEGIN = "\n# Added by rdna1fix. `rdna1fix rollback` removes these lines.\n"
-_END = "# End of rdna1fix's lines.\n"
+_BEGIN = "# Added by rdna1fix. `rdna1fix rollback` removes these lines."
+_END = "# End of rdna1fix's lines."
+_MARK = " # rdna1fix"
+#: The line break before the block is ours too. An editor may have changed each one.
+_BLOCK = re.compile(
+    rf"(\r?\n|\A){re.escape(_BEGIN)}[ \t]*\r?\n(.*?){re.escape(_END)}[ \t]*(?:\r?\n|\Z)", re.S
+)
+#: Release 3a3aa62 did not mark its lines, but ended each with a semicolon.
+_UNMARKED = re.compile(r"(?:export \w+=.*|unset [\w ]+);")
 
 #: Each shell's check of its syntax, by a part of the names of its files. Any other is bash's.
 _SYNTAX_CHECKS = {
@@ -40,8 +49,9 @@ class FileEdit:
     before: str
     after: str
     syntax_check: tuple[str, ...] = ()
-    adds: bool = False
-    """It puts our block of lines at the end, and may make the file."""
+    kind: Literal["rename", "block", "setting"] = "rename"
+    """A block of our lines goes at the end. A setting is the `key` of a JSON file."""
+    key: str = ""
 
     @property
     def diff(self) -> list[str]:
@@ -67,19 +77,62 @@ def read(path: Path) -> str:
     return path.read_bytes().decode(errors="surrogateescape") if path.exists() else ""
 
 
+def _owners_lines(block: str) -> str:
+    lines = block.splitlines(keepends=True)
+    if _MARK in block:
+        return "".join(line for line in lines if not line.rstrip().endswith(_MARK))
+    return "".join(line for line in lines if not _UNMARKED.fullmatch(line.rstrip()))
+
+
 def without_block(content: str) -> str:
-    before, begin, rest = content.partition(_BEGIN)
-    _, end, after = rest.partition(_END)
-    if not (begin and end):
+    """Lines that the owner has put inside the block stay."""
+    if (block := _BLOCK.search(content)) is None:
         return content
-    return before + ("\n" if after and before[-1:] not in ("", "\n") else "") + after
+    before, after = content[: block.start()], _owners_lines(block[2]) + content[block.end() :]
+    return before + (block[1] if after and before[-1:] not in ("", "\n") else "") + after
 
 
 def with_block(path: Path, lines: Iterable[str]) -> FileEdit:
     """For a shell file. Any earlier block of ours goes."""
-    before, block = read(path), "".join(f"{line}\n" for line in lines)
-    after = without_block(before) + _BEGIN + block + _END
-    return FileEdit(path, before, after, syntax_check_of(""), adds=True)
+    before, ours = read(path), "".join(f"{line}{_MARK}\n" for line in lines)
+    after = f"{without_block(before)}\n{_BEGIN}\n{ours}{_END}\n"
+    return FileEdit(path, before, after, syntax_check_of(""), "block")
+
+
+def _json_setting(content: str, key: str) -> re.Match[str] | None:
+    return re.search(rf'(\n *)?"{re.escape(key)}"\s*:\s*(true|false|null)(,?)', content)
+
+
+def json_value_of(content: str, key: str) -> str:
+    """As the file spells it. Empty if it has no such setting."""
+    return setting[2] if (setting := _json_setting(content, key)) else ""
+
+
+def with_json_true(path: Path, key: str) -> FileEdit:
+    """No other byte of the file changes."""
+    before = read(path)
+    if setting := _json_setting(before, key):
+        after = f"{before[: setting.start(2)]}true{before[setting.end(2) :]}"
+    else:
+        start, brace, rest = (before or "{\n}\n").partition("{")
+        comma = "" if rest.strip() == "}" else ","
+        after = f'{start}{brace}\n  "{key}": true{comma}{rest}'
+    try:
+        json.loads(after.removeprefix("\ufeff"))
+    except ValueError as error:
+        raise NoVerdict(f"{path} is not JSON: {error}.", "Repair it and run this again.") from error
+    return FileEdit(path, before, after, kind="setting", key=key)
+
+
+def with_json_restored(content: str, key: str, old_value: str) -> str:
+    """Undo `with_json_true`, even if the app has written the file anew since."""
+    setting = _json_setting(content, key)
+    if setting is None or setting[2] != "true":
+        return content
+    if old_value:
+        return content[: setting.start(2)] + old_value + content[setting.end(2) :]
+    before, after = content[: setting.start()], content[setting.end() :]
+    return (before if setting[3] else re.sub(r",\s*\Z", "", before)) + after
 
 
 def syntax_check_of(path: str) -> tuple[str, ...]:

@@ -1,50 +1,106 @@
-"""Diagnose a machine that `fix` has fixed as `rdna1fix run` will find it."""
+"""Diagnose a machine that `fix` has fixed, with the PyTorch that is really in effect."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from rdna1fix import debug
 from rdna1fix.diagnosis import queues
 from rdna1fix.diagnosis.engine import FIXED, Diagnosis, diagnose
+from rdna1fix.diagnosis.evidence import shell_path
 from rdna1fix.diagnosis.finding import Evidence, Finding
-from rdna1fix.diagnosis.meanings import is_of_ollama
+from rdna1fix.diagnosis.meanings import APP_INCOMPLETE, LINK_LOST, is_of_ollama
 from rdna1fix.errors import BadInput
+from rdna1fix.fix import projects
 from rdna1fix.probes.collect import collect
+from rdna1fix.probes.environment import SITE
+from rdna1fix.probes.links import LINK_FILE
+from rdna1fix.probes.machine import Machine
 from rdna1fix.profiles.changes import changes
-from rdna1fix.profiles.saved import drift, load_profile, nearest_profile, serves
+from rdna1fix.profiles.moves import has_its_link
+from rdna1fix.profiles.saved import Profile, drift, serves
+from rdna1fix.profiles.store import load_profile, nearest_profile, sharing
+
+
+def _profile_for(machine: Machine, env: Mapping[str, str], own_python: bool) -> Profile | None:
+    """The one that is for this program: its project's, its link's, or the default."""
+    stack, profile = machine.stack, None
+    with debug.ignoring(BadInput):  # `run` will say what is wrong with it
+        profile = load_profile(env, machine.project.folder if machine.project else ".")
+    if profile:
+        has_another = not profile.project and (
+            machine.project or (profile.replaces and stack.torch)
+        )
+        if serves(profile, stack.python) or not (own_python or has_another):
+            return profile
+    linked = sharing(stack.link.folder, env) if stack.link else []
+    return linked[-1] if linked else None
+
+
+def _link_lost(profile: Profile) -> Finding:
+    file = f"{profile.setup.variables.get(SITE)}/{LINK_FILE}"
+    project = f" --project {shell_path(profile.project)}" if profile.project else ""
+    return Finding(
+        LINK_LOST,
+        "The fix is not in effect: its link is gone, or no longer works.",
+        (Evidence(file, "is missing, or leads to nothing"),),
+        "This happens when an environment is made anew. Link it again.",
+        (f"rdna1fix fix --link{project}",),
+    )
+
+
+def _app_incomplete(
+    machine: Machine, profile: Profile, env: Mapping[str, str]
+) -> Iterator[Finding]:
+    project = machine.project
+    if (
+        project
+        and project.app
+        and (missing := projects.missing_requirements(project, profile, env))
+    ):
+        yield Finding(
+            APP_INCOMPLETE,
+            f"{project.app.name} lacks {', '.join(missing)}.",
+            (Evidence(f"{project.folder}/{project.app.requirements}", "lists them"),),
+            "Install its requirements. That leaves the card's PyTorch alone.",
+            (projects.install_line(project, profile),),
+        )
+
+
+def _fixed(profile: Profile, plain: Diagnosis, source: str) -> Finding:
+    errors = ", ".join(one.id for one in plain.findings if one.severity == "error")
+    advice = "Start your program under the profile."
+    advice += f" Without it, you still get {errors}." if errors else ""
+    start = profile.start or "rdna1fix run -- python your_program.py"
+    if projects.runs_in_its_own_environment(profile):
+        advice = "Start your program as you always did."
+        start = profile.start or f"{shell_path(profile.setup.python)} your_program.py"
+    return Finding(
+        FIXED,
+        f"This is fixed, as tested on {profile.proven}: {profile.summary}.",
+        (Evidence(source, f"{profile.route}, {profile.setup.python}"),),
+        advice,
+        (start,),
+        severity="info",
+    )
 
 
 def once_fixed(plain: Diagnosis, env: Mapping[str, str], own_python: bool) -> Diagnosis:
-    """`plain`, unless a profile is for this program, still holds, and leaves no error."""
+    """`plain`, unless a profile is for this program. It is "fixed" only if no error is left."""
     machine = plain.situation.machine
-    folder = machine.project.folder if machine.project else "."
-    try:
-        profile = load_profile(env, folder)
-    except BadInput:  # `run` will say what is wrong with it
-        debug.swallowed()
+    profile = _profile_for(machine, env, own_python) if plain.situation.rdna1 else None
+    if profile is None:
         return plain
-    if profile is None or not plain.situation.rdna1 or drift(profile, env):
+    if profile.link and not has_its_link(profile):
+        return replace(plain, findings=(_link_lost(profile), *plain.findings))
+    if any(is_of_ollama(one) for one in plain.findings if one.severity == "error"):
         return plain
-    if profile.project:
-        is_for_another = own_python
-    else:
-        is_for_another = own_python or bool(
-            machine.project or (profile.replaces and machine.stack.torch)
-        )
-    if is_for_another and not serves(profile, machine.stack.python):
+    if drift(profile, env) and not profile.link:
         return plain
-    under = diagnose(collect(env=changes(profile, env).apply(env), python=profile.setup.python))
-    if not under.ok or any(is_of_ollama(one) for one in plain.findings if one.severity == "error"):
-        return plain
-    errors = ", ".join(one.id for one in plain.findings if one.severity == "error")
-    fixed = Finding(
-        FIXED,
-        f"This is fixed, as tested on {profile.proven}: {profile.summary}.",
-        (Evidence(str(nearest_profile(env, folder)), f"{profile.route}, {profile.setup.python}"),),
-        "Start your program under the profile."
-        + (f" Without it, you still get {errors}." if errors else ""),
-        (profile.start or "rdna1fix run -- python your_program.py",),
-        severity="info",
-    )
+    now = collect(env=changes(profile, env).apply(env), python=profile.setup.python)
+    under = diagnose(replace(now, log_events=machine.log_events, logs=machine.logs))
+    under = replace(under, findings=(*_app_incomplete(machine, profile, env), *under.findings))
+    if not under.ok or drift(profile, env):
+        return under
+    fixed = _fixed(profile, plain, str(nearest_profile(env, profile.project or "/")))
     settled = (queues.FINDING, "smoke-froze")  # the test outranks a prediction, and a past freeze
     return replace(under, findings=(fixed, *(f for f in under.findings if f.id not in settled)))

@@ -1,6 +1,7 @@
 """What `fix` needs of the command line: to show its work, and to ask."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Protocol
 
 from rdna1fix.diagnosis.engine import Diagnosis
@@ -20,6 +21,9 @@ class Guide(Audience, Protocol):
 
     def agrees_to_step(self, step: Step) -> bool:
         """Show a step, and ask whether to take it."""
+
+    def agrees_to_link(self, file: Path) -> bool:
+        """Say what a link is, and ask whether to add this one."""
 
     def tell(self, attempt: Attempt) -> None:
         """Say how a step went, now or in an earlier run."""

@@ -1,19 +1,31 @@
-"""Make an edit to one of the user's files, and put those files back."""
+"""Edit one of the user's files or add a link, and put all that back."""
 
 import contextlib
 import difflib
 import os
 import pwd
+import shutil
 import stat
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from rdna1fix import debug, storage
 from rdna1fix.errors import Refused
-from rdna1fix.fix.edits import DISABLED, FileEdit, read, without_block
+from rdna1fix.fix.edits import (
+    DISABLED,
+    FileEdit,
+    json_value_of,
+    read,
+    with_json_restored,
+    without_block,
+)
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.environment import OVERRIDE
+from rdna1fix.probes.links import LINK_FILE, link_in
+from rdna1fix.profiles.moves import places_of
+from rdna1fix.profiles.store import all_profiles, drop_link, real_folder
 from rdna1fix.smoke.marks import exclusive
 
 
@@ -24,7 +36,7 @@ class LineChange:
 
 
 @frozen
-class _EditedFile:
+class JournalEntry:
     """It holds none of the file's text, which may have secrets."""
 
     path: Path
@@ -37,11 +49,24 @@ class _EditedFile:
     backup: Path | None = None
     changes: tuple[LineChange, ...] = ()
     """These two are what the first release wrote in their place."""
+    link: str = ""
+    """The file is a link, and this is the folder of its settings."""
+    key: str = ""
+    old_value: str = ""
+    """A JSON setting that we made true, and what it was. Empty if the file did not have it."""
+    project: str = ""
+
+    @property
+    def is_for_an_app(self) -> bool:
+        return self.added or bool(self.key)
+
+
+Chooser = Callable[[JournalEntry], bool]
 
 
 @frozen
 class _EditLog:
-    entries: tuple[_EditedFile, ...] = ()
+    entries: tuple[JournalEntry, ...] = ()
 
 
 _JOURNAL = storage.Format(
@@ -78,25 +103,47 @@ def _write(path: Path, content: str) -> None:
             os.chown(path, status.st_uid, status.st_gid)
 
 
-def apply_edit(edit: FileEdit, env: Mapping[str, str]) -> None:
+def entries(env: Mapping[str, str]) -> tuple[JournalEntry, ...]:
+    return _JOURNAL.load(_journal_path(env)).entries if _journal_path(env).exists() else ()
+
+
+def _note(entry: JournalEntry, env: Mapping[str, str]) -> None:
+    _JOURNAL.save(_journal_path(env), _EditLog((*entries(env), entry)), 0o600)
+
+
+def path_now(entry: JournalEntry, env: Mapping[str, str]) -> Path:
+    """An app's file has moved, if its project has."""
+    if entry.is_for_an_app and not entry.path.exists():
+        for profile in all_profiles(env).values():
+            for old in filter(entry.path.is_relative_to, profile.former_folders):
+                return profile.project / entry.path.relative_to(old)
+    return entry.path
+
+
+def apply_edit(edit: FileEdit, env: Mapping[str, str], project: str = "") -> None:
     """Journal the edit, then make it. The caller holds the lock."""
     edit.check_syntax()
     if read(edit.path) != edit.before:
         raise Refused(f"{edit.path} has changed since its diff was shown.", "Run this again.")
-    journal = _journal_path(env)
-    entries = _JOURNAL.load(journal).entries if journal.exists() else ()
-    if edit.adds:
-        entry = _EditedFile(edit.path, added=True, created=not edit.path.exists())
-    else:
+    entry = JournalEntry(edit.path, created=not edit.path.exists(), project=project)
+    if edit.kind == "rename":
         old, new = edit.before.split("\n"), edit.after.split("\n")
         renamed = tuple(number for number, line in enumerate(old) if line != new[number])
-        entry = _EditedFile(edit.path, _outline(new), renamed)
-    if not (edit.adds and any(one.added and one.path == edit.path for one in entries)):
-        _JOURNAL.save(journal, _EditLog((*entries, entry)), 0o600)
+        _note(replace(entry, outline=_outline(new), renamed=renamed), env)
+    elif edit.kind == "setting":
+        _note(replace(entry, key=edit.key, old_value=json_value_of(edit.before, edit.key)), env)
+    elif not any(one.added and path_now(one, env) == edit.path for one in entries(env)):
+        _note(replace(entry, added=True), env)
     _write(edit.path, edit.after)
 
 
-def _our_lines(entry: _EditedFile, lines: list[str]) -> set[int]:
+def add_link(file: Path, folder: Path, content: str, env: Mapping[str, str]) -> None:
+    """The file appears whole or not at all. The caller holds the lock."""
+    _note(JournalEntry(file, link=str(folder)), env)
+    storage.write_synced(file, content, 0o644)
+
+
+def _our_lines(entry: JournalEntry, lines: list[str]) -> set[int]:
     """Where our lines are now. If one has moved or been changed, all that have our name count."""
     alike = difflib.SequenceMatcher(None, entry.outline, _outline(lines), autojunk=False)
     now = {a + n: b + n for a, b, size in alike.get_matching_blocks() for n in range(size)}
@@ -105,23 +152,50 @@ def _our_lines(entry: _EditedFile, lines: list[str]) -> set[int]:
     return set(range(len(lines)))
 
 
-def _remove_block(entry: _EditedFile, dry_run: bool) -> str:
+def _remove_link(entry: JournalEntry, env: Mapping[str, str], dry_run: bool) -> str:
+    """Wherever its environment has been moved or copied to."""
+    sites = [str(entry.path.parent), *places_of(entry.link, real_folder("."))]
+    is_this_link = (site for site in sites if (one := link_in([site])) and one.folder == entry.link)
+    files = [Path(site, LINK_FILE) for site in dict.fromkeys(is_this_link)]
+    named = " and ".join(map(str, files))
     if dry_run:
-        return f"Our lines in {entry.path} would be removed."
-    content = read(entry.path)
-    if (rest := without_block(content)) == content:
-        return f"{entry.path} no longer has our lines, and is left as it is."
-    if entry.created and not rest:
-        storage.remove_synced(entry.path)
+        return f"The link {named or entry.path} would be removed."
+    drop_link(entry.link, env)
+    for file in files:
+        storage.remove_synced(file)
+    if Path(entry.link).parent.name == "links":
+        shutil.rmtree(entry.link, ignore_errors=True)
+    if not files:
+        return (
+            f"The link {entry.path} is no longer there. If you have moved that environment, "
+            f"delete {LINK_FILE} in it."
+        )
+    return f"The link {named} is removed."
+
+
+def _remove_our_lines(entry: JournalEntry, path: Path, dry_run: bool) -> str:
+    if dry_run:
+        return f"Our lines in {path} would be removed."
+    content = read(path)
+    if entry.key:
+        rest = with_json_restored(content, entry.key, entry.old_value)
     else:
-        _write(entry.path, rest)
-    return f"Our lines in {entry.path} are removed."
+        rest = without_block(content)
+    if rest == content:
+        return f"{path} no longer has our lines, and is left as it is."
+    if entry.created and rest in ("", "{\n}\n"):
+        storage.remove_synced(path)
+    else:
+        _write(path, rest)
+    return f"Our lines in {path} are removed."
 
 
-def _restore(entry: _EditedFile, dry_run: bool) -> str:
+def _restore(entry: JournalEntry, env: Mapping[str, str], dry_run: bool) -> str:
     """Put back our lines alone, so that what the user has written since stays."""
-    if entry.added:
-        return _remove_block(entry, dry_run)
+    if entry.link:
+        return _remove_link(entry, env, dry_run)
+    if entry.is_for_an_app:
+        return _remove_our_lines(entry, path_now(entry, env), dry_run)
     if dry_run:
         return f"The override in {entry.path} would be restored."
     lines = read(entry.path).split("\n") if entry.path.is_file() else []
@@ -162,22 +236,40 @@ def _as_owner(journal: Path) -> Iterator[None]:
         os.setgroups(groups)
 
 
-def _journals(env: Mapping[str, str]) -> list[Path]:
-    """The caller's, and under sudo that of the user who called it."""
-    places = [_journal_path(env)]
+def _owners(env: Mapping[str, str]) -> list[Mapping[str, str]]:
+    """The variables of those who have a journal: the caller, and under sudo whoever called it."""
+    owners = {_journal_path(env): env}
     if os.geteuid() == 0 and "SUDO_USER" in env:
         with debug.ignoring(KeyError):
-            places.append(_journal_path({"HOME": pwd.getpwnam(env["SUDO_USER"]).pw_dir}))
-    return [place for place in dict.fromkeys(places) if os.path.exists(place)]
+            theirs = {"HOME": pwd.getpwnam(env["SUDO_USER"]).pw_dir}
+            owners.setdefault(_journal_path(theirs), theirs)
+    return [owner for journal, owner in owners.items() if os.path.exists(journal)]
 
 
-def restore_all(dry_run: bool, env: Mapping[str, str] = os.environ) -> tuple[str, ...]:
-    """Undo every edit, the last first, and say what was done in a sentence for each."""
+def undo(chooses: Chooser, env: Mapping[str, str], dry_run: bool = False) -> list[str]:
+    """Undo the chosen entries, the last first, with a sentence on each. The caller has the lock."""
+    chosen = [entry for entry in entries(env) if chooses(entry)]
+    rest = tuple(entry for entry in entries(env) if entry not in chosen)
+    # A link tells where a moved project is, so it goes after the edits.
+    in_order = sorted(chosen, key=lambda entry: not entry.link)[::-1]
+    said = [_restore(entry, env, dry_run) for entry in in_order]
+    if rest and not dry_run:
+        _JOURNAL.save(_journal_path(env), _EditLog(rest), 0o600)
+    elif not dry_run:
+        storage.remove_synced(_journal_path(env))
+    return said
+
+
+def every(entry: JournalEntry) -> bool:
+    return True
+
+
+def restore_all(
+    dry_run: bool, env: Mapping[str, str] = os.environ, chooses: Chooser = every
+) -> tuple[str, ...]:
     said: list[str] = []
-    for journal in _journals(env):
-        lock = contextlib.nullcontext() if dry_run else one_at_a_time(journal.parents[1])
-        with _as_owner(journal), lock:
-            said += (_restore(entry, dry_run) for entry in _JOURNAL.load(journal).entries[::-1])
-            if not dry_run:
-                storage.remove_synced(journal)
+    for owner in _owners(env):
+        lock = contextlib.nullcontext() if dry_run else one_at_a_time(storage.state_dir(owner))
+        with _as_owner(_journal_path(owner)), lock:
+            said += undo(chooses, owner, dry_run)
     return tuple(said)

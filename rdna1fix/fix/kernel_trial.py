@@ -43,6 +43,9 @@ def _install(trier: Trier, step: Step, only: list[str]) -> None:
     arguments = ["install", f"--python={setup.python}", f"--need={options.need}"]
     arguments += [f"--timeout={options.timeout}", "--fetch-source", *only]
     arguments += _as_options(setup.variables)
+    if hook := setup.hook(trier.env):  # the test after the reboot must find the same hook
+        setup.write_hook(trier.env)
+        arguments += _as_options({"XDG_DATA_HOME": str(hook.parents[1])})
     if trier.guide.run_as_root(arguments, setup.environment(trier.env)) != 0:
         raise NoVerdict(
             "The patch was not installed, for the reason that `install` gave.",

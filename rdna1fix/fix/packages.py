@@ -1,30 +1,33 @@
-"""Which packages of the environment that failed come along to a new venv, and which cannot."""
+"""Which of the owner's packages their program will still have, and whether those import."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from rdna1fix import debug
+from rdna1fix import debug, runner
 from rdna1fix.frozen import frozen
+from rdna1fix.probes import overlay
 from rdna1fix.probes.distributions import (
     Distribution,
     condas_own,
-    links_to_torch,
     read_distributions,
 )
+from rdna1fix.probes.environment import HIP_VISIBLE
 from rdna1fix.probes.interpreter import read_interpreter
 from rdna1fix.probes.scripts import prefix_of
 from rdna1fix.probes.tree import Tree
+from rdna1fix.progress import Progress
 
+_IMPORTER = Path(__file__).with_name("importer.py")
 _FOR_OLD_TORCH = "they were compiled for the old PyTorch"
 _STAYING = {
-    r"torch|torchvision|torchaudio|pip": "the new venv has its own",
-    r"(pytorch-)?triton(-rocm|-xpu)?|(nvidia|cuda|rocm|amd-torch\w*)-.*|rocm|amdsmi|aotriton": (
+    r"torch|torchvision|torchaudio": "the card's PyTorch takes their place",
+    r"(pytorch-)?triton(-rocm|-xpu)?|(nvidia|cuda|rocm|amd-torch\w*)-.*|rocm|aotriton": (
         "they belong to the old PyTorch"
     ),
-    r"xformers|flash-attn": _FOR_OLD_TORCH,
 }
 
 
@@ -37,10 +40,13 @@ class LeftBehind:
 
 @frozen
 class OldEnvironment:
+    """With `is_copied`, its packages go to a venv of another Python. Else they stay in place."""
+
     prefix: str = ""
     python_version: str | None = None
     carry: tuple[Distribution, ...] = ()
     left_behind: tuple[LeftBehind, ...] = ()
+    is_copied: bool = False
 
 
 def installed_in(python: str, env: Mapping[str, str]) -> tuple[Distribution, ...]:
@@ -62,25 +68,69 @@ def is_the_systems(package: Distribution) -> bool:
     return package.site.startswith("/usr/lib")
 
 
-def _why_not(package: Distribution, needed: set[str]) -> str:
+def _why_not(package: Distribution) -> str:
     for names, reason in _STAYING.items():
         if re.fullmatch(names, package.key):
             return reason
+    is_hidden = package.record and overlay.modules_to_hide(package.key, package.record)
+    return _FOR_OLD_TORCH if is_hidden else ""
+
+
+def _why_not_copied(package: Distribution, needed: set[str]) -> str:
+    if package.key == "pip":
+        return "the new venv has its own"
+    if not (package.version or package.files):
+        return "they work only in their old place"
     if is_the_systems(package) and not package.files and package.key not in needed:
         return "they are the distribution's, and nothing of yours requires them"
-    return _FOR_OLD_TORCH if links_to_torch(package) else ""
+    return ""
 
 
-def read_old_environment(python: str, env: Mapping[str, str]) -> OldEnvironment:
+def read_old_environment(python: str, env: Mapping[str, str], is_copied: bool) -> OldEnvironment:
     interpreter = read_interpreter(Tree(), python, env)
     prefix, packages = prefix_of(interpreter.executable), read_distributions(interpreter.sites)
-    lines = (line for one in packages if not is_the_systems(one) for line in one.requires)
-    needed = {one.name for one in requirements(lines, interpreter.version)}
-    reasons = [(package, _why_not(package, needed)) for package in packages]
-    reasons += [(one, "they are conda's, and no Python packages") for one in condas_own(prefix)]
+    reasons = [(package, _why_not(package)) for package in packages]
+    if is_copied:
+        lines = (line for one in packages if not is_the_systems(one) for line in one.requires)
+        needed = {one.name for one in requirements(lines, interpreter.version)}
+        reasons = [(one, reason or _why_not_copied(one, needed)) for one, reason in reasons]
+    of_conda = "they are conda's, and no Python packages" if is_copied else ""
+    reasons += [(one, of_conda) for one in condas_own(prefix)]
     return OldEnvironment(
         prefix,
         interpreter.version,
         tuple(package for package, reason in reasons if not reason),
         tuple(LeftBehind(one.name, one.version, reason) for one, reason in reasons if reason),
+        is_copied,
     )
+
+
+def _module(package: Distribution) -> str | None:
+    """The one that is named after it, or its only package. Any other file may be a program."""
+    name = package.key.replace("-", "_")
+    tops = {
+        file.partition("/")[0]
+        for file in package.files
+        if file.count("/") == 1 and file.endswith("/__init__.py")
+    }
+    if name in tops or f"{name}.py" in package.files:
+        return name
+    return tops.pop() if len(tops) == 1 else None
+
+
+def import_failures(
+    python: str, packages: Iterable[Distribution], env: Mapping[str, str], progress: Progress
+) -> list[str]:
+    """Import each package with no GPU in sight. Gives a sentence for each that fails."""
+    modules = list(dict.fromkeys(filter(None, map(_module, packages))))
+    failures = []
+
+    def on_line(line: str) -> None:
+        name, _, cause = line.partition("\t")
+        if name in modules:
+            progress(f"Importing {name}", modules.index(name), len(modules))
+            failures.extend([f"{name} does not import: {cause}"] if cause else [])
+
+    hidden = {**env, HIP_VISIBLE: "-1", "PYTHONDONTWRITEBYTECODE": "1"}
+    runner.stream([python, _IMPORTER, *modules], on_line, cwd=prefix_of(python), env=hidden)
+    return failures

@@ -8,19 +8,25 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from packaging.specifiers import SpecifierSet
-from packaging.version import InvalidVersion
-
-from rdna1fix import debug, runner
+from rdna1fix import runner
 from rdna1fix.credentials import without_secrets
 from rdna1fix.errors import NoVerdict
+from rdna1fix.probes.environment import HOOK_VARIABLES
 from rdna1fix.probes.tree import Tree
 from rdna1fix.progress import Progress
 
 RESUMES = "That says nothing of this route. Repair it and run this again: it goes on from here."
 
 _UNATTENDED = {"PIP_USER": "0", "PIP_NO_INPUT": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
-_ELSEWHERE = ("PYTHONPATH", "PYTHONHOME", "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_PYTHON")
+_ELSEWHERE = (
+    "PYTHONPATH",
+    "PYTHONHOME",
+    "PIP_TARGET",
+    "PIP_PREFIX",
+    "PIP_ROOT",
+    "PIP_PYTHON",
+    *HOOK_VARIABLES,
+)
 _DOING = re.compile(
     r"(Downloading) (?:\S*/)?([\w.]+)\S* (\([\d.]+ ?[MG]i?B\))"
     r"|(Collecting [\w.-]+)|(Installing) coll"
@@ -36,14 +42,6 @@ _TROUBLE = re.compile(
 def environment(env: Mapping[str, str]) -> dict[str, str]:
     """One in which pip asks nothing, and sees and changes only its own venv."""
     return {name: value for name, value in env.items() if name not in _ELSEWHERE} | _UNATTENDED
-
-
-def admits(specifier: SpecifierSet, version: str) -> bool:
-    try:
-        return specifier.contains(version, prereleases=True)
-    except InvalidVersion:
-        debug.swallowed()
-        return False
 
 
 def install(
@@ -95,7 +93,3 @@ class Installer:
         )
         code, said = install(argv, self.env, venv, self.progress, "Cannot fetch your packages")
         return " ".join(said.split("\n")[-1].split()) or runner.ending(code) if code else ""
-
-    def uninstall(self, names: Sequence[str]) -> None:
-        if names:
-            runner.run([self.python, "-m", "pip", "uninstall", "--yes", *names], env=self.env)

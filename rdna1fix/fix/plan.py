@@ -1,7 +1,7 @@
 """All that `fix` would do on this machine, settled before it does any of it."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from rdna1fix.checks import Remedy
@@ -11,12 +11,16 @@ from rdna1fix.diagnosis.situation import assess
 from rdna1fix.diagnosis.stale import stale_origins
 from rdna1fix.errors import Refused
 from rdna1fix.fix.edits import FileEdit, may_edit, plan_edits
+from rdna1fix.fix.moving import move_to_a_link, upgrade_steps
 from rdna1fix.fix.packages import OldEnvironment, read_old_environment
 from rdna1fix.fix.steps import Step, plan_steps
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.facts import Environment, Origin
+from rdna1fix.probes.machine import Machine
 from rdna1fix.probes.stack import Stack
-from rdna1fix.profiles.saved import load_profile, serves
+from rdna1fix.profiles.saved import Profile, serves
+from rdna1fix.profiles.store import load_profile, sharing
+from rdna1fix.progress import Progress
 
 
 @frozen
@@ -30,6 +34,10 @@ class FixPlan:
     old: OldEnvironment
     python: str
     """The one that failed."""
+    saved: Profile | None = None
+    """The profile that this program has now."""
+    can_move_to_a_link: bool = False
+    is_upgrade: bool = False
 
 
 def _obstacle(diagnosis: Diagnosis, env: Mapping[str, str]) -> Refused | None:
@@ -58,24 +66,60 @@ def _obstacle(diagnosis: Diagnosis, env: Mapping[str, str]) -> Refused | None:
     )
 
 
+def _saved_for(machine: Machine, env: Mapping[str, str]) -> Profile | None:
+    """The project's own profile, or else that of another project in its linked environment."""
+    if machine.made_up:
+        return None
+    project, link = machine.project, machine.stack.link
+    saved = load_profile(env, project.folder if project else None)
+    if saved and (not (project or saved.replaces) or serves(saved, machine.stack.python)):
+        return saved
+    others = sharing(link.folder, env) if link else []
+    return others[-1] if others else None
+
+
+def _old_environment(steps: Sequence[Step], env: Mapping[str, str]) -> OldEnvironment:
+    """The owner's packages, as the first step that installs a PyTorch will find them."""
+    step = next((one for one in steps if one.installs), None)
+    if step and step.own_venv:
+        return step.own_venv.old or OldEnvironment()
+    return read_old_environment(step.setup.python, env, False) if step else OldEnvironment()
+
+
+def plan_upgrade(
+    diagnosis: Diagnosis,
+    saved: Profile,
+    env: Mapping[str, str],
+    index: str | None,
+    has_program: bool,
+    progress: Progress,
+) -> FixPlan:
+    """It has no steps if nothing newer is on offer. This asks the index, and writes nothing."""
+    if obstacle := _obstacle(diagnosis, env):
+        raise obstacle
+    gfx = diagnosis.situation.rdna1[0].gfx or ""
+    steps = upgrade_steps(saved, gfx, index, has_program, env, progress)
+    old, python = _old_environment(steps, env), saved.replaces or saved.setup.python
+    return FixPlan(steps, (), (), None, old, python, saved, is_upgrade=True)
+
+
 def make_plan(
     diagnosis: Diagnosis,
     env: Mapping[str, str],
     only: Collection[str],
     index: str | None,
     has_program: bool = False,
+    may_link: bool = False,
 ) -> FixPlan:
     """Plan the routes named in `only`, or all. This starts no GPU work and writes nothing."""
-    machine = diagnosis.situation.machine
-    real, python, project = not machine.made_up, machine.stack.python, machine.project
-    saved = load_profile(env, project.folder if project else None) if real and not only else None
-    if saved and (project or saved.replaces) and not serves(saved, python):
-        saved = None
-    if saved and os.path.exists(saved.replaces):  # an app's settings now name the new one
+    machine, cards = diagnosis.situation.machine, diagnosis.situation.rdna1
+    real, python, saved = not machine.made_up, machine.stack.python, _saved_for(machine, env)
+    if saved and os.path.exists(saved.replaces):  # an app's settings may now name a venv of ours
         python = saved.replaces
-    has_failed = real and (project or machine.stack.torch)
-    old = read_old_environment(python, env) if python and has_failed else OldEnvironment()
-    steps = plan_steps(diagnosis, env, saved, index, old, has_program)
+    steps = plan_steps(diagnosis, env, None if only else saved, index, has_program)
+    move = move_to_a_link(saved, cards[0].gfx or "", index, env) if saved and cards else None
+    if move and may_link and not only:
+        steps = (move, *steps)
     steps = tuple(step for step in steps if not only or step.route.id in only)
     if set(only) == {QUEUE_PATCH}:  # with no test before it, asking for it is reason enough
         steps = tuple(replace(step, if_refused=False) for step in steps)
@@ -88,4 +132,5 @@ def make_plan(
             "`fix` has no step to take for this card and PyTorch.",
             "To see the routes that can be taken by hand:\n    rdna1fix diagnose --verbose",
         )
-    return FixPlan(steps, plan_edits(editable), locked, obstacle, old, python or "")
+    edits, old = plan_edits(editable), _old_environment(steps, env)
+    return FixPlan(steps, edits, locked, obstacle, old, python or "", saved, move is not None)

@@ -23,25 +23,30 @@ from rdna1fix.diagnosis.routes import (
 )
 from rdna1fix.diagnosis.runtime import older_than
 from rdna1fix.diagnosis.situation import Situation
-from rdna1fix.diagnosis.wheels import wheels_for
-from rdna1fix.fix.packages import OldEnvironment
-from rdna1fix.fix.venvs import Venv, plan_venv
+from rdna1fix.diagnosis.wheels import Wheels, wheels_for
+from rdna1fix.fix.builds import Build, plan_build
+from rdna1fix.fix.own_venvs import OwnVenv, plan_own_venv
+from rdna1fix.fix.packages import read_old_environment
 from rdna1fix.frozen import frozen
 from rdna1fix.identity import FINE_GRAINED_VRAM, QUEUE_SIZES
 from rdna1fix.probes.apps import SPOOF, App
 from rdna1fix.probes.environment import OVERRIDE
+from rdna1fix.probes.interpreter import read_interpreter
+from rdna1fix.probes.scripts import is_an_environment, prefix_of
 from rdna1fix.probes.stack import Stack
+from rdna1fix.probes.tree import Tree
 from rdna1fix.profiles.changes import changes
+from rdna1fix.profiles.current import with_pytorch, without_overrides
 from rdna1fix.profiles.saved import Profile
-from rdna1fix.profiles.setups import Setup, without_overrides
+from rdna1fix.profiles.setups import Setup
 
 
 @frozen
 class Step:
-    """One thing to try. `test` runs the smoke test, after making `venv` if there is one.
+    """One thing to try. `test` runs the smoke test, after installing `build` if there is one.
 
     `repair` looks for detours, `search` tries the MIOpen profiles, and `patch` installs the kernel
-    patch. A step whose Python an earlier step was to make is passed over if that did not happen.
+    patch. If an earlier step was to install its PyTorch and did not, it is passed over.
     """
 
     id: str
@@ -49,26 +54,27 @@ class Step:
     title: str
     method: Literal["test", "repair", "search", "patch"]
     setup: Setup
-    venv: Venv | None = None
+    build: Build | None = None
+    own_venv: OwnVenv | None = None
     if_refused: bool = False
     """It is taken only once a test has shown that the kernel refuses the runtime's queue."""
     detours_for: str = ""
     """The PyTorch for which the set-up's detours were found."""
 
     @property
-    def to_make(self) -> Venv | None:
-        """The other methods follow the step that was to make their venv."""
-        is_due = self.venv and not self.venv.finished and self.method in ("test", "patch")
-        return self.venv if is_due else None
-
-    @property
     def installs(self) -> bool:
-        """Whether it installs its PyTorch itself, if that is not there."""
-        return self.venv is not None and self.method in ("test", "patch")
+        """Whether it installs its PyTorch itself. The other methods follow a step that does."""
+        is_first = self.method == "test" or self.route.id == QUEUE_PATCH
+        return self.build is not None and is_first
 
     @property
     def is_installed(self) -> bool:
-        return os.path.exists(self.setup.python)
+        is_finished = all(part is None or part.finished for part in (self.build, self.own_venv))
+        return is_finished and os.path.exists(self.setup.python)
+
+    @property
+    def build_to_make(self) -> Build | None:
+        return self.build if self.installs and self.build and not self.build.finished else None
 
     @property
     def patch(self) -> str:
@@ -88,7 +94,7 @@ class _Planner:
     gfx: str
     env: Mapping[str, str]
     index: str | None
-    old: OldEnvironment
+    project: str
     newest_python: str
     has_program: bool
 
@@ -96,20 +102,43 @@ class _Planner:
     def own(self) -> Setup | None:
         """The user's PyTorch without overrides, if it is a ROCm build."""
         python = self.stack.python
-        return without_overrides(python, self.env) if python and self.stack.built_with else None
+        is_own = python and self.stack.built_with and not self.stack.is_shared
+        return without_overrides(Setup(python), self.env) if python and is_own else None
 
     @property
     def own_may_be_native(self) -> bool:
         return self.own is not None and has_code(self.stack, self.gfx) is not False
 
-    def new_venv(self, entry: str) -> list[Step]:
+    def _own_venv(self, wheels: Wheels) -> OwnVenv:
+        """It sees a system Python's packages. If that version does not fit, it gets copies."""
+        python, version = self.stack.python, self.stack.python_version
+        if python and version and wheels.fits(version):
+            build = plan_build(wheels.for_python(version), python, self.env)
+            return plan_own_venv(build, self.project or python, python, None, self.env)
+        has_packages = python and (self.project or self.stack.torch)
+        old = read_old_environment(python, self.env, True) if python and has_packages else None
+        build = plan_build(wheels, python, self.env)
+        return plan_own_venv(build, self.project or python or "", "", old, self.env)
+
+    def shared_build(self, entry: str) -> list[Step]:
+        """It is laid over the owner's environment, if they have one that it fits."""
         route, wheels = general_route(entry, self.gfx), wheels_for(entry, self.gfx)
         if wheels is None:
             return []
         wheels = replace(wheels, index=self.index or wheels.index).up_to(self.newest_python)
-        venv = plan_venv(wheels, self.stack.python, self.env, self.old)
-        setup = _spoofed(without_overrides(venv.python, self.env), wheels.override)
-        return [Step(f"{entry}-venv", route, f"{route.title}, in a new venv", "test", setup, venv)]
+        python, version = self.stack.python or "", self.stack.python_version or ""
+        is_in_use = python and (self.stack.torch or is_an_environment(prefix_of(python)))
+        if is_in_use and version and wheels.fits(version):
+            venv, title = None, f"{route.title}, with your own packages"
+            build = plan_build(wheels.for_python(version), python, self.env)
+            usual = f"{prefix_of(python)}/lib/python{version}/site-packages"
+            site = read_interpreter(Tree(), python, self.env).own_site or usual
+        else:
+            venv, title = self._own_venv(wheels), f"{route.title}, in a new venv"
+            build, python, site = venv.build, venv.python, venv.site
+        setup = with_pytorch(Setup(python), str(build.folder), self.env, site)
+        setup = _spoofed(without_overrides(setup, self.env), wheels.override)
+        return [Step(f"{entry}-venv", route, title, "test", setup, build, venv)]
 
     def own_torch(self) -> list[Step]:
         if not (self.own and self.own_may_be_native):
@@ -118,25 +147,21 @@ class _Planner:
         return [Step("own-torch", general_route(NATIVE, self.gfx), title, "test", self.own)]
 
     def with_searches(self, natives: list[Step]) -> list[Step]:
-        detours = _after(natives, general_route(DETOUR, self.gfx), "detour", "Detours", "repair")
-        searches = _after(
-            natives, general_route(MIOPEN, self.gfx), "miopen", "Other MIOpen settings", "search"
-        )
-        return [*natives, *(detours if self.has_program else ()), *searches]
+        return with_searches(natives, self.gfx, self.has_program)
 
     def native(self, situation: Situation) -> list[Step]:
         """The builds for the card, and the two ways around a kernel that refuses their queues."""
-        own, newest = self.own_torch(), self.new_venv(NATIVE)
+        own, newest = self.own_torch(), self.shared_build(NATIVE)
         if not any(queues.kernel_checks(situation, card) for card in situation.rdna1):
             return self.with_searches(own + newest)
         own_affected = own if queues.is_affected(self.stack.runtime_version) else []
         route = general_route(QUEUE_PATCH, self.gfx)
         patch = [
-            Step(route.id, route, route.title, "patch", tested.setup, tested.venv)
+            Step(route.id, route, route.title, "patch", tested.setup, tested.build, tested.own_venv)
             for tested in (own_affected or newest)
             if can_patch(situation.machine.system)
         ]
-        older = self.new_venv(OLDER_NATIVE)
+        older = self.shared_build(OLDER_NATIVE)
         if not queues.expected(situation):
             spare = (replace(step, if_refused=True) for step in self.with_searches(older) + patch)
             return [*self.with_searches(own + newest), *spare]
@@ -148,16 +173,17 @@ class _Planner:
             title = "Your own ROCm 5.2 PyTorch, with the override"
             yield Step("own-rocm-5.2", route, title, "test", _spoofed(self.own, SPOOF))
         else:
-            yield from self.new_venv(route.id)
+            yield from self.shared_build(route.id)
 
     def patch(self, route: Route, earlier: list[Step]) -> Iterator[Step]:
         """The theory is about the override, so that stays on unless PyTorch has the card's code."""
-        setup = next((step.setup for step in reversed(earlier) if not step.if_refused), None)
+        last = next((step for step in reversed(earlier) if not step.if_refused), None)
         if self.own:
             native = has_code(self.stack, self.gfx) and OVERRIDE not in self.env
             setup = _spoofed(self.own, None if native else SPOOF)
-        if setup:
             yield Step(route.id, route, route.title, "patch", setup)
+        elif last:
+            yield Step(route.id, route, route.title, "patch", last.setup, last.build, last.own_venv)
 
 
 def _after(
@@ -165,24 +191,32 @@ def _after(
 ) -> Iterator[Step]:
     for step in natives:
         older = step.id.startswith(OLDER_NATIVE)
-        whose = "the ROCm 7.13 venv's" if older else "the new venv's" if step.venv else "your own"
+        whose = "the ROCm 7.13" if older else "the new" if step.build else "your own"
         title = f"{what} for {whose} PyTorch"
-        yield Step(f"{name}-{step.id}", route, title, method, step.setup, step.venv)
+        yield Step(f"{name}-{step.id}", route, title, method, step.setup, step.build, step.own_venv)
+
+
+def with_searches(natives: list[Step], gfx: str, has_program: bool) -> list[Step]:
+    """These steps, then for each a search for detours, and then one for MIOpen's settings."""
+    detours = _after(natives, general_route(DETOUR, gfx), "detour", "Detours", "repair")
+    searches = _after(
+        natives, general_route(MIOPEN, gfx), "miopen", "Other MIOpen settings", "search"
+    )
+    return [*natives, *(detours if has_program else ()), *searches]
 
 
 def _saved(profile: Profile, route: Route, env: Mapping[str, str], others: list[Step]) -> Step:
     setup = replace(profile.setup, unset=changes(profile, env).unset)
-    venvs = (one.venv for one in others if one.venv and one.venv.python == setup.python)
-    step = Step(
-        "saved-profile",
-        route,
-        "The profile that is already saved",
-        "test",
-        setup,
-        next(venvs, None),
-    )
     may_repair = profile.detours_for and any(one.method == "repair" for one in others)
+    step = Step("saved-profile", route, "The profile that is already saved", "test", setup)
     return replace(step, method="repair" if may_repair else "test", detours_for=profile.detours_for)
+
+
+def _is_whole(profile: Profile) -> bool:
+    """Whether its Python and its PyTorch are still there."""
+    setup = profile.setup
+    has_build = not setup.build or os.path.exists(os.path.join(setup.build, "layout"))
+    return profile.route in ROUTE_IDS and os.path.exists(setup.python) and has_build
 
 
 def plan_steps(
@@ -190,7 +224,6 @@ def plan_steps(
     env: Mapping[str, str],
     saved: Profile | None,
     index: str | None = None,
-    old: OldEnvironment | None = None,
     has_program: bool = False,
 ) -> tuple[Step, ...]:
     """From the best record and least risk onward; the unproven kernel patch last."""
@@ -200,12 +233,13 @@ def plan_steps(
     machine = diagnosis.situation.machine
     app = machine.project.app if machine.project else None
     newest = app.newest_python if app else App.newest_python
-    planner = _Planner(machine.stack, gfx, env, index, old or OldEnvironment(), newest, has_program)
+    project = machine.project.folder if machine.project else ""
+    planner = _Planner(machine.stack, gfx, env, index, project, newest, has_program)
     offered = {route.id for route in diagnosis.routes}
     steps = planner.native(diagnosis.situation)
     steps += planner.rocm_52(general_route(ROCM_52, gfx)) if ROCM_52 in offered else ()
     if KERNEL_PATCH in offered:
         steps += list(planner.patch(general_route(KERNEL_PATCH, gfx), steps))
-    if saved and saved.route in ROUTE_IDS and os.path.exists(saved.setup.python):
+    if saved and _is_whole(saved):
         steps.insert(0, _saved(saved, general_route(saved.route, gfx), env, steps))
     return tuple(steps)

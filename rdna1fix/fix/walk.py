@@ -1,6 +1,6 @@
 """Take the steps of `fix` until one passes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from rdna1fix import debug
@@ -8,14 +8,11 @@ from rdna1fix.credentials import without_secrets
 from rdna1fix.diagnosis.routes import QUEUE_PATCH
 from rdna1fix.errors import NoVerdict, Rdna1fixError, Unanswered
 from rdna1fix.fix.attempts import Attempt, Walk, forget, remember
-from rdna1fix.fix.guide import Guide
+from rdna1fix.fix.builds import NotOffered
 from rdna1fix.fix.kernel_trial import follow_trial, install_patch, must_reboot
 from rdna1fix.fix.next_step import choose, ending_after, ending_with_no_step_left
 from rdna1fix.fix.steps import Step
 from rdna1fix.fix.trying import REPAIR_THAT, Trier
-from rdna1fix.fix.venvs import NotOffered
-from rdna1fix.profiles.goal import Goal
-from rdna1fix.smoke.plan import SmokeOptions
 
 
 def _take(trier: Trier, step: Step, is_on_trial: bool) -> Attempt:
@@ -32,16 +29,9 @@ def _take(trier: Trier, step: Step, is_on_trial: bool) -> Attempt:
         return replace(attempt, outcome="unavailable", detail=without_secrets(error.message))
 
 
-def walk(
-    steps: Sequence[Step],
-    earlier: Sequence[Attempt],
-    env: Mapping[str, str],
-    options: SmokeOptions,
-    guide: Guide,
-    goal: Goal,
-) -> Walk:
+def walk(steps: Sequence[Step], earlier: Sequence[Attempt], trier: Trier) -> Walk:
     """Stop at the first step that passes, and save it as the profile. The caller holds the lock."""
-    trier = Trier(env, options, guide, goal)
+    env, guide = trier.env, trier.guide
     settled = tuple(attempt for attempt in earlier if attempt.outcome != "waiting")
     now: list[Attempt] = []
     for attempt in settled:
@@ -62,8 +52,8 @@ def walk(
         guide.tell(attempt)
         if profile := trier.profile:
             forget(env)
-            return Walk("fixed", (*settled, *now), profile, None, profile.start, trier.compared)
-        remember(env, options.need, goal, (*settled, *now))
+            return Walk("fixed", (*settled, *now), profile, None, profile.start)
+        remember(env, trier.options.need, trier.goal, (*settled, *now))
         if ending := ending_after(attempt):
             return Walk(ending, (*settled, *now))
     forget(env)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rdna1fix.frozen import frozen
-from rdna1fix.probes.environment import HOOK_VARIABLES, is_override
+from rdna1fix.probes.environment import HOOK_VARIABLES, NO_MIOPEN, SITE, is_override, steers_miopen
 from rdna1fix.profiles import setups
 from rdna1fix.profiles.saved import VARIABLE_NAME, Profile
 
@@ -31,13 +31,15 @@ class Changes:
 def changes(profile: Profile, env: Mapping[str, str]) -> Changes:
     """An override or a MIOpen setting that the profile was not proven with goes too."""
     setup = profile.setup
-    strays = {name for name in env if is_override(name) or setups.steers_miopen(name)}
+    strays = {name for name in env if is_override(name) or steers_miopen(name)}
     unset = {
         *setup.unset,
         *filter(VARIABLE_NAME.fullmatch, strays),
         *(env.keys() & set(HOOK_VARIABLES)),
     }
     variables, prepend = dict(setup.variables), {"PATH": os.path.dirname(setup.python)}
+    if not setup.miopen and SITE in variables:
+        variables[NO_MIOPEN] = "1"
     prefix = Path(setup.python).parent.parent
     if (prefix / "pyvenv.cfg").exists() and "VIRTUAL_ENV" not in setup.unset:
         variables["VIRTUAL_ENV"] = str(prefix)  # or pip's kin would serve the venv that is active

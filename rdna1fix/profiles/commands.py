@@ -35,5 +35,5 @@ def command_under(
         return [twin, *arguments]
     raise Refused(
         f"{found} would run on {other}, whose PyTorch is not the one that passed the test.",
-        f"To bring your packages along:\n    rdna1fix fix -- {runner.pasteable(argv)}",
+        f"To fix that environment:\n    rdna1fix fix -- {runner.pasteable(argv)}",
     )

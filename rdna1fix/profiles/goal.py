@@ -54,6 +54,16 @@ class Goal:
         folder = self.program.cwd if self.program else self.project.folder
         return f"cd {shell_path(folder)} && {runner.pasteable(self.arguments(fp32=False))}"
 
+    def own_line(self, python: str, env: Mapping[str, str]) -> str:
+        """The line that starts the program in a linked environment: the owner's own."""
+        assert self.project is not None
+        folder = self.program.cwd if self.program else self.project.folder
+        program, *arguments = self.arguments(fp32=False)
+        own = Path(python).with_name(program) if "/" not in program else None
+        if own and own.exists() and shutil.which(program, path=env.get("PATH")) != str(own):
+            program = str(own.relative_to(folder) if own.is_relative_to(folder) else own)
+        return f"cd {shell_path(folder)} && {runner.pasteable([program, *arguments])}"
+
     def start_line(self, fp32: bool) -> str:
         assert self.project is not None
         folder = self.program.cwd if self.program else self.project.folder
@@ -72,6 +82,11 @@ def read_goal(
     if "=" in command[0]:
         raise BadInput(
             f"{command[0]} is a variable, not a program.", "Put it before `rdna1fix fix`."
+        )
+    if command[0].endswith(".ipynb"):
+        line = runner.pasteable(["jupyter", "execute", command[0]])
+        raise BadInput(
+            f"{command[0]} is a notebook.", f"Give the command that runs it, after --:\n    {line}"
         )
     top, here = os.path.realpath(folder or "."), os.getcwd()
     names_a_file = any(

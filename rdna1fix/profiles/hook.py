@@ -1,31 +1,36 @@
-"""What a profile does inside a program's own Python, where no variable can do it.
+"""Apply a profile inside a program's own Python, where no variable can do it.
 
-rdna1fix copies this file, as sitecustomize.py, into a folder that it puts first on PYTHONPATH.
-In a folder named no-miopen it turns MIOpen off; variables tell it the rest. It needs Python 3.8.
+rdna1fix copies this file into a folder of its own. Python gets to it in one of two ways:
+
+- `rdna1fix run` and `env` put that folder on PYTHONPATH, and its sitecustomize.py calls us.
+  Variables say what to do. In the folder named no-miopen, we also turn MIOpen off.
+- A link in the environment calls us at each start. A file of settings says what to do, unless those
+  variables are meant for this very environment.
+
+It runs on Python 3.8. It imports little, because every start of a linked Python waits for it.
 """
 
 from __future__ import annotations
 
-import importlib.machinery
-import importlib.util
 import os
 import sys
 
-TYPE_CHECKING = False  # importing `typing` would slow the start of every program
+TYPE_CHECKING = False  # `typing` is slow to import
 if TYPE_CHECKING:
     from typing import Any
 
-HERE = os.path.dirname(os.path.realpath(__file__))
+HOOK_FOLDER = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
 OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
+_STEERING_MIOPEN = ("MIOPEN_DEBUG_", "MIOPEN_FIND_", "MIOPEN_DEVICE_")
 
 
-def after_torch(torch: Any) -> None:
-    if os.path.basename(HERE) == "no-miopen":
-        torch.backends.cudnn.enabled = False
-    if setting := os.environ.get("RDNA1FIX_DETOURS"):
-        importlib.import_module("rdna1fix_inside.detours").apply(setting)
-    if "RDNA1FIX_CHECK" in os.environ:
-        importlib.import_module("rdna1fix_inside.watch").start()
+def _module(name: str) -> Any:
+    """Another of the files that rdna1fix has copied."""
+    return __import__(f"rdna1fix_inside.{name}", fromlist=[name])
+
+
+def _say(message: str) -> None:
+    os.write(2, f"rdna1fix: {message}\n".encode(errors="backslashreplace"))
 
 
 def leave_the_old_environment() -> None:
@@ -39,12 +44,13 @@ def leave_the_old_environment() -> None:
             try:
                 os.execv(python, [python, *arguments])
             except OSError as error:
-                os.write(2, f"rdna1fix: cannot start {python}: {error.strerror}\n".encode())
+                _say(f"cannot start {python}: {error.strerror}")
                 os._exit(3)
 
 
 def keep_the_override_out() -> None:
-    """What a launcher has set goes. What the program sets stays in Python, unseen by ROCm."""
+    """What a launcher has set goes. What the program sets later stays in Python, unseen by ROCm."""
+    os.unsetenv(OVERRIDE)  # also if `os.putenv` has set it
     for name in [name for name in os.environ if name.startswith(OVERRIDE)]:
         del os.environ[name]
     real = os.putenv
@@ -56,63 +62,189 @@ def keep_the_override_out() -> None:
     os.putenv = putenv
 
 
-class Loader:
-    """PyTorch's own loader, with one more step at the end."""
+def lay_over(build: str) -> None:
+    """Put a shared PyTorch before this environment's packages, and its dependencies after them."""
+    import site
 
-    def __init__(self, real: Any) -> None:
-        self._real = real
+    overlay, own = _module("overlay"), [one for one in sys.path if one.endswith("-packages")]
+    rows, newly_hidden = overlay.arrangement(build, own)
+    if overlay.values_of(rows, "python") != ["{}.{}".format(*sys.version_info)]:
+        raise ValueError(f"{build} is for another version of Python")
+    before = list(sys.path)
+    for folder in overlay.values_of(rows, "first"):
+        site.addsitedir(folder)
+    first, place = sys.path[len(before) :], before.index(own[0]) if own else len(before)
+    sys.path[:] = [*before[:place], *first, *before[place:], *overlay.values_of(rows, "last")]
+    for modules in overlay.hidden_in(rows).values():
+        sys.modules.update(dict.fromkeys(modules))
+    for name in newly_hidden:
+        _say(f"{name} is hidden, because it was compiled for another PyTorch.")
+
+
+def add_argument(flag: str, script: str, mark: str, *words: str) -> None:
+    """Give an app the argument that keeps it from fp16. `mark` is a file beside its script."""
+    if not getattr(sys, "argv", None) or os.path.basename(sys.argv[0]) != script:
+        return
+    is_the_app = os.path.exists(os.path.join(os.path.dirname(sys.argv[0]), mark))
+    has_chosen = any(
+        "fp16" in one or one.startswith(flag.partition("=")[0]) for one in sys.argv[1:]
+    )
+    if is_the_app and set(words) <= set(sys.argv) and not has_chosen:
+        sys.argv.append(flag)
+
+
+class Hook:
+    """An import finder. It does its first work when Python has found all its packages' folders."""
+
+    def __init__(self) -> None:
+        #: The link's folder of settings, and the folder that the link itself is in.
+        self.link = self.site = ""
+        self._has_begun = self._is_asking = False
+        self._detours, self._miopen = "", True
+        #: A link's variables. They are applied when PyTorch is imported.
+        self._to_set: dict[str, str] | None = None
+        self._to_unset: list[str] = []
+
+    def begin(self) -> None:
+        if self._has_begun:
+            return
+        self._has_begun = True
+        try:
+            meant_for = os.environ.get("RDNA1FIX_SITE")
+            is_meant = meant_for and os.path.realpath(meant_for) in map(os.path.realpath, sys.path)
+            if self.link and not is_meant:
+                build = self._read_link()
+            else:
+                self._read_variables()
+                build = os.environ.get("RDNA1FIX_TORCH", "") if is_meant else ""
+            if build:
+                lay_over(build)
+        except (OSError, ValueError, LookupError) as error:
+            self._to_set = None
+            _say(f"the fix is not applied: {error}. Run `rdna1fix fix` again.")
+        if "RDNA1FIX_CHECK" in os.environ:
+            _module("threads").follow_threads()
+
+    def _read_variables(self) -> None:
+        self._detours = os.environ.get("RDNA1FIX_DETOURS", "")
+        is_off = os.path.basename(HOOK_FOLDER) == "no-miopen" or "RDNA1FIX_NO_MIOPEN" in os.environ
+        self._miopen = not is_off
+        if "RDNA1FIX_NO_OVERRIDE" in os.environ:
+            keep_the_override_out()
+
+    def _read_link(self) -> str:
+        """Returns the folder of the shared PyTorch, if there is one."""
+        overlay = _module("overlay")
+        rows = overlay.read_rows("link", os.path.join(self.link, "settings"))
+        if not rows:  # no route has passed yet
+            return ""
+        variables = {row[1]: row[2] for row in rows if row[0] == "set"}
+        self._detours, self._miopen = (
+            variables.get("RDNA1FIX_DETOURS", ""),
+            ["no-miopen"] not in rows,
+        )
+        self._to_set = {n: v for n, v in variables.items() if not n.startswith("RDNA1FIX_")}
+        strays = [name for name in os.environ if name.startswith((*_STEERING_MIOPEN, OVERRIDE))]
+        self._to_unset = [*overlay.values_of(rows, "unset"), *strays]
+        for row in (row for row in rows if row[0] == "argument"):
+            add_argument(*row[1:])
+        if os.path.realpath(self.site) != variables["RDNA1FIX_SITE"]:
+            self._leave_our_address()
+        return str(variables.get("RDNA1FIX_TORCH", ""))
+
+    def _leave_our_address(self) -> None:
+        """The environment has been moved or copied. This lets `rollback` find the link again."""
+        place = os.path.realpath(self.site)
+        note = os.path.join(self.link, f"place-{os.stat(place).st_ino}")
+        try:
+            if not os.path.islink(note) or os.readlink(note) != place:
+                os.symlink(place, f"{note}.{os.getpid()}")
+                os.replace(f"{note}.{os.getpid()}", note)
+        except OSError:  # another user's program may not write there
+            pass
+
+    def before_torch(self) -> None:
+        if self._to_set is not None:
+            for name in self._to_unset:
+                os.environ.pop(name, None)
+            os.environ.update(self._to_set)
+            if OVERRIDE not in self._to_set:
+                keep_the_override_out()
+
+    def after_torch(self, torch: Any) -> None:
+        if not self._miopen:
+            torch.backends.cudnn.enabled = False
+        if self._detours:
+            _module("detours").apply(self._detours)
+        if "RDNA1FIX_CHECK" in os.environ:
+            _module("watch").start()
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        """It stays in place, for a library may look PyTorch up long before it imports it."""
+        if name in ("sitecustomize", "torch"):
+            self.begin()
+        if name != "torch" or self._is_asking:
+            return None
+        import importlib.util
+
+        self._is_asking = True
+        try:
+            spec: Any = importlib.util.find_spec(name)
+        finally:
+            self._is_asking = False
+        if spec and spec.loader:
+            spec.loader = Loader(spec.loader, self)
+        return spec
+
+
+class Loader:
+    """PyTorch's own loader, with one more step before it and one after."""
+
+    def __init__(self, real: Any, hook: Hook) -> None:
+        self._real, self._hook = real, hook
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._real, name)
 
     def exec_module(self, module: Any) -> None:
         module.__loader__ = module.__spec__.loader = self._real
+        self._hook.before_torch()
         self._real.exec_module(module)
-        after_torch(module)
+        self._hook.after_torch(module)
 
 
-class Finder:
-    """It stays in place, for a library may look PyTorch up long before it imports it."""
-
-    asking = False
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name != "torch" or self.asking:
-            return None
-        self.asking = True
-        try:
-            spec: Any = importlib.util.find_spec(name)
-        finally:
-            self.asking = False
-        if spec and spec.loader:
-            spec.loader = Loader(spec.loader)
-        return spec
+def _installed() -> Hook:
+    for finder in sys.meta_path:
+        if isinstance(finder, Hook):
+            return finder
+    sys.meta_path.insert(0, hook := Hook())
+    return hook
 
 
-def run_hidden_sitecustomize() -> None:
+def start_from_link(folder: str, site: str) -> None:
+    """A venv that sees its base's packages may meet two links. Its own comes first, and holds."""
+    hook = _installed()
+    if not hook.link:
+        hook.link, hook.site = folder, site
+
+
+def _run_hidden_sitecustomize() -> None:
     """Python loads only the first sitecustomize that it finds, and the user may have another."""
-    ours = os.path.dirname(HERE)
-    others = [folder for folder in sys.path if os.path.dirname(os.path.realpath(folder)) != ours]
+    import importlib.machinery
+    import importlib.util
+
+    ours = [os.path.join(os.path.dirname(HOOK_FOLDER), name) for name in ("hook", "no-miopen")]
+    others = [folder for folder in sys.path if os.path.realpath(folder) not in ours]
     spec = importlib.machinery.PathFinder.find_spec("sitecustomize", others)
     if spec and spec.loader:
         sys.modules["sitecustomize"] = module = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)
 
 
-def install() -> None:
+def start_as_sitecustomize() -> None:
     leave_the_old_environment()
-    if "RDNA1FIX_NO_OVERRIDE" in os.environ:
-        keep_the_override_out()
-    if "RDNA1FIX_CHECK" in os.environ:
-        importlib.import_module("rdna1fix_inside").follow_threads()
-    try:
-        run_hidden_sitecustomize()
-    finally:
-        if "torch" in sys.modules:
-            after_torch(sys.modules["torch"])
-        else:
-            sys.meta_path.insert(0, Finder())
-
-
-if __name__ == "sitecustomize":
-    install()
+    hook = _installed()
+    hook.begin()
+    if "torch" in sys.modules:  # a .pth file has imported it
+        hook.after_torch(sys.modules["torch"])
+    _run_hidden_sitecustomize()

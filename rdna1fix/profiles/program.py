@@ -15,6 +15,7 @@ from rdna1fix.faults import LogEvent
 from rdna1fix.faults.scan import scan
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.plain import without_decoration
+from rdna1fix.profiles.cut_off import is_cut_off
 from rdna1fix.profiles.shared_input import SharedInput
 from rdna1fix.progress import Audience
 
@@ -42,6 +43,8 @@ class Program:
     """For a program that is started several times, and must get the same input each time."""
     seconds_to_save: float = SECONDS_TO_SAVE
     """How long it may take to end, after any stop but Ctrl-C."""
+    needs_pythonpath: bool = False
+    """It is stopped if a launcher starts PyTorch without the hook on PYTHONPATH."""
 
 
 @frozen
@@ -57,6 +60,8 @@ class ProgramRun:
     tail: str
     events: tuple[LogEvent, ...]
     killed: Literal["time", "ctrl-c"] | None = None
+    is_cut_off: bool = False
+    """It was stopped for want of the hook."""
 
 
 class Follower:
@@ -88,6 +93,7 @@ class _Running:
         self.stopped: Stop | None = None
         self.killed: Literal["time", "ctrl-c"] | None = None
         self.tail = b""
+        self.is_cut_off = False
 
     def on_ctrl_c(self, *_: object) -> None:
         if self.stopped:
@@ -131,6 +137,12 @@ class _Running:
                 last_look = time.monotonic()
                 if self._follower.look(self._process.pid, self.tail):
                     self.stopped = self.stopped or "enough"
+                if (
+                    self._program.needs_pythonpath
+                    and not self.stopped
+                    and is_cut_off(self._process.pid)
+                ):
+                    self.stopped, self.is_cut_off = "enough", True
             if then_say and time.monotonic() > began + _SECONDS_OF_PATIENCE:
                 self._follower.news.append(then_say)
                 then_say = ""
@@ -227,5 +239,10 @@ def run_program(
     finally:
         signal.signal(signal.SIGINT, earlier_handler)
     return ProgramRun(
-        process.returncode, running.stopped, without_secrets(tail), events, running.killed
+        process.returncode,
+        running.stopped,
+        without_secrets(tail),
+        events,
+        running.killed,
+        running.is_cut_off,
     )

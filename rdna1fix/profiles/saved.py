@@ -1,6 +1,5 @@
 """The saved profile: a set-up that passed the test, and what it was proven on."""
 
-import hashlib
 import os
 import re
 import shutil
@@ -52,30 +51,16 @@ class Profile:
     """Its app has to be kept from fp16."""
     detours_for: str = ""
     """The PyTorch for which its detours were found."""
+    link: str = ""
+    """The folder with the settings of its environment's link, if it has one."""
+    app: str = ""
+    compared: str = ""
+    """How much of the owner's program was compared. Empty if only the smoke test ran."""
+    former_folders: tuple[str, ...] = ()
+    """Where its project was before it was moved. The journal of edits may name those."""
 
 
 PROFILE = storage.Format("profile", 1, Profile, _REMEDY)
-
-
-def profile_path(env: Mapping[str, str], project: str = "") -> Path:
-    """Never in the project's folder, where a download could bring one that runs anything."""
-    name = f"projects/{hashlib.sha256(os.fsencode(project)).hexdigest()[:16]}" if project else ""
-    return storage.config_dir(env) / f"{name or 'profile'}.json"
-
-
-def nearest_profile(env: Mapping[str, str], folder: str = ".") -> Path:
-    """The file of the project that this folder is in, or else the default's."""
-    try:
-        here = Path(folder).resolve()
-    except FileNotFoundError:  # the current folder has been deleted
-        debug.swallowed()
-        return profile_path(env)
-    paths = (profile_path(env, str(place)) for place in (here, *here.parents))
-    return next(filter(os.path.lexists, paths), profile_path(env))
-
-
-def store(profile: Profile, env: Mapping[str, str]) -> None:
-    PROFILE.save(profile_path(env, profile.project), profile)
 
 
 def _card(device: PciDevice) -> str:
@@ -118,11 +103,7 @@ def _faults(profile: Profile) -> Iterator[str]:
         yield "python should be a full path"
 
 
-def load_profile(env: Mapping[str, str], folder: str | None = ".") -> Profile | None:
-    """That of a folder, or for None the default."""
-    path = profile_path(env) if folder is None else nearest_profile(env, folder)
-    if not os.path.lexists(path):
-        return None
+def read_profile(path: Path) -> Profile:
     profile = PROFILE.load(path)
     if fault := next(_faults(profile), None):
         raise BadInput(f"Cannot use the profile {path}: {fault}.", _REMEDY)

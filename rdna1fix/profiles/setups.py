@@ -7,17 +7,18 @@ from pathlib import Path
 
 from rdna1fix import storage
 from rdna1fix.frozen import frozen
-from rdna1fix.probes.environment import HOOK_VARIABLES, OVERRIDE, is_override
+from rdna1fix.probes.environment import HOOK_VARIABLES, NO_MIOPEN, SITE, TORCH
 
 MIOPEN_DB = "MIOPEN_USER_DB_PATH"
 MIOPEN_CACHE = "MIOPEN_CUSTOM_CACHE_DIR"
 #: These variables only make MIOpen talk, so they are no part of a profile.
 LOGGING = ("MIOPEN_LOG_", "MIOPEN_ENABLE_LOGGING")
 
-_HOOK_SOURCE = Path(__file__).with_name("hook.py")
-_INSIDE = Path(__file__).parents[1] / "check/inside"
+_PACKAGE = Path(__file__).parents[1]
+_SITECUSTOMIZE = b"from rdna1fix_inside import hook\n\nhook.start_as_sitecustomize()\n"
+NO_MIOPEN_FOLDER = "no-miopen"
 #: The hook's folder, by whether MIOpen stays on. It keeps working after rdna1fix is removed.
-_HOOK_FOLDERS = {True: "hook", False: "no-miopen"}
+_HOOK_FOLDERS = {True: "hook", False: NO_MIOPEN_FOLDER}
 
 
 @frozen
@@ -31,12 +32,19 @@ class Setup:
     miopen: bool = True
 
     @property
+    def build(self) -> str:
+        """The folder of its shared PyTorch. Empty if the Python has its own."""
+        return self.variables.get(TORCH, "")
+
+    @property
     def pytorch(self) -> str:
         """Tells one installation of PyTorch from another."""
-        return self.python
+        return self.build or self.python
 
     def _with_variables(self, env: Mapping[str, str]) -> dict[str, str]:
         kept = {name: value for name, value in env.items() if name not in self.unset}
+        if not self.miopen and SITE in self.variables:  # a link may be what finds the hook
+            kept[NO_MIOPEN] = "1"
         return kept | dict(self.variables)
 
     def hook(self, env: Mapping[str, str]) -> Path | None:
@@ -46,10 +54,7 @@ class Setup:
 
     def write_hook(self, env: Mapping[str, str]) -> None:
         if folder := self.hook(env):
-            copies = {folder / "rdna1fix_inside" / file.name: file for file in _INSIDE.glob("*.py")}
-            for place, file in {**copies, folder / "sitecustomize.py": _HOOK_SOURCE}.items():
-                if not place.is_file() or place.read_bytes() != file.read_bytes():
-                    storage.write_synced(place, file.read_bytes())
+            write_hook_into(folder)
 
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
         result, hook = self._with_variables(env), self.hook(env)
@@ -70,18 +75,11 @@ def hooks_in(env: Mapping[str, str]) -> list[str]:
     return [folder for folder in _python_path(env) if Path(folder).parts[-2:] in ours]
 
 
-def as_it_is(python: str, env: Mapping[str, str]) -> Setup:
-    """The caller's own, which under `rdna1fix run` is the profile's."""
-    first = next(iter(hooks_in(env)), "")
-    return Setup(python, miopen=Path(first).name != _HOOK_FOLDERS[False])
-
-
-def steers_miopen(name: str) -> bool:
-    """Whether a variable changes which kernels MIOpen picks."""
-    return name.startswith(("MIOPEN_DEBUG_", "MIOPEN_FIND_", "MIOPEN_DEVICE_"))
-
-
-def without_overrides(python: str, env: Mapping[str, str], name: str = "") -> Setup:
-    """The caller's variables, less every override and an earlier profile's hook."""
-    gone = {OVERRIDE, *filter(is_override, env), *(env.keys() & set(HOOK_VARIABLES))}
-    return Setup(python, unset=tuple(sorted(gone)), name=name)
+def write_hook_into(folder: Path) -> None:
+    """Each file is written after those that it imports, so Python can start at any moment."""
+    sources = sorted((_PACKAGE / "check/inside").glob("*.py"))
+    sources += [_PACKAGE / "probes/overlay.py", _PACKAGE / "profiles/hook.py"]
+    files = {folder / "rdna1fix_inside" / source.name: source.read_bytes() for source in sources}
+    for place, content in {**files, folder / "sitecustomize.py": _SITECUSTOMIZE}.items():
+        if not place.is_file() or place.read_bytes() != content:
+            storage.write_synced(place, content)

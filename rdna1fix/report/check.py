@@ -7,8 +7,9 @@ from rdna1fix import codec, runner
 from rdna1fix.check.calls import BAD as FAILURES
 from rdna1fix.check.calls import Call
 from rdna1fix.check.repair import WAYS
-from rdna1fix.check.result import Checked, is_miopens
+from rdna1fix.check.result import Checked, counted, is_miopens
 from rdna1fix.check.workflow import Outcome
+from rdna1fix.profiles.cut_off import CUT_OFF
 from rdna1fix.profiles.judge import how_it_failed
 from rdna1fix.report.layout import (
     BAD,
@@ -24,7 +25,6 @@ from rdna1fix.report.layout import (
     words,
 )
 from rdna1fix.smoke.marks import REBOOT_HINT
-from rdna1fix.text import counted
 
 _MOST_SHAPES, _MOST_KERNEL_LINES = 4, 8
 
@@ -139,6 +139,8 @@ def _next_step(outcome: Outcome, options: Sequence[str], command: Sequence[str])
     checked, line = outcome.checked, ["rdna1fix", "check", *options]
     if checked.card_lost:
         return [f"It stopped, as {checked.card_lost}. {REBOOT_HINT}"]
+    if outcome.saved and outcome.repair and outcome.repair.profile.link:
+        return ["The detours are saved, and the link applies them. Start your program as always."]
     if outcome.saved:
         return offer(
             "The detours are saved for this project. Start it with:",
@@ -155,6 +157,11 @@ def _next_step(outcome: Outcome, options: Sequence[str], command: Sequence[str])
         return offer(
             "To run it all the same, save your work, and:",
             runner.pasteable([*line, "--retry", "--", *command]),
+        )
+    if checked.run.is_cut_off:
+        return offer(
+            f"{CUT_OFF} A link holds all the same:",
+            runner.pasteable(["rdna1fix", "fix", "--link", "--", *command]),
         )
     if not (checked.calls or checked.bugs):
         return offer(

@@ -5,7 +5,7 @@ import shlex
 
 from rdna1fix.diagnosis.hardware import target_version
 from rdna1fix.frozen import frozen
-from rdna1fix.probes.environment import NEW_PYTHON, OLD_PREFIX, is_override
+from rdna1fix.probes.environment import NEW_PYTHON, OLD_PREFIX, SITE, TORCH, is_override
 from rdna1fix.profiles.changes import Changes
 from rdna1fix.profiles.setups import MIOPEN_CACHE, MIOPEN_DB
 
@@ -17,6 +17,8 @@ _OF_HOST = (
     "PYTHONPATH",
     NEW_PYTHON,
     OLD_PREFIX,
+    SITE,
+    TORCH,
     "venv_dir",
     "UV_NO_SYNC",
 )

@@ -12,9 +12,12 @@ from rdna1fix.fix.attempts import Attempt, Walk
 from rdna1fix.fix.edits import FileEdit
 from rdna1fix.fix.packages import OldEnvironment
 from rdna1fix.fix.plan import FixPlan
+from rdna1fix.fix.projects import runs_in_its_own_environment
 from rdna1fix.fix.steps import Step
+from rdna1fix.probes.apps import Project
 from rdna1fix.probes.facts import Origin
 from rdna1fix.profiles.goal import Goal
+from rdna1fix.profiles.saved import Profile
 from rdna1fix.report import markdown
 from rdna1fix.report.diagnosis import record_view, verdict_view
 from rdna1fix.report.layout import (
@@ -36,6 +39,11 @@ from rdna1fix.report.profile import profile_json, usage_view
 from rdna1fix.report.project import project_view, start_view
 
 _STYLES = {"passed": GOOD, "failed": BAD, "froze": BAD, "waiting": WARN}
+_WHY_EDITED = {
+    "rename": "sets an override that harms the card",
+    "block": "needs these lines, for the app to start fixed",
+    "setting": "needs this setting, because fp16 is not proven right",
+}
 #: The command that does by hand what each method of a step does.
 _COMMANDS = {
     "test": "smoke",
@@ -47,9 +55,9 @@ _COMMANDS = {
 
 def _actions(step: Step) -> list[str]:
     """What the step does, as the commands that would do it."""
-    setup, venv = step.setup, step.venv
-    to_make = venv.make if venv and step.to_make else None
-    making = [to_make, venv.renew_pip, venv.install] if venv and to_make else []
+    setup, build, venv = step.setup, step.build_to_make, step.own_venv
+    making = [build.make, build.renew_pip, build.install] if build and build.maker else []
+    making += [venv.make] if venv and step.installs and not venv.finished else []
     settings = [f"{name}={shlex.quote(value)}" for name, value in setup.variables.items()]
     test = " ".join([*settings, "rdna1fix", _COMMANDS[step.method].format(patch=step.patch)])
     test += f" --python {shlex.quote(setup.python)}"
@@ -66,31 +74,42 @@ def _heading(step: Step, number: int) -> Paragraph:
 
 def step_view(step: Step, number: int) -> Block:
     block: Block = [_heading(step, number)]
-    installs = step.to_make is not None
-    if installs or step.method != "test":
+    build = step.build_to_make
+    if build or step.method != "test":
         block += record_view(step.route)
-    if step.venv and installs and step.venv.make is None:
-        needs = f"No {step.venv.wheels.pythons} is here; with uv installed, one is fetched."
+    if build and build.maker is None:
+        needs = f"No {build.wheels.pythons} is here; with uv installed, one is fetched."
         block.append(Paragraph(words(needs, WARN), 3))
     return block + commands(_actions(step), 5, is_recipe=True)
 
 
 def packages_view(old: OldEnvironment) -> Block:
-    if not old.carry:
+    if not (old.carry or old.left_behind):
         return []
     names = (
         f"{one.name} {one.version}".strip() + " (editable)" * one.editable for one in old.carry
     )
-    block: Block = [f"A new venv takes over your packages from {old.prefix}, which is only read:"]
-    block.append(Paragraph(words(", ".join(names), QUIET), 2))
+    if old.is_copied:
+        lead = f"A new venv gets copies of your packages from {old.prefix}, which is only read:"
+        block: Block = [lead, Paragraph(words(", ".join(names) or "None.", QUIET), 2)]
+    else:
+        block = [f"A new PyTorch is used with your packages in {old.prefix}. They stay in place."]
     by_reason: dict[str, list[str]] = {}
     for one in old.left_behind:
         by_reason.setdefault(one.reason, []).append(one.name)
+    what = "Left behind" if old.is_copied else "Not used"
     block += [
-        Paragraph(f"Left behind, as {why}: {', '.join(which)}", 2)
-        for why, which in by_reason.items()
+        Paragraph(f"{what}, as {why}: {', '.join(which)}", 2) for why, which in by_reason.items()
     ]
     return [*block, ""]
+
+
+def link_view(file: Path) -> Block:
+    return [
+        "One small file in your environment lets you start your program as you always did:",
+        Verbatim(str(file), indent=4),
+        "It applies the fix whenever this Python imports PyTorch. Without it, use `rdna1fix run`.",
+    ]
 
 
 def outline_view(steps: Sequence[Step]) -> Block:
@@ -101,12 +120,7 @@ def outline_view(steps: Sequence[Step]) -> Block:
 def edit_view(edit: FileEdit) -> Block:
     styles = {"+": GOOD, "-": BAD}
     lines = (Verbatim(line, styles.get(line[:1], QUIET), 2) for line in edit.diff)
-    what = (
-        "needs these lines, for the app to start fixed"
-        if edit.adds
-        else "sets an override that harms the card"
-    )
-    return [f"{edit.path} {what}:", *lines]
+    return [f"{edit.path} {_WHY_EDITED[edit.kind]}:", *lines]
 
 
 def locked_view(origins: Sequence[Origin]) -> Block:
@@ -147,18 +161,46 @@ def _dead_end(walk: Walk, diagnosis: Diagnosis, report: Path | None) -> Block:
     return [*block, "", said, Verbatim(str(report), indent=4)]
 
 
-def ending_view(walk: Walk, diagnosis: Diagnosis, report: Path | None, command: str) -> Block:
+def _verdict(profile: Profile, project: Project | None, is_upgrade: bool) -> Block:
+    """ "Fixed" is said only of a program that has run."""
+    what = "Fixed" if profile.compared else "Conv2d is right on your card"
+    if is_upgrade:
+        what = f"Upgraded to PyTorch {profile.ground.torch}"
+    block: Block = [styled(f"{what}: {profile.summary}.", f"{STRONG} {GOOD}")]
+    if profile.compared:
+        return [*block, profile.compared]
+    if project and project.app:
+        said = f"Only the smoke test ran: {project.app.name} was not started. To check it too:"
+        command = runner.pasteable(["rdna1fix", "check", "--", *project.app.start])
+        return [*block, *offer(said, f"cd {evidence.shell_path(project.folder)} && {command}")]
+    if project or is_upgrade:
+        said = "Only the smoke test ran. To check your program too:"
+        return [*block, *offer(said, "rdna1fix check -- python your_program.py")]
+    return block
+
+
+def _fixed(walk: Walk, profile: Profile, project: Project | None, is_upgrade: bool) -> Block:
+    block = _verdict(profile, project, is_upgrade)
+    for note in walk.notes:
+        block += ["", note.text, *commands(note.commands)]
+    if project:
+        return [*block, *project_view(project, profile), *start_view(walk.start)]
+    if runs_in_its_own_environment(profile):
+        return [*block, "", f"Start your programs as you always did, with {profile.setup.python}."]
+    return [*block, *([""] if walk.notes else []), *usage_view(profile)]
+
+
+def ending_view(
+    walk: Walk, diagnosis: Diagnosis, report: Path | None, command: str, is_upgrade: bool = False
+) -> Block:
     again, project = commands([command]), diagnosis.situation.machine.project
     if walk.stop:
         return error_view(walk.stop)
     if walk.profile:
-        what = "Fixed" if project else "Conv2d is right on your card"
-        verdict = f"{what}: {walk.profile.summary}."
-        block: Block = [styled(verdict, f"{STRONG} {GOOD}")]
-        block += [walk.compared] if walk.compared else []
-        if project:
-            return [*block, *project_view(project, walk.profile), *start_view(walk.start)]
-        return [*block, *usage_view(walk.profile)]
+        return _fixed(walk, walk.profile, project, is_upgrade)
+    if is_upgrade and walk.ending in ("nothing-works", "declined"):
+        said = "The newest PyTorch has not passed, so you keep the one that you have."
+        return [styled(said, f"{STRONG} {BAD}"), *map(attempt_view, walk.attempts)]
     if walk.ending == "reboot" and all(one.outcome != "waiting" for one in walk.attempts):
         said = "The queue patch that runs now is not kept. Reboot; then this goes on from here:"
         return [said, *again]
@@ -195,7 +237,8 @@ def attempt_line(attempt: Attempt) -> str:
 
 def opening_view(diagnosis: Diagnosis, plan: FixPlan) -> Block:
     block: Block = [*verdict_view(diagnosis), "", *locked_view(plan.locked)]
-    return block + packages_view(plan.old) if any(step.to_make for step in plan.steps) else block
+    is_new = plan.saved is None or plan.is_upgrade
+    return block + packages_view(plan.old) if is_new else block
 
 
 def plan_json(plan: FixPlan) -> dict[str, object]:
@@ -216,8 +259,9 @@ def walk_json(walk: Walk, report: Path | None) -> dict[str, object]:
         "edited": list(map(str, walk.edited)),
         "passed": walk.ending == "fixed",
         "ending": walk.ending,
-        "route": walk.attempts[-1].route if walk.ending == "fixed" else None,
+        "route": walk.attempts[-1].route if walk.ending == "fixed" and walk.attempts else None,
         "start": walk.start or None,
+        "notes": codec.to_json(walk.notes),
         "attempts": codec.to_json(walk.attempts),
         "profile": profile_json(walk.profile) if walk.profile else None,
         "stopped_by": walk.stop and {"message": walk.stop.message, "hint": walk.stop.hint},

@@ -3,6 +3,7 @@
 import json
 
 from rdna1fix.diagnosis.evidence import shell_path
+from rdna1fix.fix.projects import runs_in_its_own_environment
 from rdna1fix.probes.apps import Project
 from rdna1fix.profiles.saved import Profile
 from rdna1fix.report.layout import COMMAND, Block, Verbatim, offer
@@ -24,7 +25,7 @@ def uv_lines(profile: Profile) -> list[str]:
 
 def project_view(project: Project, profile: Profile) -> Block:
     block: Block = []
-    if project.uses_uv and profile.torch_from:
+    if project.uses_uv and profile.torch_from and not runs_in_its_own_environment(profile):
         said = (
             "`uv sync` and a plain `uv run` would put the old PyTorch back. To have them install "
             "this one, add these lines to pyproject.toml, and remove any other source of torch:"
@@ -35,7 +36,9 @@ def project_view(project: Project, profile: Profile) -> Block:
         line = f"rdna1fix env --format compose --project {shell_path(project.folder)}"
         block += ["", *offer(said, line)]
     if project.app and profile.fp32:
-        block += ["", f"fp16 is not proven right, so {project.app.name} needs {project.app.fp32}."]
+        said = f"fp16 is not proven right, so {project.app.name} needs {project.app.fp32}."
+        is_added = profile.link and project.app.known_by
+        block += ["", f"{said} The link adds that." if is_added else said]
     return block
 
 

@@ -13,7 +13,8 @@ from rdna1fix.errors import BadInput, Refused
 from rdna1fix.faults.catalogue import NO_CODE
 from rdna1fix.faults.matching import lines_showing
 from rdna1fix.frozen import frozen
-from rdna1fix.profiles import setups
+from rdna1fix.probes.environment import steers_miopen
+from rdna1fix.profiles.current import without_overrides
 from rdna1fix.profiles.saved import Profile
 from rdna1fix.profiles.setups import MIOPEN_CACHE, MIOPEN_DB, Setup
 from rdna1fix.progress import Progress, User
@@ -121,8 +122,8 @@ def _no_code(cause: str) -> Check:
 def plan_search(base: Setup, env: Mapping[str, str], options: SmokeOptions) -> Search:
     """What would be tried. This starts no GPU work and writes nothing."""
     options = replace(options, verdict_only=True)
-    base = setups.without_overrides(base.python, env)
-    base = replace(base, unset=(*base.unset, *sorted(filter(setups.steers_miopen, env))))
+    base = without_overrides(base, env)
+    base = replace(base, unset=(*base.unset, *sorted(filter(steers_miopen, env))))
     first = prepare(base, env, options, pin=options.device is None)
     stack, gfx = first.diagnosis.situation.machine.stack, first.card.gfx if first.card else None
     version = stack.miopen_version or stack.built_with

@@ -10,9 +10,10 @@ from rdna1fix.errors import BadInput, Refused
 from rdna1fix.faults.scan import scan
 from rdna1fix.probes.environment import relevant
 from rdna1fix.probes.past_tests import REFUSED_QUEUE, RefusedQueue, record_path
+from rdna1fix.profiles.current import as_it_is
 from rdna1fix.profiles.making import make_profile, tested_on_now
-from rdna1fix.profiles.saved import Profile, load_profile, store
-from rdna1fix.profiles.setups import as_it_is
+from rdna1fix.profiles.saved import Profile
+from rdna1fix.profiles.store import load_profile, store
 from rdna1fix.progress import Progress, User
 from rdna1fix.smoke.plan import SmokeOptions
 from rdna1fix.smoke.planning import DiagnosedPlan, accepts_risk, ask_about_freezes, prepare

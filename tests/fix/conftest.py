@@ -1,7 +1,5 @@
 """`fix` on a made-up RX 5600 XT, with a package index on loopback."""
 
-import sys
-
 import pytest
 
 from tests.diagnosis.helpers import SPOOF
@@ -10,6 +8,12 @@ from tests.fix.owner import Owner
 from tests.lab import stacks
 from tests.lab.lend_pip import lend_pip
 from tests.lab.parts import ON_MACHINE, need_root
+
+ROCM_52_FITS = """import sys
+if "rdna1fix" in sys.orig_argv:
+    from rdna1fix.diagnosis.wheels import route_table
+    route_table()["wheels"]["rocm-5.2"]["newest_python"] = "3.99"
+"""
 
 
 @pytest.fixture
@@ -20,18 +24,14 @@ def wheels(tmp_path):
 
 @pytest.fixture
 def fix(cli, make_machine, wheels, tmp_path):
-    """Run `fix` on the card, with a python3.10 and a python3.12 that are really this Python."""
+    """Run `fix` on the card. It is told that ROCm 5.2's wheels fit this Python."""
     need_root()
-    for version in ("3.10", "3.12"):
-        script = f'#!/bin/sh\n[ "$3" = -c ] && echo {version} || exec "{sys.executable}" "$@"\n'
-        stacks.write(tmp_path / "bin", {f"python{version}": script})
-        (tmp_path / f"bin/python{version}").chmod(0o755)
-    (tmp_path / "bin/python3").symlink_to("python3.12")
+    site = stacks.write(tmp_path / "site", {"sitecustomize.py": ROCM_52_FITS})
     official = lend_pip(stacks.make_venv(tmp_path / "official"))
     prefix = [ON_MACHINE, make_machine("rx5600xt")]
 
     def run(*options, python=official, boot=(), env=None, **more):
-        env = SPOOF | {"PATH": f"{tmp_path}/bin:/usr/bin:/bin"} | (env or {})
+        env = SPOOF | {"PATH": "/usr/bin:/bin", "PYTHONPATH": str(site)} | (env or {})
         options = ["--python", python, "--index-url", wheels[1], "--need=inference", *options]
         return cli("fix", *options, env=env, prefix=[*boot, *prefix], **more)
 

@@ -29,29 +29,39 @@ def add_wheel(index, name, version, files=None, requires=(), extras=(), script=N
             wheel.writestr(path, content)
 
 
-def _posing_files(scratch, version, faults, real=None):
-    """What makes a venv import the real CPU PyTorch, posing as this ROCm build."""
-    release, _, rocm = version.partition("+rocm")
-    python = posing.posing_python(scratch / version, real=real)
-    posing.set_version(python, rocm, release)
-    site = stacks.site_packages(python)
-    settings = json.dumps(dict(faults=list(faults), gpus=[posing.RX5600XT]))
+_TORCH = """import sys as _sys
+
+_sys.path.append({folder!r})
+__path__.append({real!r})
+__file__ = {real!r} + "/__init__.py"
+exec(__import__("importlib.machinery").machinery.SourceFileLoader("torch", __file__).get_code(None))
+__import__("pose_of_wheel").dress(_sys.modules["torch"])
+"""
+
+
+def _posing_files(version, faults, real=None):
+    """A package that becomes the real CPU PyTorch when it is imported, posing as this build."""
+    real, (release, _, rocm) = real or posing.real_torch(), version.partition("+rocm")
     return {
-        "pose.pth": f"{site}\n{(site / 'pose.pth').read_text()}",
-        f"torch-{version}.data/data/pose.json": settings,
+        "torch/__init__.py": _TORCH.format(real=str(real), folder=str(real.parent)),
+        "torch/version.py": posing.version_text(rocm, release),
+        "torch/lib/libhsa-runtime64.so": stacks.library(),
+        "torch/lib/libMIOpen.so": stacks.library(),
+        "pose_of_wheel.py": Path(posing.__file__).with_name("pose.py").read_text(),
+        f"torch-{version}.data/data/pose.json": json.dumps(
+            dict(faults=list(faults), gpus=[posing.RX5600XT])
+        ),
     }
 
 
-def add_native(index, faults=(), older=False, real=None):
+def add_native(index, faults=(), older=False, real=None, torch="2.15", requires=()):
     """AMD's newest wheels, or those from before the queue-size bug."""
     torch, vision, rocm = (
-        ("2.11", "0.26", "7.13.0a20260515") if older else ("2.15", "0.30", "10.2.0")
+        ("2.11", "0.26", "7.13.0a20260515") if older else (torch, "0.30", "10.2.0")
     )
     version, extra = f"{torch}.0+rocm{rocm}", ["device-gfx1010"]
-    device = [f'amd-torch-device-gfx1010=={version}; extra == "device-gfx1010"']
-    add_wheel(
-        index, "torch", version, _posing_files(index.parent, version, faults, real), device, extra
-    )
+    device = [f'amd-torch-device-gfx1010=={version}; extra == "device-gfx1010"', *requires]
+    add_wheel(index, "torch", version, _posing_files(version, faults, real), device, extra)
     add_wheel(index, "amd-torch-device-gfx1010", version)
     module = {} if real else {"torchvision/__init__.py": ""}  # or the one beside `real` is taken
     add_wheel(index, "torchvision", f"{vision}.0+rocm{rocm}", module, ["torch"], extra)
@@ -60,7 +70,7 @@ def add_native(index, faults=(), older=False, real=None):
 
 def add_rocm_52(index, faults=()):
     version = "1.13.1+rocm5.2"
-    files = _posing_files(index.parent, version, faults)
+    files = _posing_files(version, faults)
     files["torch/lib/libamdhip64.so"] = stacks.library(exec_stack=True)
     add_wheel(index, "torch", version, files)
     add_wheel(index, "torchvision", "0.14.1+rocm5.2")

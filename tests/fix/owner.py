@@ -42,6 +42,9 @@ class Owner:
         (self.bin / "python3").symlink_to(os.path.realpath(sys.executable))
         self.env = env | SPOOF | {"PATH": f"{self.bin}:{env['PATH']}", "OMP_NUM_THREADS": "1"}
         self.env |= {"PIP_NO_INDEX": "1", "UV_DEFAULT_INDEX": url, "UV_PYTHON_DOWNLOADS": "never"}
+        self.from_our_index = (
+            f"export PIP_CONFIG_FILE=/dev/null PIP_NO_INDEX=0 PIP_INDEX_URL={url}; "
+        )
 
     def program(self, name, text):
         stacks.write(self.bin, {name: f"#!/bin/sh\n{text}\n"})

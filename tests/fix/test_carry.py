@@ -1,4 +1,4 @@
-"""Bringing an environment along, with the real pip and uv."""
+"""Bringing an environment along to another version of Python, with the real pip and uv."""
 
 import json
 import shutil
@@ -11,9 +11,12 @@ import pytest
 
 from rdna1fix.diagnosis.wheels import wheels_for
 from rdna1fix.errors import Refused
+from rdna1fix.fix.builds import make_build, plan_build
 from rdna1fix.fix.carry import carry
+from rdna1fix.fix.own_venvs import make_own_venv, plan_own_venv
 from rdna1fix.fix.packages import read_old_environment
-from rdna1fix.fix.venvs import make_venv, plan_venv
+from rdna1fix.profiles.current import with_pytorch
+from rdna1fix.profiles.setups import Setup
 from rdna1fix.progress import silent
 from tests.fix import index
 from tests.fix.owner import files_of
@@ -54,6 +57,9 @@ def test_the_list(old, user_env):
         {
             "bad-3.dist-info/METADATA": b"Name: bad\xff\n",
             "gone-1.dist-info/x": "",
+            "loose.py": "",
+            "old-1-py3.9.egg": "",
+            "relative.pth": "../src\n",
             "six-1.16.egg-info": "Name: six\nVersion: 1.16\n",
         },
     )
@@ -61,37 +67,38 @@ def test_the_list(old, user_env):
     stacks.write(
         old.parents[1], {"conda-meta/ffmpeg-7.json": asked, "conda-meta/libgcc-1.json": "{}"}
     )
-    found = read_old_environment(str(old), user_env)
+    found = read_old_environment(str(old), user_env, is_copied=True)
     assert {(one.name, one.version) for one in found.carry} == {
         ("torchsde", "1.0"),
         ("tritonclient", "1.0"),
         ("six", "1.16"),
         ("bad", "3"),
+        ("loose.py", ""),
+        ("old-1-py3.9.egg", ""),
     }
-    assert {one.name for one in found.left_behind} == {*staying, "mmcv", "ffmpeg"}
+    assert {one.name for one in found.left_behind} == {*staying, "mmcv", "ffmpeg", "relative.pth"}
 
 
-def test_each_environment_gets_a_venv_of_its_own_and_a_half_made_one_is_ours(old, user_env):
-    installed(stacks.site_packages(old), "six", "1")
-    wheels, mine = wheels_for("native-build", "gfx1010"), read_old_environment(str(old), user_env)
-    first = plan_venv(wheels, None, user_env, mine).folder
-    first.mkdir(parents=True)
-    assert plan_venv(wheels, None, user_env, mine).folder == first
-    stacks.write(first, {".rdna1fix-finished": mine.prefix, "bin/python": ""})
-    assert plan_venv(wheels, None, user_env, mine).folder == first
-    assert plan_venv(wheels, None, user_env, replace(mine, prefix="/other")).folder != first
+def test_each_project_gets_a_venv_of_its_own_and_a_half_made_one_is_ours(user_env):
+    build = plan_build(wheels_for("native-build", "gfx1010"), None, user_env)
+
+    def planned(project):
+        return plan_own_venv(build, project, "", None, user_env)
+
+    first = planned("/mine")
+    stacks.write(first.folder, {".rdna1fix-unfinished": ""})
+    assert planned("/mine").folder == first.folder
+    stacks.write(first.folder, {".rdna1fix-finished": first.purpose, "bin/python": ""})
+    assert planned("/mine").folder == first.folder != planned("/other").folder
 
 
 def new_venv(old, url, env):
     pytest.importorskip("ensurepip")
-    wheels = replace(
-        wheels_for("native-build", "gfx1010"),
-        index=url,
-        packages=("torch", "torchvision"),
-        disk_bytes=0,
-    )
-    venv = plan_venv(wheels, str(old), env, read_old_environment(str(old), env))
-    make_venv(venv, env, silent)
+    wheels = wheels_for("native-build", "gfx1010")
+    wheels = replace(wheels, index=url, packages=("torch", "torchvision"), disk_bytes=0)
+    make_build(build := plan_build(wheels, str(old), env), env, silent)
+    venv = plan_own_venv(build, "", "", read_old_environment(str(old), env, True), env)
+    make_own_venv(venv, with_pytorch(Setup(venv.python), str(build.folder), env, venv.site), env)
     return venv
 
 
@@ -148,7 +155,6 @@ def test_all_kinds_come_along(installer, old, wheels, user_env, tmp_path):
         "broken does not import",
         "mkl-fft 1 could not come",
         "scipy came in another version, as 1 is not to be had.",
-        "sympy is 1.14",
     ]
     assert files_of(old.parents[1]) | files_of(source) == before
     assert not (venv.folder.parent / "escape").exists()
@@ -178,9 +184,9 @@ def build_wheel(folder, config_settings=None, metadata_directory=None):
 
 
 @pytest.mark.real
-def test_a_torchvision_that_does_not_import_fails_the_venv(old, wheels, user_env):
+def test_a_torchvision_that_does_not_import_fails_the_build(old, wheels, user_env):
     index.add_wheel(wheels[0], "torch", "2")
     index.add_wheel(wheels[0], "torchvision", "1", {"torchvision/__init__.py": "1 / 0"})
     env = user_env | {"PIP_NO_INDEX": "1"}
     with pytest.raises(Refused, match=r"torchvision does not import.*ZeroDivisionError"):
-        carry(new_venv(old, wheels[1], env), env, silent)
+        new_venv(old, wheels[1], env)

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from rdna1fix import storage
 from rdna1fix.errors import Refused
-from rdna1fix.fix.edits import DISABLED, plan_edits
+from rdna1fix.fix.edits import DISABLED, plan_edits, with_block, with_json_true
 from rdna1fix.fix.journal import apply_edit, restore_all
 from rdna1fix.probes.origins import probe_origins
 from rdna1fix.probes.tree import Tree
@@ -248,3 +248,30 @@ def test_root_writes_only_what_the_journals_owner_could():
             restore_all(False, env)
         assert DISABLED in (home / "etc/file").read_text()
         assert os.geteuid() == 0
+
+
+@pytest.mark.parametrize(
+    ("save", "left"),
+    [
+        (lambda text: text.replace("\n", "\r\n"), "a=1\r\n"),
+        (lambda text: text.rstrip("\n"), "a=1\n"),
+        (lambda text: text.replace("# End", "export MINE=1;\n# End"), "a=1\nexport MINE=1;\n"),
+    ],
+)
+def test_our_block_goes_however_the_file_was_saved(save, left, tmp_path, user_env):
+    (path := tmp_path / "webui-user.sh").write_text("a=1\n")
+    apply_edit(with_block(path, ["export B=2;"]), user_env)
+    path.write_bytes(save(path.read_text()).encode())
+    restore_all(False, user_env)
+    assert path.read_bytes() == left.encode()
+
+
+@pytest.mark.parametrize("before", [None, "{}", '{"no_half":false}', '\ufeff{\r\n "a": 1\r\n}\r\n'])
+def test_a_json_setting_is_undone_byte_for_byte(before, tmp_path, user_env):
+    path = tmp_path / "config.json"
+    if before:
+        path.write_bytes(before.encode())
+    apply_edit(with_json_true(path, "no_half"), user_env)
+    assert json.loads(path.read_bytes())["no_half"] is True
+    restore_all(False, user_env)
+    assert (path.read_bytes().decode() if path.exists() else None) == before

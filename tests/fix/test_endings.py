@@ -20,6 +20,8 @@ pytestmark = pytest.mark.real
 WRONG_CONV = dict(op="conv2d", do="wrong")
 WRONG_MATMUL = dict(op="matmul", do="wrong")
 BASHRC = f"alias l=ls\nexport {OVERRIDE}=10.3.0\n"
+BUILDS = ".local/share/rdna1fix/torch"
+BUILD = "torch-gfx1010-python{}.{}".format(*sys.version_info)
 NO_REBOOT = ["--route=native-build", "--route=miopen-only", "--route=rocm-5.2"]
 
 
@@ -40,14 +42,14 @@ def story(done):
     )
 
 
-def test_native_build(fix, wheels, cli, home, user_env, tmp_path):
+def test_native_build(fix, wheels, cli, home, tmp_path):
     index.add_native(wheels[0])
     index.add_wheel(tmp_path / "pypi", "torch", "99.0")
     index.add_wheel(tmp_path / "pypi", "yolo", "1.0", requires=["torch"])
-    theirs = stacks.write(home / ".local/share/rdna1fix/venvs/torch-gfx1010", {"work": "mine"})
+    theirs = stacks.write(home / BUILDS / BUILD, {"work": "mine"})
     with index.serving(tmp_path / "pypi") as pypi:
         stacks.write(home, {".config/pip/pip.conf": f"[global]\nextra-index-url = {pypi}\n"})
-        done = fix(input="y\ny\n")
+        done = fix(input="y\ny\nn\n")
         assert done.returncode == 0, done.stderr
         assert "rdna1fix run -- python your_program.py" in done.stdout
         assert f"-export {OVERRIDE}=10.3.0" in done.stderr
@@ -57,13 +59,11 @@ def test_native_build(fix, wheels, cli, home, user_env, tmp_path):
         ran = cli("run", "--", "python", "-c", ask, env=SPOOF, prefix=fix.prefix)
         assert ran.stdout == "2.15.0+rocm10.2.0 None\n"
 
-        pip = [theirs.with_name("torch-gfx1010-2") / "bin/python", "-m", "pip"]
-        upgrade = [*pip, "install", "--index-url", pypi, "-U", "yolo", "torch"]
-        subprocess.run(upgrade, env=user_env, check=True)
-        installed = subprocess.check_output(
-            [*pip, "list", "--format=freeze"], env=user_env, text=True
+        pip = ["run", "--", "python", "-m", "pip", "install", "--index-url", pypi, "yolo"]
+        assert (
+            "Successfully installed yolo-1.0\n"
+            in cli(*pip, env={"PIP_CONFIG_FILE": os.devnull}, prefix=fix.prefix).stdout
         )
-        assert {"yolo==1.0", "torch==2.15.0+rocm10.2.0"} <= set(installed.split())
 
     assert story(fix("--yes", "--json")) == (0, "fixed", [("saved-profile", "passed")])
     assert OVERRIDE not in (home / ".bashrc").read_text()
@@ -83,7 +83,7 @@ def test_miopen_profile_and_an_index_that_has_nothing(fix, home, tmp_path):
     assert (
         json.loads(done.stdout)["profile"]["setup"]["variables"]["MIOPEN_DEBUG_CONV_DIRECT"] == "0"
     )
-    assert os.listdir(home / ".local/share/rdna1fix/venvs") == []
+    assert os.listdir(home / BUILDS) == []
 
 
 def test_rocm_52(fix, wheels):
@@ -94,9 +94,10 @@ def test_rocm_52(fix, wheels):
     failed = [("native-build-venv", "failed"), ("miopen-native-build-venv", "failed")]
     assert story(done) == (0, "fixed", [*failed, ("rocm-5.2-venv", "passed")])
     setup = json.loads(done.stdout)["profile"]["setup"]
-    assert setup["variables"] == SPOOF
-    assert posing.recorded(Path(setup["python"]), "spin") == []
-    site = stacks.site_packages(setup["python"])
+    assert setup["variables"][OVERRIDE] == SPOOF[OVERRIDE]
+    python = Path(setup["variables"]["RDNA1FIX_TORCH"], "bin/python")
+    assert posing.recorded(python, "open") and not posing.recorded(python, "spin")
+    site = stacks.site_packages(python)
     assert (site / "torch/lib/libamdhip64.so").read_bytes() == stacks.library(exec_stack=False)
     assert (site / "numpy-1.26.4.dist-info").exists()
 

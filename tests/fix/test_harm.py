@@ -20,7 +20,7 @@ NOBODY = 65534
 
 
 def all_written(home):
-    files = (p for p in home.rglob("*") if p.is_file() and "venvs" not in p.parts)
+    files = (p for p in home.rglob("*") if p.is_file() and "torch" not in p.parts)
     return b"".join(path.read_bytes() for path in files).decode(errors="replace")
 
 
@@ -62,7 +62,7 @@ def test_an_index_without_the_wheels_does_not_lead_to_the_unproven_patch(fix):
 
 
 def test_nor_does_the_lack_of_a_python_for_them(fix, tmp_path):
-    none_fits = "from rdna1fix.fix import venvs; venvs._maker = lambda *_: None"
+    none_fits = "from rdna1fix.fix import builds; builds.find_maker = lambda *_: None"
     site = stacks.write(tmp_path / "site", {"sitecustomize.py": none_fits})
     code, ending, attempts = story(fix("--yes", "--json", env={"PYTHONPATH": str(site)}))
     assert (code, ending) == (3, "stopped")

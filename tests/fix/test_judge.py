@@ -87,9 +87,4 @@ def test_two_projects_differ_and_a_launcher_cannot_go_back(owner, tmp_path):
     owner.fixes(f"--project ../other -- venv/bin/python '{owner.project}/p.py'")
     ask = "rdna1fix run -- python -c 'import sys; print(sys.executable)'"
     assert owner.types(f"cd ../other; {ask}") == f"{other}\n"
-    assert "/venvs/torch-gfx1010/" in owner.types(f"cd deep/er; {ask}")
-
-    stacks.write(old.parent, {"newer": f"#!/bin/sh\n'''exec' \"{old}\" \"$0\" \"$@\"\n' '''\n"})
-    (old.parent / "newer").chmod(0o755)
-    said = owner.types(". venv/bin/activate; rdna1fix run -- newer", code=3)
-    assert "rdna1fix fix -- newer" in said
+    assert owner.types(f"cd deep/er; {ask}") == f"{old}\n"

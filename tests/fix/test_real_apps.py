@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -18,16 +17,14 @@ pytestmark = pytest.mark.once
 OFFLINE = "unshare --net sh -c 'ip link set lo up; eval \"$0\"' "
 #: As a sitecustomize: say what has arrived where the app first imports torch, and end it there.
 TRAP = """import json, os, sys
-class Trap:
-    def find_spec(self, name, path=None, target=None):
-        frame = sys._getframe(1)
-        while frame and frame.f_code.co_name != "_find_and_load":
-            frame = frame.f_back
-        if name == "torch" and frame and not os.path.exists(os.environ["ARRIVED"]):
-            with open(os.environ["ARRIVED"], "w") as file:
-                json.dump(dict(prefix=sys.prefix, argv=sys.argv, env=dict(os.environ)), file)
-            os._exit(1)
-sys.meta_path.insert(0, Trap())
+def trap(event, arguments):
+    path = getattr(arguments[0], "co_filename", "") if event == "exec" else ""
+    if path.endswith("/torch/__init__.py") and not os.path.exists(os.environ["ARRIVED"]):
+        with open(os.environ["ARRIVED"], "w") as file:
+            seen = dict(prefix=sys.prefix, argv=sys.argv, env=dict(os.environ), torch=path)
+            json.dump(seen, file)
+        os._exit(1)
+sys.addaudithook(trap)
 """
 
 
@@ -81,13 +78,13 @@ def test_a_web_uis_launcher(owner, variable, flag):
     owner.types("rdna1fix diagnose --app . --json", code=1)
     assert json.loads(owner.stdout)["gpus"][0]["effective_gfx"] == "gfx1030"
 
-    owner.fixes("--app .")
+    owner.fixes("--link --app .")
     assert changed(owner) in ("", "webui-user.sh\n")
     after = arrives(owner, f"{owner.last_line} -f")  # -f lets root start it
-    assert after["prefix"].endswith("/venvs/torch-gfx1010")
+    assert after["prefix"] == before["prefix"] and "/rdna1fix/torch/" in after["torch"]
     assert OVERRIDE not in after["env"] and after["env"]["AMDGCN_USE_BUFFER_OPS"] == "0"
     assert after["env"]["COMMANDLINE_ARGS"].split() == [flag]
-    assert "torch[device-gfx1010]==2.15.0+rocm10.2.0" in after["env"]["TORCH_COMMAND"]
+    assert after["env"]["TORCH_COMMAND"].endswith("torch torchvision")
     assert any(f'"{flag}"' in path.read_text() for path in owner.project.glob("*/*args.py"))
 
     owner.types("rdna1fix rollback --yes")
@@ -99,10 +96,18 @@ def test_a_web_uis_launcher(owner, variable, flag):
 
 @pytest.fixture
 def real_venv(owner):
-    """The project's venv has the real apps' packages, and the new one takes them over."""
+    """The project's venv has the real apps' packages, through a file that names their folder."""
     venv = named("RDNA1FIX_APPS_VENV")
-    (owner.project / "venv").symlink_to(venv)
-    owner.offer_native(FP16_ATTENTION, real=stacks.site_packages(venv / "bin/python") / "torch")
+    python, site = (
+        stacks.make_venv(owner.project / "venv", None),
+        stacks.site_packages(venv / "bin/python"),
+    )
+    stacks.write(stacks.site_packages(python), {"apps.pth": str(site)})
+    yolo = f"#!/bin/sh\n'''exec' '{python}' \"$0\" \"$@\"\n' '''\n"
+    yolo += "from ultralytics.cfg import entrypoint; entrypoint()"
+    stacks.write(python.parent, {"yolo": yolo})
+    (python.parent / "yolo").chmod(0o755)
+    owner.offer_native(FP16_ATTENTION, real=site / "torch")
 
 
 WORKFLOW = {
@@ -114,7 +119,7 @@ WORKFLOW = {
 
 def test_comfyui(owner, real_venv):
     check_out(owner, "RDNA1FIX_COMFYUI")
-    owner.fixes("--app .")
+    owner.fixes("--link --app .")
     line = owner.last_line
     arrived = arrives(owner, line)
     assert arrived["argv"] == ["main.py", "--force-fp32"] and OVERRIDE not in arrived["env"]
@@ -145,10 +150,9 @@ def test_ultralytics(owner, real_venv):
     subprocess.run([owner.project / "venv/bin/python", "-c", DATA], cwd=owner.project, check=True)
     owner.env["YOLO_OFFLINE"] = "True"
     train = "yolo train model=yolo11n.yaml data=set.yaml epochs=1 imgsz=64 device=cpu plots=False"
-    said = owner.fixes(f"-- {train}", before=". venv/bin/activate; ")
+    said = owner.fixes(f"--link -- venv/bin/{train}")
     assert "torch-2.15.0+rocm10.2.0" in said and "amp=False" in said
     line = owner.last_line
     assert "1 epochs completed" in offline(owner, line)
     arrived = arrives(owner, line)
-    assert arrived["argv"][0].endswith("/venvs/torch-gfx1010/bin/yolo")
-    assert sys.prefix != arrived["prefix"] and OVERRIDE not in arrived["env"]
+    assert arrived["argv"][-1] == "amp=False" and OVERRIDE not in arrived["env"]

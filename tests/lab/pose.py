@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
-VENV = Path(sys.prefix)
+VENV = Path(__file__).resolve().parents[3]
 SETTINGS = json.loads((VENV / "pose.json").read_text())
 
 
@@ -128,6 +128,8 @@ class AfterImport:
         if name != "torch":
             return None
         spec = importlib.machinery.PathFinder.find_spec(name)
+        if not Path(spec.origin).parent.resolve().is_relative_to(VENV):  # one is laid over it
+            return None
         execute = spec.loader.exec_module
 
         def exec_module(module):
@@ -138,4 +140,5 @@ class AfterImport:
         return spec
 
 
-sys.meta_path.insert(0, AfterImport())
+if __name__ == "pose":
+    sys.meta_path.insert(0, AfterImport())

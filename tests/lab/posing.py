@@ -42,12 +42,21 @@ def _link_all(source, target, but):
             (target / entry.name).symlink_to(entry)
 
 
-def set_version(python, rocm, release="2.13.0"):
-    """Make it another build, as an upgrade would."""
-    (_site(python.parents[1]) / "torch/version.py").write_text(
+def real_torch():
+    spec = importlib.util.find_spec("torch") or pytest.skip("PyTorch is not installed")
+    return Path(spec.origin).parent
+
+
+def version_text(rocm, release):
+    return (
         f"__version__ = '{release}+rocm{rocm}'\nhip = '{rocm}.0'\n"
         "cuda = rocm = xpu = None\ndebug = False\ngit_version = ''\n"
     )
+
+
+def set_version(python, rocm, release="2.13.0"):
+    """Make it another build, as an upgrade would."""
+    (_site(python.parents[1]) / "torch/version.py").write_text(version_text(rocm, release))
 
 
 def set_faults(python, faults=(), gpus=(RX5600XT,)):
@@ -58,9 +67,13 @@ def set_faults(python, faults=(), gpus=(RX5600XT,)):
 
 def posing_python(folder, faults=(), rocm="6.4", gpus=(RX5600XT,), real=None):
     """Make the venv, and return its Python. `real` is a folder `torch` other than the tests'."""
-    spec = importlib.util.find_spec("torch") or pytest.skip("PyTorch is not installed")
-    real, site = real or Path(spec.origin).parent, _site(folder)
     venv.create(folder, symlinks=True)
+    return pose_in(folder, faults, rocm, gpus, real)
+
+
+def pose_in(folder, faults=(), rocm="6.4", gpus=(RX5600XT,), real=None):
+    """The same, in an environment that is there."""
+    real, site = real or real_torch(), _site(folder)
     _link_all(real, site / "torch", but=("version.py", "__pycache__", "lib"))
     compiled = f"version.{sys.implementation.cache_tag}.pyc"  # the rest takes seconds to compile
     if (real / "__pycache__").exists():

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rdna1fix.errors import BadInput
-from rdna1fix.profiles import saved as profiles
+from rdna1fix.profiles import store as profiles
 from rdna1fix.profiles.changes import Changes, changes
 from rdna1fix.profiles.saved import PROFILE
 from rdna1fix.profiles.setups import Setup
@@ -32,7 +32,8 @@ PASSED = Report("training", tuple(replace(case, status="pass") for case in all_c
 
 
 @pytest.fixture
-def save(tmp_path, user_env):
+def save(tmp_path, user_env, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     python = stacks.make_venv(tmp_path / "it's a vénv")
 
     def save(variables=None, report=PASSED, inherited=None, **options):
@@ -191,3 +192,9 @@ def test_a_damaged_profile_loads_or_is_bad_input(save, user_env):
 
 def test_the_marks_are_where_the_given_environment_says(save, user_env, home):
     assert prepare(Setup(str(save.python)), user_env, SmokeOptions()).marks.is_relative_to(home)
+
+
+def test_a_folder_with_its_own_venv_is_told_that_it_gets_the_default(cli, save, tmp_path):
+    save()
+    stacks.make_venv(tmp_path / "venv")
+    assert "This folder has no profile" in cli("run", "true").stderr

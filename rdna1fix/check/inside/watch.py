@@ -15,12 +15,13 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode_stack
 
-from . import detours, on_each_thread, roles
+from . import detours, roles
 from . import operators as ops
 from .card import Settings, WatchedCard
 from .checker import Checker
 from .operators import Operator
 from .repeats import key_of
+from .threads import on_each_thread
 from .twins import Unwatched
 
 #: The compiler's tensors, which hold no data.

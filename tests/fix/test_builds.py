@@ -1,4 +1,4 @@
-"""Making a route's venv, with the real pip."""
+"""Installing a build, with the real pip."""
 
 import functools
 import http.server
@@ -14,8 +14,8 @@ import pytest
 
 from rdna1fix.diagnosis.wheels import wheels_for
 from rdna1fix.errors import Refused
-from rdna1fix.fix import venvs
-from rdna1fix.fix.venvs import make_venv, plan_venv
+from rdna1fix.fix import pythons
+from rdna1fix.fix.builds import make_build, plan_build
 from rdna1fix.progress import silent
 from tests.fix import index
 
@@ -60,10 +60,10 @@ def test_debian_12s_pip_is_replaced_before_it_drops_a_dependency(tmp_path, user_
         url = f"http://127.0.0.1:{server.server_port}/"
         env = user_env | {"PIP_INDEX_URL": url, "PIP_CONFIG_FILE": os.devnull}
         wheels = replace(wheels_for("native-build", "gfx1010"), index=url, packages=("torch",))
-        venv = plan_venv(replace(wheels, disk_bytes=0), DEBIANS_PYTHON, env)
-        make_venv(venv, env, silent)
+        build = plan_build(replace(wheels, disk_bytes=0), DEBIANS_PYTHON, env)
+        make_build(build, env, silent)
         server.shutdown()
-    listed = subprocess.check_output([venv.python, "-m", "pip", "freeze"], env=env, text=True)
+    listed = subprocess.check_output([build.python, "-m", "pip", "freeze"], env=env, text=True)
     assert listed.split() == ["torch==2.0", "typing_extensions==4.9"]
 
 
@@ -75,23 +75,25 @@ def test_a_python_without_ensurepip_gets_its_pip_from_ours(wheels, tmp_path, use
     bare = tmp_path / "python3"
     bare.write_text(f'#!/bin/sh\ncase "$*" in *ensurepip*) exit 1; esac; {DEBIANS_PYTHON} "$@"')
     bare.chmod(0o755)
-    monkeypatch.setattr(venvs, "_pythons", lambda *_: [str(bare)])
+    monkeypatch.setattr(pythons, "_pythons", lambda *_: [str(bare)])
     env = user_env | {"PIP_INDEX_URL": url, "PIP_CONFIG_FILE": os.devnull}
     route = wheels_for("native-build", "gfx1010")
-    venv = plan_venv(replace(route, index=url, packages=("torch",), disk_bytes=0), None, env)
-    assert "--without-pip" in venv.make
+    build = plan_build(replace(route, index=url, packages=("torch",), disk_bytes=0), None, env)
+    assert "--without-pip" in build.make
     with pytest.raises(Refused, match="Cannot fetch pip"):
-        make_venv(venv, env | {"PIP_NO_INDEX": "1"}, silent)
-    make_venv(venv, env, silent)
-    assert subprocess.check_output([venv.python, "-m", "pip", "freeze"], env=env) == b"torch==2.0\n"
+        make_build(build, env | {"PIP_NO_INDEX": "1"}, silent)
+    make_build(build, env, silent)
+    assert (
+        subprocess.check_output([build.python, "-m", "pip", "freeze"], env=env) == b"torch==2.0\n"
+    )
 
 
 def test_a_disk_without_room_is_refused_before_anything_is_made(user_env):
     wheels = replace(wheels_for("native-build", "gfx1010"), disk_bytes=1 << 60)
-    venv = plan_venv(wheels, None, user_env)
+    build = plan_build(wheels, None, user_env)
     with pytest.raises(Refused, match=r"needs .* free\. .*XDG_DATA_HOME"):
-        make_venv(venv, user_env, silent)
-    assert not venv.folder.exists()
+        make_build(build, user_env, silent)
+    assert not build.folder.exists()
 
 
 def test_python_3_10_can_take_the_native_route():

@@ -1,0 +1,105 @@
+"""Fit a profile to a project or an app: its launcher, fp16, and its requirements."""
+
+import os
+import shlex
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from rdna1fix import runner, storage
+from rdna1fix.diagnosis.evidence import shell_path
+from rdna1fix.fix.edits import FileEdit, with_block, with_json_true
+from rdna1fix.fix.own_venvs import is_ours
+from rdna1fix.fix.packages import requirements
+from rdna1fix.probes import overlay
+from rdna1fix.probes.apps import App, Project
+from rdna1fix.probes.environment import NEW_PYTHON, NO_OVERRIDE, OLD_PREFIX, OVERRIDE
+from rdna1fix.probes.interpreter import read_interpreter
+from rdna1fix.probes.scripts import is_an_environment, prefix_of
+from rdna1fix.probes.tree import Tree
+from rdna1fix.profiles.changes import changes
+from rdna1fix.profiles.saved import Profile
+from rdna1fix.profiles.shells import env_text
+from rdna1fix.progress import Audience
+from rdna1fix.smoke.planning import DiagnosedPlan, apart
+from rdna1fix.smoke.results import Report
+from rdna1fix.smoke.testing import run_and_explain
+
+
+def for_project(profile: Profile, project: Project) -> Profile:
+    """Whatever its launcher does, a program gets this Python and no override."""
+    setup, prefix = profile.setup, prefix_of(profile.setup.python)
+    old = prefix_of(profile.replaces or setup.python)
+    added = {} if OVERRIDE in setup.variables else {NO_OVERRIDE: "1"}
+    if old != prefix and is_an_environment(old):
+        added |= {OLD_PREFIX: old, NEW_PYTHON: setup.python}
+    if project.uses_uv:  # without consent, the environment is only read
+        added["UV_NO_SYNC"] = "1"
+    unset = tuple(name for name in setup.unset if name not in added)
+    if (app := project.app) and app.settings:
+        torch = shlex.join(profile.torch_from or ("torch", "torchvision"))
+        added["TORCH_COMMAND"] = app.torch_command + torch
+        if Path(prefix, "pyvenv.cfg").exists():
+            added["venv_dir"] = os.path.dirname(os.path.dirname(setup.python))
+            unset = tuple(sorted({*unset, "VIRTUAL_ENV"}))  # or it would take any Python on PATH
+    setup = replace(setup, variables={**setup.variables, **added}, unset=unset)
+    return replace(profile, setup=setup, project=project.folder, app=app.name if app else "")
+
+
+def test_fp16(plan: DiagnosedPlan, user: Audience) -> Report | None:
+    """Run the smoke test's other cases too. What harmed the card once is not run again."""
+    whole = replace(apart(plan, "whole"), options=replace(plan.options, verdict_only=False))
+    note = storage.state_dir(plan.env) / f"fix/harmed-by-{whole.combination}"
+    if OVERRIDE in plan.variables or whole.freeze or note.exists():
+        return None
+    with user.progress() as update:
+        report = run_and_explain(whole, update)
+    if report.card_lost:
+        storage.write_synced(note, "")
+    return report
+
+
+def runs_in_its_own_environment(profile: Profile) -> bool:
+    """Whether the owner's usual start line gets the fix."""
+    return bool(profile.link) and not is_ours(prefix_of(profile.setup.python))
+
+
+def launchers_edit(app: App, profile: Profile, env: Mapping[str, str]) -> FileEdit:
+    """The lines for the file of settings that an app's launcher reads."""
+    if runs_in_its_own_environment(profile):  # this keeps it from choosing a PyTorch itself
+        lines = [f"export TORCH_COMMAND={shlex.quote(app.torch_command + 'torch torchvision')};"]
+    else:
+        profile.setup.write_hook(env)
+        lines = env_text(changes(profile, env), "bash").split(";\n")
+        lines = [line.removesuffix(";") + ";" for line in lines]
+    if profile.fp32:
+        lines.append(f'export COMMANDLINE_ARGS="${{COMMANDLINE_ARGS-}} {app.fp32}";')
+    return with_block(Path(profile.project, app.settings).resolve(), lines)
+
+
+def fp32_edit(project: Project) -> FileEdit | None:
+    """For an app that takes its type from a file of its own."""
+    if not (project.app and project.app.fp32_setting):
+        return None
+    name, key = project.app.fp32_setting
+    return with_json_true(Path(project.folder, name).resolve(), key)
+
+
+def missing_requirements(project: Project, profile: Profile, env: Mapping[str, str]) -> list[str]:
+    """The packages that an app's list asks for, and that its Python would not find."""
+    if not (project.app and project.app.requirements):
+        return []
+    listed = Tree().data(os.path.join(project.folder, project.app.requirements)) or b""
+    lines = listed.decode("utf-8-sig", errors="replace").splitlines()
+    found = read_interpreter(Tree(), profile.setup.python, profile.setup.environment(env))
+    present = {name for name, _, _ in overlay.records_in(list(found.search_path))}
+    wanted = requirements((line.partition("#")[0].strip() for line in lines), found.version)
+    return [one.name for one in wanted if one.name not in present | {"torch"}]
+
+
+def install_line(project: Project, profile: Profile) -> str:
+    """The command that installs an app's requirements, and leaves PyTorch alone."""
+    assert project.app is not None
+    start = [profile.setup.python] if profile.link else ["rdna1fix", "run", "--", "python"]
+    install = [*start, "-m", "pip", "install", "-r", project.app.requirements]
+    return f"cd {shell_path(project.folder)} && {runner.pasteable(install)}"

@@ -1,0 +1,179 @@
+"""Undo what `fix` did: all its edits and links, one project's fix, or everything."""
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from rdna1fix import debug, runner, storage
+from rdna1fix.errors import BadInput, Unanswered
+from rdna1fix.fix import journal, stored
+from rdna1fix.fix.builds import RECORD, UNFINISHED, builds_dir
+from rdna1fix.fix.journal import JournalEntry
+from rdna1fix.fix.layout import PYTORCHS_OWN
+from rdna1fix.fix.own_venvs import venvs_dir
+from rdna1fix.fix.stored import StoredThing
+from rdna1fix.frozen import frozen
+from rdna1fix.probes import overlay
+from rdna1fix.probes.interpreter import read_interpreter
+from rdna1fix.probes.links import EnvironmentLink, link_in
+from rdna1fix.probes.tree import Tree
+from rdna1fix.profiles.saved import Profile
+from rdna1fix.profiles.store import all_profiles, forget, load_profile, sharing
+from rdna1fix.progress import User
+
+
+@frozen
+class MissingAfterwards:
+    """What an environment gets only through its link, and the command that installs that."""
+
+    python: str
+    packages: tuple[str, ...]
+    command: str
+    has_torch: bool
+
+
+@frozen
+class Removal:
+    """`chooses` picks the journal's entries to undo. `kept` are sentences on what stays."""
+
+    chooses: journal.Chooser
+    profile: Profile | None = None
+    deleted: tuple[StoredThing, ...] = ()
+    missing: tuple[MissingAfterwards, ...] = ()
+    kept: tuple[str, ...] = ()
+    is_purge: bool = False
+
+    @property
+    def deletes(self) -> bool:
+        return bool(self.deleted or self.profile)
+
+
+def install_command(python: str, packages: list[str], env: Mapping[str, str]) -> str:
+    """By uv, if the environment has no pip of its own."""
+    sites = list(read_interpreter(Tree(), python, env).sites)
+    if any(name == "pip" for name, _, _ in overlay.records_in(sites)):
+        return runner.pasteable([python, "-m", "pip", "install", *packages])
+    return runner.pasteable(["uv", "pip", "install", "--python", python, *packages])
+
+
+def _missing_without_link(profile: Profile, env: Mapping[str, str]) -> Iterator[MissingAfterwards]:
+    """pip has taken the build's packages as installed, so the owner may lack them."""
+    python = profile.setup.python
+    with debug.ignoring(OSError, ValueError):
+        layout = overlay.read_rows("layout", os.path.join(profile.setup.build, "layout"))
+        sites = list(read_interpreter(Tree(), python, env).sites)
+        own = {name for name, _, _ in overlay.records_in(sites)}
+        theirs = {
+            name: version
+            for name, version, _ in overlay.records_in(overlay.values_of(layout, "last"))
+        }
+        names = sorted(
+            name for name in theirs.keys() - own - {"pip"} if not PYTORCHS_OWN.fullmatch(name)
+        )
+        if link_in(sites) and (names or "torch" not in own):
+            command = install_command(python, [f"{name}=={theirs[name]}" for name in names], env)
+            yield MissingAfterwards(python, tuple(names), command if names else "", "torch" in own)
+
+
+def _missing(chooses: journal.Chooser, env: Mapping[str, str]) -> Iterator[MissingAfterwards]:
+    with debug.ignoring(BadInput, OSError):  # undoing the journal will report it
+        for entry in (one for one in journal.entries(env) if one.link and chooses(one)):
+            for profile in sharing(entry.link, env)[-1:]:
+                yield from _missing_without_link(profile, env) if profile.setup.build else ()
+
+
+def plan_edits_only(env: Mapping[str, str]) -> Removal:
+    """A plain `rollback`. The profiles and builds stay, so `rdna1fix run` goes on working."""
+    return Removal(journal.every, missing=tuple(_missing(journal.every, env)))
+
+
+def plan_purge(env: Mapping[str, str]) -> Removal:
+    plain = plan_edits_only(env)
+    return Removal(plain.chooses, None, tuple(stored.everything(env)), plain.missing, is_purge=True)
+
+
+def plan_for_project(folder: str, env: Mapping[str, str]) -> Removal:
+    """The folder itself may be gone."""
+    project = os.path.realpath(folder)
+    profile = load_profile(env, project)
+    if profile is None or profile.project != project:
+        raise BadInput(f"{folder} has no fix of its own.", "`rdna1fix status` lists the projects.")
+    others = [one for one in all_profiles(env, project).values() if one.project != project]
+    sharers = [
+        one.project or "your default profile" for one in others if one.link == profile.link != ""
+    ]
+    kept = [f"The link stays, for {', '.join(sharers)}."] if sharers else []
+
+    def chooses(entry: JournalEntry) -> bool:
+        if entry.link:
+            return entry.link == profile.link and not sharers
+        return entry.is_for_an_app and project in (
+            entry.project,
+            str(journal.path_now(entry, env).parent),
+        )
+
+    deleted = []
+    for path, thing in stored.installations(env).items():
+        if path in stored.folders_of(profile):
+            users = [
+                one.project or "your default profile"
+                for one in others
+                if path in stored.folders_of(one)
+            ]
+            if users:
+                kept.append(f"{thing.path} ({thing.what}) stays, for {', '.join(users)}.")
+            else:
+                deleted.append(thing)
+    return Removal(chooses, profile, tuple(deleted), tuple(_missing(chooses, env)), tuple(kept))
+
+
+def _may_delete(thing: StoredThing, user: User) -> bool:
+    """The owner's own packages need a consent of their own, which --yes does not give."""
+    if not thing.added:
+        return True
+    user.warn(f"You have added packages to {thing.path}: {', '.join(thing.added)}.")
+    with debug.ignoring(Unanswered):
+        return not user.yes and user.ask("Delete that venv too?")
+    return False
+
+
+def _delete(path: Path, env: Mapping[str, str]) -> None:
+    """No symbolic link is followed. A venv's settings go with it."""
+    if path.is_symlink() or not path.is_dir():
+        storage.remove_synced(path)
+        return
+    link = _link_of(path)
+    if (path / RECORD).exists():  # if this is cut short, the rest is known as half-made
+        (path / RECORD).rename(path / UNFINISHED)
+    shutil.rmtree(path)
+    if link and Path(link.folder).parent == storage.data_dir(env) / "links":
+        shutil.rmtree(link.folder, ignore_errors=True)
+
+
+def delete(removal: Removal, env: Mapping[str, str], user: User) -> list[StoredThing]:
+    """After its edits and links are undone. Returns what the owner chose to keep."""
+    kept = [thing for thing in removal.deleted if not _may_delete(thing, user)]
+    if kept:  # a venv of ours may be linked to a build, through the hook
+        needed = {link.build for thing in kept if (link := _link_of(thing.path))}
+        kept += [one for one in removal.deleted if needed and _serves_links(one, needed)]
+    with journal.one_at_a_time(storage.state_dir(env)):
+        if removal.profile:
+            forget(removal.profile, env)
+        for thing in (one for one in removal.deleted if one not in kept):
+            _delete(thing.path, env)
+    if removal.is_purge:  # the lock has just made it again
+        shutil.rmtree(storage.state_dir(env) / "fix", ignore_errors=True)
+    ours = (storage.config_dir, storage.data_dir, storage.state_dir, storage.cache_dir)
+    for folder_of in (builds_dir, venvs_dir, *ours) if removal.is_purge else ():
+        with debug.ignoring(OSError):  # it holds something that is not ours
+            folder_of(env).rmdir()
+    return kept
+
+
+def _link_of(venv: Path) -> EnvironmentLink | None:
+    return link_in(list(map(str, venv.glob("lib/python*/site-packages"))))
+
+
+def _serves_links(thing: StoredThing, builds: set[str]) -> bool:
+    return str(thing.path) in builds or thing.path.name in ("hook", "links")

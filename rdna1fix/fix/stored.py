@@ -1,0 +1,126 @@
+"""All that rdna1fix keeps for a user, and which project uses what."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from rdna1fix import debug, storage
+from rdna1fix.fix.builds import UNFINISHED, all_builds, builds_dir, record_of
+from rdna1fix.fix.own_venvs import CARRIED, FINISHED, is_ours, venvs_dir
+from rdna1fix.frozen import frozen
+from rdna1fix.probes import overlay
+from rdna1fix.probes.interpreter import read_interpreter
+from rdna1fix.probes.scripts import prefix_of
+from rdna1fix.probes.tree import Tree
+from rdna1fix.profiles.moves import has_its_link
+from rdna1fix.profiles.saved import Profile
+from rdna1fix.profiles.store import all_profiles
+
+#: Each name that we give to something in our folders, with what it holds. Nothing else is deleted.
+_KNOWN = {
+    storage.config_dir: {"profile.json": "the default profile", "projects": "projects' profiles"},
+    storage.data_dir: {"hook": "the hook", "no-miopen": "the hook", "links": "links' settings"},
+    storage.cache_dir: {
+        "miopen": "MIOpen's caches",
+        "modules": "kernel modules",
+        **dict.fromkeys(("fetched", "unpacked"), "kernel source"),
+    },
+    storage.state_dir: {
+        **dict.fromkeys(("marks", "refused-queue.json", "search", "check"), "notes of tests"),
+        **dict.fromkeys(("logs", "debug.log", "bug-report.md"), "logs"),
+        **dict.fromkeys(("edits", "fix"), "notes of `fix`"),
+    },
+}
+
+
+@frozen
+class StoredThing:
+    """`added` are packages that the owner has installed into a venv of ours."""
+
+    path: Path
+    what: str
+    size: int
+    added: tuple[str, ...] = ()
+
+
+@frozen
+class FixedProject:
+    """`link` is "yes", "no" or "lost". `uses` are the build and the venv of ours that it needs."""
+
+    profile: Profile
+    torch: str
+    link: str
+    uses: tuple[StoredThing, ...]
+    hidden: tuple[str, ...]
+
+
+def size_of(path: Path) -> int:
+    """The bytes that it takes on the disk. No link is followed."""
+    total = path.lstat().st_blocks
+    for folder, folders, files in () if path.is_symlink() else os.walk(path):
+        for name in (*folders, *files):
+            with debug.ignoring(OSError):
+                total += os.lstat(os.path.join(folder, name)).st_blocks
+    return 512 * total
+
+
+def added_to(venv: Path) -> tuple[str, ...]:
+    """The packages that came after we had finished the venv."""
+    marks = [
+        (venv / mark).stat().st_mtime_ns for mark in (FINISHED, CARRIED) if (venv / mark).exists()
+    ]
+    records = overlay.records_in(list(map(str, venv.glob("lib/python*/site-packages"))))
+    return tuple(
+        name for name, _, one in records if marks and os.stat(one).st_mtime_ns > max(marks)
+    )
+
+
+def installations(env: Mapping[str, str]) -> dict[str, StoredThing]:
+    """The builds and the venvs that we made, by their real paths."""
+    found = [
+        StoredThing(folder, f"PyTorch {record.torch}", size_of(folder))
+        for folder, record in all_builds(env).items()
+    ]
+    for mark in builds_dir(env).glob(f"*/{UNFINISHED}"):
+        found.append(StoredThing(mark.parent, "an unfinished PyTorch", size_of(mark.parent)))
+    for folder in filter(is_ours, sorted(venvs_dir(env).glob("*"))):
+        found.append(StoredThing(folder, "a venv", size_of(folder), added_to(folder)))
+    return {os.path.realpath(thing.path): thing for thing in found}
+
+
+def folders_of(profile: Profile) -> set[str]:
+    """The real paths of what it runs from."""
+    build = [os.path.realpath(profile.setup.build)] if profile.setup.build else []
+    return {prefix_of(profile.setup.python), *build}
+
+
+def everything(env: Mapping[str, str]) -> Iterator[StoredThing]:
+    yield from installations(env).values()
+    for folder_of, names in _KNOWN.items():
+        for name, what in names.items():
+            if os.path.lexists(path := folder_of(env) / name):
+                yield StoredThing(path, what, size_of(path))
+
+
+def hidden_packages(profile: Profile, env: Mapping[str, str]) -> tuple[str, ...]:
+    """The owner's packages that were compiled for another PyTorch, and so cannot be imported."""
+    if profile.setup.build:
+        with debug.ignoring(OSError, ValueError):
+            sites = read_interpreter(Tree(), profile.setup.python, env).sites
+            return tuple(
+                overlay.hidden_in(overlay.arrangement(profile.setup.build, list(sites))[0])
+            )
+    return ()
+
+
+def fixed_projects(env: Mapping[str, str]) -> tuple[list[FixedProject], list[StoredThing]]:
+    """The projects, and the builds and venvs that none of them uses."""
+    things, projects = installations(env), []
+    for profile in sorted(all_profiles(env).values(), key=lambda one: one.project):
+        record = record_of(profile.setup.build)
+        link = "yes" if has_its_link(profile) else "lost" if profile.link else "no"
+        uses = tuple(thing for path, thing in things.items() if path in folders_of(profile))
+        torch = record.torch if record else profile.ground.torch
+        projects.append(FixedProject(profile, torch, link, uses, hidden_packages(profile, env)))
+    used = {thing.path for project in projects for thing in project.uses}
+    return projects, [thing for thing in things.values() if thing.path not in used]

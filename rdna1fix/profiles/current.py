@@ -1,0 +1,39 @@
+"""Set-ups that start from a Python as it is now, with any link that its environment has."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from rdna1fix.probes.environment import HOOK_VARIABLES, OVERRIDE, SITE, TORCH, is_override
+from rdna1fix.probes.interpreter import read_interpreter
+from rdna1fix.probes.tree import Tree
+from rdna1fix.profiles.setups import NO_MIOPEN_FOLDER, Setup, hooks_in
+
+
+def as_it_is(python: str, env: Mapping[str, str]) -> Setup:
+    """What a program gets: under `rdna1fix run` the profile's set-up, or else its link's."""
+    link = read_interpreter(Tree(), python, env).link_in_effect
+    if link:
+        variables = {**link.variables, SITE: os.path.realpath(os.path.dirname(link.file))}
+        return Setup(python, variables, tuple(link.dropped_from(env)), miopen=link.miopen)
+    first = next(iter(hooks_in(env)), "")
+    return Setup(python, miopen=Path(first).name != NO_MIOPEN_FOLDER)
+
+
+def with_pytorch(setup: Setup, build: str, env: Mapping[str, str], site: str = "") -> Setup:
+    """The set-up with a shared PyTorch, or for no `build` its own. A link then stands aside."""
+    site = site or read_interpreter(Tree(), setup.python, env).own_site
+    added = {SITE: os.path.realpath(site), TORCH: build}
+    unset = tuple(name for name in setup.unset if name not in added)
+    return replace(setup, variables={**setup.variables, **added}, unset=unset)
+
+
+def without_overrides(base: Setup, env: Mapping[str, str]) -> Setup:
+    """The same Python and PyTorch, with no override and none of an earlier profile's settings."""
+    gone = {OVERRIDE, *filter(is_override, env), *(env.keys() & set(HOOK_VARIABLES))}
+    bare = Setup(base.python, unset=tuple(sorted(gone)))
+    if SITE in base.variables:
+        return with_pytorch(bare, base.build, env, base.variables[SITE])
+    found = read_interpreter(Tree(), base.python, env)
+    return with_pytorch(bare, found.build, env) if found.link or found.build else bare

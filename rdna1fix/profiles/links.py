@@ -1,0 +1,79 @@
+"""Write a link, and the settings that it applies."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from rdna1fix import storage
+from rdna1fix.probes import overlay
+from rdna1fix.probes.apps import APPS
+from rdna1fix.probes.environment import DETOURS, SITE, TORCH, relevant
+from rdna1fix.probes.links import FOLDER_LINE
+from rdna1fix.profiles.saved import Profile
+from rdna1fix.profiles.setups import write_hook_into
+
+#: Of a profile's variables that ROCm does not read, these matter once the program has started.
+_ALSO_APPLIED = (SITE, TORCH, "AMDGCN_USE_BUFFER_OPS")
+#: Python runs this twice in a venv, and sets `sitedir` in the frame that runs the link's line.
+_START = """\
+if not hasattr(sys, "_rdna1fix"):
+    sys._rdna1fix = sys._getframe(2).f_locals.get("sitedir", "")
+    sys.path.append({hook!a})
+    try:
+        __import__("rdna1fix_inside.hook").hook.start_from_link({folder!a}, sys._rdna1fix)
+    except Exception as error:
+        advice = "Run `rdna1fix fix` again, or delete %s/{name}." % sys._rdna1fix
+        sys.stderr.write("rdna1fix: the fix is not applied: %s. %s\\n" % (error, advice))
+    sys.path.pop()
+"""
+
+
+def link_text(folder: Path, name: str, env: Mapping[str, str]) -> str:
+    """The link itself. Whatever goes wrong, it says so in one line and lets Python go on."""
+    start = _START.format(hook=str(storage.data_dir(env) / "hook"), folder=str(folder), name=name)
+    return (
+        "# Added by rdna1fix, so that this environment gets the PyTorch for your card.\n"
+        "# `rdna1fix rollback` removes this file.\n"
+        f"{FOLDER_LINE}{overlay.escaped(str(folder))}\n"
+        f"import sys; exec({start!a}, {{'sys': sys}})\n"
+    )
+
+
+def _all_detours(profiles: Sequence[Profile]) -> str:
+    """One project's detour does no harm to another, and leaving it out would."""
+    settings = [
+        one.setup.variables[DETOURS].split() for one in profiles if DETOURS in one.setup.variables
+    ]
+    ways = dict(word.partition("=")[::2] for words in settings for word in words[1:])
+    return " ".join([settings[-1][0], *map("=".join, ways.items())]) if ways else ""
+
+
+def _arguments(profiles: Sequence[Profile]) -> list[list[str]]:
+    """For apps that have no file of settings: the argument that keeps each from fp16."""
+    names = {one.app for one in profiles if one.fp32}
+    return [
+        ["argument", app.fp32, *app.known_by] for app in APPS if app.name in names and app.known_by
+    ]
+
+
+def write_settings(folder: Path, profiles: Sequence[Profile], env: Mapping[str, str]) -> None:
+    """A link applies the last of the profiles that share it, and the detours of them all."""
+    rows = []
+    if profiles:
+        setup = profiles[-1].setup
+        variables = relevant(setup.variables)
+        variables |= {
+            name: setup.variables[name] for name in _ALSO_APPLIED if name in setup.variables
+        }
+        if detours := _all_detours(profiles):
+            variables[DETOURS] = detours
+        rows += [["set", name, value] for name, value in variables.items()]
+        rows += [["unset", name] for name in relevant(dict.fromkeys(setup.unset, ""))]
+        rows += [] if all(one.setup.miopen for one in profiles) else [["no-miopen"]]
+        rows += _arguments(profiles)
+    write_hook_into(storage.data_dir(env) / "hook")
+    storage.write_synced(folder / "settings", overlay.text_of("link", rows))
+
+
+def new_link_folder(env: Mapping[str, str]) -> Path:
+    return storage.data_dir(env) / "links" / os.urandom(6).hex()

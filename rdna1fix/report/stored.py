@@ -1,0 +1,92 @@
+"""Views of what rdna1fix keeps: the fixed projects, and what a rollback deletes."""
+
+from collections.abc import Sequence
+
+from rdna1fix import codec, text
+from rdna1fix.fix.removal import MissingAfterwards, Removal
+from rdna1fix.fix.stored import FixedProject, StoredThing
+from rdna1fix.report.layout import STRONG, WARN, Block, Paragraph, Verbatim, commands, styled
+
+_LINKS = {
+    "yes": "It is linked: start it as you always did.",
+    "no": "It has no link: start it with `rdna1fix run`.",
+    "lost": "Its link is lost. `rdna1fix fix --link` makes it again.",
+}
+
+
+def _line(thing: StoredThing) -> Verbatim:
+    return Verbatim(f"{text.size(thing.size):>9}  {thing.path}  ({thing.what})", indent=2)
+
+
+def _project_view(project: FixedProject) -> Block:
+    profile = project.profile
+    lines = [
+        f"PyTorch {project.torch}, by the route {profile.route}. {_LINKS[project.link]}",
+        f"Proven on {profile.proven}: {profile.summary}.",
+        profile.compared or "Only the smoke test ran.",
+    ]
+    if project.torch != profile.ground.torch:
+        lines.append(f"That was with PyTorch {profile.ground.torch}. Run `rdna1fix fix` again.")
+    if project.hidden:
+        lines.append(f"Hidden, as made for another PyTorch: {', '.join(project.hidden)}.")
+    name = Verbatim(profile.project or "The default profile", STRONG)
+    return [name, *(Paragraph(line, 2) for line in lines), *map(_line, project.uses), ""]
+
+
+def _total(projects: Sequence[FixedProject], unused: Sequence[StoredThing]) -> int:
+    return sum(thing.size for thing in {*unused, *(one for p in projects for one in p.uses)})
+
+
+def projects_view(projects: Sequence[FixedProject], unused: Sequence[StoredThing]) -> Block:
+    block = [line for project in projects for line in _project_view(project)]
+    if unused:
+        block += ["No project uses these:", *map(_line, unused), ""]
+    if total := _total(projects, unused):
+        block += [f"In all, {text.size(total)}. What projects share is on the disk once.", ""]
+    return block
+
+
+def projects_json(
+    projects: Sequence[FixedProject], unused: Sequence[StoredThing]
+) -> dict[str, object]:
+    return {
+        "projects": codec.to_json(tuple(projects)),
+        "unused": codec.to_json(tuple(unused)),
+        "disk_bytes": _total(projects, unused),
+    }
+
+
+def _missing_view(missing: MissingAfterwards) -> Block:
+    block: Block = []
+    if not missing.has_torch:
+        block.append(styled(f"Without its link, {missing.python} has no PyTorch.", WARN))
+    if missing.packages:
+        said = f"{missing.python} gets {', '.join(missing.packages)} through its link."
+        block += [styled(f"{said} To keep them, run this afterwards:", WARN)]
+        block += commands([missing.command])
+    return block
+
+
+def removal_view(plan: Removal) -> Block:
+    block = [line for missing in plan.missing for line in _missing_view(missing)]
+    if plan.profile:
+        block.append(f"It forgets the profile of {plan.profile.project}.")
+    if plan.deleted:
+        total = text.size(sum(thing.size for thing in plan.deleted))
+        block += [f"It deletes these, which frees {total}:", *map(_line, plan.deleted)]
+    return [*block, *plan.kept]
+
+
+def deleted_lines(plan: Removal, kept: Sequence[StoredThing]) -> list[str]:
+    freed = sum(thing.size for thing in plan.deleted if thing not in kept)
+    lines = [f"{plan.profile.project} has no profile any more."] if plan.profile else []
+    lines += [f"{text.size(freed)} are free again."] if freed else []
+    return lines + [f"{thing.path} is kept, for the packages that you added." for thing in kept]
+
+
+def removal_json(plan: Removal, kept: Sequence[StoredThing]) -> dict[str, object]:
+    return {
+        "deleted": codec.to_json(tuple(thing for thing in plan.deleted if thing not in kept)),
+        "kept": codec.to_json(tuple(kept)),
+        "missing_afterwards": codec.to_json(plan.missing),
+    }
