@@ -93,5 +93,6 @@ def carry(venv: OwnVenv, env: Mapping[str, str], progress: Progress) -> list[str
     chosen = [one for one in installed_in(venv.python, env) if one.key in brought]
     notes += import_failures(venv.python, chosen, env, progress)
     os.sync()
-    storage.write_synced(venv.folder / CARRIED, "")
+    if not (venv.folder / CARRIED).exists():  # its time tells what the owner has added since
+        storage.write_synced(venv.folder / CARRIED, "")
     return notes

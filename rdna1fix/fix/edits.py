@@ -22,12 +22,12 @@ from rdna1fix.probes.facts import Origin
 from rdna1fix.probes.settings import is_script, script_of, settings_in
 
 DISABLED = "RDNA1FIX_OFF_GFX_VERSION"
-_BEGIN = "# Added by rdna1fix. `rdna1fix rollback` removes these lines."
+BEGIN = "# Added by rdna1fix. `rdna1fix rollback` removes these lines."
 _END = "# End of rdna1fix's lines."
 _MARK = " # rdna1fix"
 #: The line break before the block is ours too. An editor may have changed each one.
 _BLOCK = re.compile(
-    rf"(\r?\n|\A){re.escape(_BEGIN)}[ \t]*\r?\n(.*?){re.escape(_END)}[ \t]*(?:\r?\n|\Z)", re.S
+    rf"(\r?\n|\A){re.escape(BEGIN)}[ \t]*\r?\n(.*?){re.escape(_END)}[ \t]*(?:\r?\n|\Z)", re.S
 )
 #: Release 3a3aa62 did not mark its lines, but ended each with a semicolon.
 _UNMARKED = re.compile(r"(?:export \w+=.*|unset [\w ]+);")
@@ -95,7 +95,7 @@ def without_block(content: str) -> str:
 def with_block(path: Path, lines: Iterable[str]) -> FileEdit:
     """For a shell file. Any earlier block of ours goes."""
     before, ours = read(path), "".join(f"{line}{_MARK}\n" for line in lines)
-    after = f"{without_block(before)}\n{_BEGIN}\n{ours}{_END}\n"
+    after = f"{without_block(before)}\n{BEGIN}\n{ours}{_END}\n"
     return FileEdit(path, before, after, syntax_check_of(""), "block")
 
 

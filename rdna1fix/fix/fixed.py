@@ -16,7 +16,7 @@ from rdna1fix.probes.environment import SITE
 from rdna1fix.probes.links import LINK_FILE
 from rdna1fix.probes.machine import Machine
 from rdna1fix.profiles.changes import changes
-from rdna1fix.profiles.moves import has_its_link
+from rdna1fix.profiles.links import link_works
 from rdna1fix.profiles.saved import Profile, drift, serves
 from rdna1fix.profiles.store import load_profile, nearest_profile, sharing
 
@@ -90,7 +90,7 @@ def once_fixed(plain: Diagnosis, env: Mapping[str, str], own_python: bool) -> Di
     profile = _profile_for(machine, env, own_python) if plain.situation.rdna1 else None
     if profile is None:
         return plain
-    if profile.link and not has_its_link(profile):
+    if profile.link and not link_works(profile, env):
         return replace(plain, findings=(_link_lost(profile), *plain.findings))
     if any(is_of_ollama(one) for one in plain.findings if one.severity == "error"):
         return plain

@@ -10,10 +10,12 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from rdna1fix import debug, storage
 from rdna1fix.errors import Refused
 from rdna1fix.fix.edits import (
+    BEGIN,
     DISABLED,
     FileEdit,
     json_value_of,
@@ -23,7 +25,7 @@ from rdna1fix.fix.edits import (
 )
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.environment import OVERRIDE
-from rdna1fix.probes.links import LINK_FILE, link_in
+from rdna1fix.probes.links import LINK_FILE, EnvironmentLink, link_in
 from rdna1fix.profiles.moves import places_of
 from rdna1fix.profiles.store import all_profiles, drop_link, real_folder
 from rdna1fix.smoke.marks import exclusive
@@ -61,6 +63,7 @@ class JournalEntry:
         return self.added or bool(self.key)
 
 
+T = TypeVar("T")
 Chooser = Callable[[JournalEntry], bool]
 
 
@@ -137,10 +140,17 @@ def apply_edit(edit: FileEdit, env: Mapping[str, str], project: str = "") -> Non
     _write(edit.path, edit.after)
 
 
-def add_link(file: Path, folder: Path, content: str, env: Mapping[str, str]) -> None:
+def add_link(entry: JournalEntry, content: str, env: Mapping[str, str]) -> None:
     """The file appears whole or not at all. The caller holds the lock."""
-    _note(JournalEntry(file, link=str(folder)), env)
-    storage.write_synced(file, content, 0o644)
+    _note(entry, env)
+    storage.write_synced(entry.path, content, 0o644)
+
+
+def files_of_link(entry: JournalEntry) -> dict[Path, EnvironmentLink]:
+    """Wherever its environment has been moved or copied to."""
+    sites = [str(entry.path.parent), *places_of(entry.link, real_folder("."))]
+    found = filter(None, (link_in([site]) for site in sites))
+    return {Path(link.file): link for link in found if link.folder == entry.link}
 
 
 def _our_lines(entry: JournalEntry, lines: list[str]) -> set[int]:
@@ -153,10 +163,7 @@ def _our_lines(entry: JournalEntry, lines: list[str]) -> set[int]:
 
 
 def _remove_link(entry: JournalEntry, env: Mapping[str, str], dry_run: bool) -> str:
-    """Wherever its environment has been moved or copied to."""
-    sites = [str(entry.path.parent), *places_of(entry.link, real_folder("."))]
-    is_this_link = (site for site in sites if (one := link_in([site])) and one.folder == entry.link)
-    files = [Path(site, LINK_FILE) for site in dict.fromkeys(is_this_link)]
+    files = files_of_link(entry)
     named = " and ".join(map(str, files))
     if dry_run:
         return f"The link {named or entry.path} would be removed."
@@ -174,6 +181,8 @@ def _remove_link(entry: JournalEntry, env: Mapping[str, str], dry_run: bool) -> 
 
 
 def _remove_our_lines(entry: JournalEntry, path: Path, dry_run: bool) -> str:
+    if not path.parent.exists():
+        return f"{path} is gone. If you have moved it, remove our lines from it by hand."
     if dry_run:
         return f"Our lines in {path} would be removed."
     content = read(path)
@@ -181,6 +190,11 @@ def _remove_our_lines(entry: JournalEntry, path: Path, dry_run: bool) -> str:
         rest = with_json_restored(content, entry.key, entry.old_value)
     else:
         rest = without_block(content)
+    if BEGIN in rest:
+        raise Refused(
+            f"Our lines in {path} have lost their end mark, so we cannot tell them from yours.",
+            "Delete them by hand, with the comment above them, and run this again.",
+        )
     if rest == content:
         return f"{path} no longer has our lines, and is left as it is."
     if entry.created and rest in ("", "{\n}\n"):
@@ -246,6 +260,15 @@ def _owners(env: Mapping[str, str]) -> list[Mapping[str, str]]:
     return [owner for journal, owner in owners.items() if os.path.exists(journal)]
 
 
+def for_each_owner(work: Callable[[Mapping[str, str]], list[T]], env: Mapping[str, str]) -> list[T]:
+    """Do the work for each journal, with its owner's variables and rights."""
+    results = []
+    for owner in _owners(env):
+        with _as_owner(_journal_path(owner)):
+            results += work(owner)
+    return results
+
+
 def undo(chooses: Chooser, env: Mapping[str, str], dry_run: bool = False) -> list[str]:
     """Undo the chosen entries, the last first, with a sentence on each. The caller has the lock."""
     chosen = [entry for entry in entries(env) if chooses(entry)]
@@ -267,9 +290,8 @@ def every(entry: JournalEntry) -> bool:
 def restore_all(
     dry_run: bool, env: Mapping[str, str] = os.environ, chooses: Chooser = every
 ) -> tuple[str, ...]:
-    said: list[str] = []
-    for owner in _owners(env):
-        lock = contextlib.nullcontext() if dry_run else one_at_a_time(storage.state_dir(owner))
-        with _as_owner(_journal_path(owner)), lock:
-            said += undo(chooses, owner, dry_run)
-    return tuple(said)
+    def restore(owner: Mapping[str, str]) -> list[str]:
+        with contextlib.nullcontext() if dry_run else one_at_a_time(storage.state_dir(owner)):
+            return undo(chooses, owner, dry_run)
+
+    return tuple(for_each_owner(restore, env))

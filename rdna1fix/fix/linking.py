@@ -13,24 +13,14 @@ from rdna1fix.fix.own_venvs import is_ours
 from rdna1fix.fix.pip import environment
 from rdna1fix.probes.interpreter import read_interpreter
 from rdna1fix.probes.links import LINK_FILE
-from rdna1fix.probes.scripts import is_an_environment, prefix_of
+from rdna1fix.probes.scripts import prefix_of
 from rdna1fix.probes.tree import Tree
 from rdna1fix.profiles.current import with_pytorch
-from rdna1fix.profiles.links import link_text, new_link_folder, write_settings
+from rdna1fix.profiles.links import link_text, new_link_folder, why_no_link, write_settings
 from rdna1fix.profiles.saved import Profile
 from rdna1fix.profiles.store import sharing
 
 _ASK_FOR_TORCH = "import importlib.util as u; print(u.find_spec('torch').origin)"
-
-
-def why_no_link(python: str, env: Mapping[str, str]) -> str:
-    """Why this Python's environment takes no link. Empty if it does."""
-    found = read_interpreter(Tree(), python, env)
-    if not is_an_environment(prefix_of(found.executable)):
-        return f"{python} is a system Python or conda's base, on which other programs rely"
-    if not os.access(found.own_site, os.W_OK):
-        return f"you may not write to {found.own_site}"
-    return ""
 
 
 @dataclass
@@ -41,6 +31,7 @@ class Linker:
     guide: Guide
     wish: bool | None
     _on_trial: Path | None = field(default=None, init=False)
+    """The folder of a link that was added for a route which has not passed yet."""
 
     def _link_of(self, profile: Profile) -> str:
         """The folder of the link that its environment has. Not that of a venv's base."""
@@ -48,9 +39,7 @@ class Linker:
         is_its_own = found.link and os.path.dirname(found.link.file) == found.own_site
         return found.link.folder if found.link and is_its_own else ""
 
-    def _has_consent(self, file: Path, profile: Profile) -> bool:
-        if is_ours(prefix_of(profile.setup.python)):
-            return True
+    def has_consent(self, file: Path) -> bool:
         if self.wish is None and not self.guide.yes:
             self.wish = False
             with debug.ignoring(Unanswered):
@@ -78,20 +67,20 @@ class Linker:
     def _write(self, profile: Profile) -> bool:
         site = read_interpreter(Tree(), profile.setup.python, self.env).own_site
         file = Path(os.path.realpath(site), LINK_FILE)
-        if not self._has_consent(file, profile):
+        if not (is_ours(prefix_of(profile.setup.python)) or self.has_consent(file)):
             return False
         write_settings(folder := new_link_folder(self.env), [], self.env)
-        self._on_trial = file
-        if not is_ours(prefix_of(profile.setup.python)):
-            self.guide.note(f"Adding {file}. `rdna1fix rollback` removes it.")
-        journal.add_link(file, folder, link_text(folder, LINK_FILE, self.env), self.env)
+        self._on_trial = folder
+        self.guide.note(f"Adding the link {file}.")
+        entry = journal.JournalEntry(file, link=str(folder), project=profile.project)
+        journal.add_link(entry, link_text(folder, LINK_FILE, self.env), self.env)
         return True
 
     def withdraw(self) -> None:
         """The route has not passed, so the environment becomes as it was."""
-        file, self._on_trial = self._on_trial, None
-        if file:
-            journal.undo(lambda entry: entry.path == file, self.env)
+        folder, self._on_trial = self._on_trial, None
+        if folder:
+            journal.undo(lambda entry: entry.link == str(folder), self.env)
 
     def _others_agree(self, profile: Profile, link: str) -> bool:
         """An environment has one link, so a change reaches every project that uses it."""

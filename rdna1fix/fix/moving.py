@@ -15,14 +15,17 @@ from rdna1fix.fix.own_venvs import is_ours
 from rdna1fix.fix.steps import Step, with_searches
 from rdna1fix.probes.environment import DETOURS, NEW_PYTHON, OLD_PREFIX
 from rdna1fix.probes.interpreter import read_interpreter
-from rdna1fix.probes.scripts import is_an_environment, prefix_of
+from rdna1fix.probes.scripts import prefix_of
 from rdna1fix.probes.tree import Tree
 from rdna1fix.profiles.changes import changes
 from rdna1fix.profiles.current import with_pytorch, without_overrides
+from rdna1fix.profiles.links import why_no_link
 from rdna1fix.profiles.saved import Profile
 from rdna1fix.profiles.setups import Setup
 from rdna1fix.profiles.store import load_profile
 from rdna1fix.progress import Progress
+
+MOVE_TO_LINK = "move-to-link"
 
 
 def _version_of(python: str, env: Mapping[str, str]) -> str:
@@ -50,7 +53,7 @@ def move_to_a_link(
     """For a project to which release 3a3aa62 gave a venv with a PyTorch of its own."""
     setup, old = saved.setup, saved.replaces
     is_released = saved.torch_from and not setup.build and is_ours(prefix_of(setup.python))
-    if not (is_released and os.path.exists(old) and is_an_environment(prefix_of(old))):
+    if not (is_released and os.path.exists(old)) or why_no_link(old, env):
         return None
     wheels, version = _wheels(_entry_of(saved), gfx, index, saved), _version_of(old, env)
     if not (wheels and wheels.fits(version)):
@@ -61,7 +64,7 @@ def move_to_a_link(
     variables = {name: value for name, value in setup.variables.items() if name not in of_the_venv}
     setup = replace(setup, python=old, variables=variables, unset=changes(saved, env).unset)
     return Step(
-        "move-to-link",
+        MOVE_TO_LINK,
         general_route(saved.route, gfx),
         "The same PyTorch, shared and linked into your own environment",
         "test",

@@ -5,26 +5,25 @@ from collections.abc import Iterator, Mapping
 from rdna1fix import runner, text
 from rdna1fix.checks import Remedy
 from rdna1fix.fix import stored
-from rdna1fix.fix.linking import why_no_link
 from rdna1fix.fix.own_venvs import is_ours
 from rdna1fix.fix.plan import FixPlan
 from rdna1fix.fix.removal import install_command
 from rdna1fix.probes.scripts import prefix_of
+from rdna1fix.profiles.links import why_no_link
 from rdna1fix.profiles.saved import Profile
-from rdna1fix.profiles.store import all_profiles
 
 
 def _left_over(before: Profile, now: Profile, env: Mapping[str, str]) -> Iterator[Remedy]:
     """What the earlier profile ran from, if nothing uses that any more."""
-    used = {path for one in all_profiles(env).values() for path in stored.folders_of(one)}
-    unused = stored.folders_of(before) - used
+    unused = stored.folders_of(before) - stored.in_use(env)
     for path, thing in stored.installations(env).items() if unused else ():
         if path not in unused:
             continue
         if thing.added:
             command = install_command(now.setup.python, list(thing.added), env)
             yield Remedy(f"You had added packages to {thing.path}. To have them here:", (command,))
-        said = f"No project uses {thing.what} in {thing.path} now. To free {text.size(thing.size)}:"
+        said = f"No project uses {thing.what} in {thing.path} now, unless lines from an earlier "
+        said += f"`rdna1fix env` name it. To free {text.size(thing.size)}:"
         yield Remedy(said, (runner.pasteable(["rm", "-r", str(thing.path)]),))
 
 

@@ -13,7 +13,7 @@ from rdna1fix import runner, storage
 from rdna1fix.fix import pip
 from rdna1fix.fix.builds import UNFINISHED, Build
 from rdna1fix.fix.packages import OldEnvironment
-from rdna1fix.fix.pythons import WITHOUT_PIP
+from rdna1fix.fix.pythons import WITHOUT_PIP, lasting
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.links import LINK_FILE
 from rdna1fix.profiles.links import link_text, new_link_folder, write_settings
@@ -52,7 +52,13 @@ class OwnVenv:
     @property
     def make(self) -> tuple[str, ...]:
         options = (WITHOUT_PIP, "--system-site-packages") if self.base else (WITHOUT_PIP,)
-        return (self.base or self.build.python, "-m", "venv", *options, str(self.folder))
+        return (
+            lasting(self.base or self.build.python, self.build.python_version),
+            "-m",
+            "venv",
+            *options,
+            str(self.folder),
+        )
 
 
 def venvs_dir(env: Mapping[str, str]) -> Path:

@@ -1,12 +1,14 @@
 """Find a Python that a set of wheels is built for, and the command by which it makes a venv."""
 
 import importlib.util
+import os
 import re
 import shutil
 import sys
 from collections.abc import Iterator, Mapping
 
 from rdna1fix import debug, runner, storage
+from rdna1fix.diagnosis.runtime import older_than
 from rdna1fix.diagnosis.wheels import Wheels
 from rdna1fix.errors import Rdna1fixError
 from rdna1fix.frozen import frozen
@@ -43,13 +45,18 @@ def _version(python: str, module: str) -> str | None:
     return said if re.fullmatch(r"3\.\d+", said) else None
 
 
+def lasting(python: str, version: str) -> str:
+    """Before 3.11, a new venv depends on the very path that made it, which may be another venv."""
+    return os.path.realpath(python) if older_than(version, "3.11") else python
+
+
 def find_maker(wheels: Wheels, preferred: str | None, env: Mapping[str, str]) -> VenvMaker | None:
     """Debian's Python has no ensurepip until root installs it. Then our own pip is used."""
 
     def by_python(module: str, *options: str) -> VenvMaker | None:
         for python in _pythons(preferred, env):
             if (version := _version(python, module)) and wheels.fits(version):
-                return VenvMaker(version, (python, "-m", "venv", *options))
+                return VenvMaker(version, (lasting(python, version), "-m", "venv", *options))
         return None
 
     if maker := by_python("ensurepip, venv"):

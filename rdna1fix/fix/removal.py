@@ -85,7 +85,8 @@ def _missing(chooses: journal.Chooser, env: Mapping[str, str]) -> Iterator[Missi
 
 def plan_edits_only(env: Mapping[str, str]) -> Removal:
     """A plain `rollback`. The profiles and builds stay, so `rdna1fix run` goes on working."""
-    return Removal(journal.every, missing=tuple(_missing(journal.every, env)))
+    missing = journal.for_each_owner(lambda owner: list(_missing(journal.every, owner)), env)
+    return Removal(journal.every, missing=tuple(missing))
 
 
 def plan_purge(env: Mapping[str, str]) -> Removal:
@@ -107,13 +108,14 @@ def plan_for_project(folder: str, env: Mapping[str, str]) -> Removal:
 
     def chooses(entry: JournalEntry) -> bool:
         if entry.link:
-            return entry.link == profile.link and not sharers
+            is_its_own = entry.link == profile.link or entry.project == project
+            return is_its_own and all(one.link != entry.link for one in others)
         return entry.is_for_an_app and project in (
             entry.project,
             str(journal.path_now(entry, env).parent),
         )
 
-    deleted = []
+    deleted, linked = [], stored.linked_builds(lambda entry: not chooses(entry), env)
     for path, thing in stored.installations(env).items():
         if path in stored.folders_of(profile):
             users = [
@@ -121,6 +123,7 @@ def plan_for_project(folder: str, env: Mapping[str, str]) -> Removal:
                 for one in others
                 if path in stored.folders_of(one)
             ]
+            users = users or ([linked[path]] if path in linked else [])
             if users:
                 kept.append(f"{thing.path} ({thing.what}) stays, for {', '.join(users)}.")
             else:

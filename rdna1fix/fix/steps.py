@@ -88,6 +88,12 @@ def _spoofed(setup: Setup, value: str | None) -> Setup:
     return replace(setup, variables={**setup.variables, OVERRIDE: value}, unset=unset)
 
 
+def _site_of(python: str, version: str, env: Mapping[str, str]) -> str:
+    """A made-up machine's Python is not here to be read."""
+    found = read_interpreter(Tree(), python, env).own_site if os.path.exists(python) else ""
+    return found or f"{os.path.dirname(os.path.dirname(python))}/lib/python{version}/site-packages"
+
+
 @frozen
 class _Planner:
     stack: Stack
@@ -131,8 +137,7 @@ class _Planner:
         if is_in_use and version and wheels.fits(version):
             venv, title = None, f"{route.title}, with your own packages"
             build = plan_build(wheels.for_python(version), python, self.env)
-            usual = f"{prefix_of(python)}/lib/python{version}/site-packages"
-            site = read_interpreter(Tree(), python, self.env).own_site or usual
+            site = _site_of(python, version, self.env)
         else:
             venv, title = self._own_venv(wheels), f"{route.title}, in a new venv"
             build, python, site = venv.build, venv.python, venv.site

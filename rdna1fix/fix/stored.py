@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from rdna1fix import debug, storage
+from rdna1fix.errors import BadInput
+from rdna1fix.fix import journal
 from rdna1fix.fix.builds import UNFINISHED, all_builds, builds_dir, record_of
 from rdna1fix.fix.own_venvs import CARRIED, FINISHED, is_ours, venvs_dir
 from rdna1fix.frozen import frozen
@@ -12,7 +14,7 @@ from rdna1fix.probes import overlay
 from rdna1fix.probes.interpreter import read_interpreter
 from rdna1fix.probes.scripts import prefix_of
 from rdna1fix.probes.tree import Tree
-from rdna1fix.profiles.moves import has_its_link
+from rdna1fix.profiles.links import link_works
 from rdna1fix.profiles.saved import Profile
 from rdna1fix.profiles.store import all_profiles
 
@@ -64,15 +66,40 @@ def size_of(path: Path) -> int:
     return 512 * total
 
 
+def _records_in(prefix: Path) -> list[tuple[str, str, str]]:
+    return overlay.records_in(list(map(str, prefix.glob("lib/python*/site-packages"))))
+
+
 def added_to(venv: Path) -> tuple[str, ...]:
     """The packages that came after we had finished the venv."""
-    marks = [
-        (venv / mark).stat().st_mtime_ns for mark in (FINISHED, CARRIED) if (venv / mark).exists()
-    ]
-    records = overlay.records_in(list(map(str, venv.glob("lib/python*/site-packages"))))
-    return tuple(
-        name for name, _, one in records if marks and os.stat(one).st_mtime_ns > max(marks)
-    )
+    if not (venv / FINISHED).exists():
+        return ()
+    finished = (venv / FINISHED).stat().st_mtime_ns
+    carried = (venv / CARRIED).stat().st_mtime_ns if (venv / CARRIED).exists() else finished
+    times = {name: os.stat(record).st_mtime_ns for name, _, record in _records_in(venv)}
+    added = {name for name, time in times.items() if time > carried}
+    # Release 3a3aa62 could carry packages again later. Its mark names where they came from.
+    source = os.fsdecode((venv / FINISHED).read_bytes())
+    if os.path.isabs(source):
+        theirs = {name for name, _, _ in _records_in(Path(source))}
+        added |= {name for name, time in times.items() if time > finished} - theirs
+    return tuple(sorted(added))
+
+
+def linked_builds(chooses: journal.Chooser, env: Mapping[str, str]) -> dict[str, str]:
+    """The builds that these links lead to, each with one link's file. It may have no profile."""
+    found: dict[str, str] = {}
+    with debug.ignoring(BadInput):
+        for entry in (one for one in journal.entries(env) if one.link and chooses(one)):
+            links = journal.files_of_link(entry).values()
+            found |= {os.path.realpath(link.build): link.file for link in links if link.build}
+    return found
+
+
+def in_use(env: Mapping[str, str]) -> set[str]:
+    """The real paths of the builds and venvs that a profile or a link needs."""
+    of_profiles = {path for one in all_profiles(env).values() for path in folders_of(one)}
+    return of_profiles | linked_builds(journal.every, env).keys()
 
 
 def installations(env: Mapping[str, str]) -> dict[str, StoredThing]:
@@ -118,9 +145,9 @@ def fixed_projects(env: Mapping[str, str]) -> tuple[list[FixedProject], list[Sto
     things, projects = installations(env), []
     for profile in sorted(all_profiles(env).values(), key=lambda one: one.project):
         record = record_of(profile.setup.build)
-        link = "yes" if has_its_link(profile) else "lost" if profile.link else "no"
+        link = "yes" if link_works(profile, env) else "lost" if profile.link else "no"
         uses = tuple(thing for path, thing in things.items() if path in folders_of(profile))
         torch = record.torch if record else profile.ground.torch
         projects.append(FixedProject(profile, torch, link, uses, hidden_packages(profile, env)))
-    used = {thing.path for project in projects for thing in project.uses}
-    return projects, [thing for thing in things.values() if thing.path not in used]
+    used = in_use(env)
+    return projects, [thing for path, thing in things.items() if path not in used]

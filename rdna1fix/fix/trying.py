@@ -109,13 +109,20 @@ class Trier:
             return replace(judged, profile=replace(judged.profile, summary=_ONLY_WITH_DETOURS))
         return judged
 
+    def _start_line(self, profile: Profile) -> str:
+        goal, saved = self.goal, self.saved
+        if goal.project is None:
+            return ""
+        is_as_before = saved and (saved.project, saved.link) == (profile.project, profile.link)
+        if saved and is_as_before and not (goal.program or goal.project.app):
+            return saved.start
+        if projects.runs_in_its_own_environment(profile):
+            return goal.own_line(profile.setup.python, self.env)
+        return goal.start_line(profile.fp32)
+
     def _keep(self, profile: Profile) -> None:
         profile = self.linker.settle(profile)
-        if self.goal.project and projects.runs_in_its_own_environment(profile):
-            start = self.goal.own_line(profile.setup.python, self.env)
-        else:
-            start = self.goal.start_line(profile.fp32) if self.goal.project else ""
-        self.profile = replace(profile, start=without_secrets(start))
+        self.profile = replace(profile, start=without_secrets(self._start_line(profile)))
         store(self.profile, self.env)
         self.linker.confirm(self.profile)
 

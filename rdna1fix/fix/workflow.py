@@ -14,11 +14,15 @@ from rdna1fix.fix.builds import Build
 from rdna1fix.fix.guide import Guide
 from rdna1fix.fix.journal import one_at_a_time
 from rdna1fix.fix.linking import Linker
+from rdna1fix.fix.moving import MOVE_TO_LINK
 from rdna1fix.fix.notes import notes_on
 from rdna1fix.fix.plan import FixPlan
+from rdna1fix.fix.steps import Step
 from rdna1fix.fix.trying import Trier
 from rdna1fix.fix.walk import walk
 from rdna1fix.frozen import frozen
+from rdna1fix.probes.environment import SITE
+from rdna1fix.probes.links import LINK_FILE
 from rdna1fix.profiles.goal import Goal
 from rdna1fix.profiles.program import Program
 from rdna1fix.progress import User
@@ -47,6 +51,13 @@ def with_its_app(goal: Goal, options: FixOptions, user: User) -> Goal:
             is_wanted = user.ask(f"Start {app.name} to check each route? You give it some work.")
     program = Program(app.start, goal.project.folder, options.seconds)
     return replace(goal, program=program) if is_wanted else goal
+
+
+def _is_wanted(step: Step, linker: Linker) -> bool:
+    """Moving to a link has no point without the link."""
+    if step.id != MOVE_TO_LINK:
+        return True
+    return linker.has_consent(Path(step.setup.variables[SITE], LINK_FILE))
 
 
 def _finish(result: Walk, plan: FixPlan, trier: Trier) -> Walk:
@@ -95,7 +106,8 @@ def run_fix(
         for edit in plan.edits:
             trier.offer(edit)
         new = [step.build_to_make for step in plan.steps if step.build_to_make]
-        result = _finish(walk(plan.steps, earlier, trier), plan, trier)
+        steps = [step for step in plan.steps if _is_wanted(step, linker)]
+        result = _finish(walk(steps, earlier, trier), plan, trier)
         _delete_if_failed(new if plan.is_upgrade else [], result)
         installed = any(build.finished for build in new)
         return replace(result, edited=tuple(trier.edited), installed=installed)

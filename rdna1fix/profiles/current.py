@@ -24,7 +24,7 @@ def as_it_is(python: str, env: Mapping[str, str]) -> Setup:
 def with_pytorch(setup: Setup, build: str, env: Mapping[str, str], site: str = "") -> Setup:
     """The set-up with a shared PyTorch, or for no `build` its own. A link then stands aside."""
     site = site or read_interpreter(Tree(), setup.python, env).own_site
-    added = {SITE: os.path.realpath(site), TORCH: build}
+    added = {SITE: os.path.realpath(site) if os.path.isabs(site) else site, TORCH: build}
     unset = tuple(name for name in setup.unset if name not in added)
     return replace(setup, variables={**setup.variables, **added}, unset=unset)
 

@@ -7,10 +7,13 @@ from pathlib import Path
 from rdna1fix import storage
 from rdna1fix.probes import overlay
 from rdna1fix.probes.apps import APPS
-from rdna1fix.probes.environment import DETOURS, SITE, TORCH, relevant
-from rdna1fix.probes.links import FOLDER_LINE
+from rdna1fix.probes.environment import DETOURS, SITE, TORCH, relevant, steers_miopen
+from rdna1fix.probes.interpreter import read_interpreter
+from rdna1fix.probes.links import FOLDER_LINE, link_in
+from rdna1fix.probes.scripts import is_an_environment, prefix_of
+from rdna1fix.probes.tree import Tree
 from rdna1fix.profiles.saved import Profile
-from rdna1fix.profiles.setups import write_hook_into
+from rdna1fix.profiles.setups import NO_MIOPEN_FOLDER, write_hook_into
 
 #: Of a profile's variables that ROCm does not read, these matter once the program has started.
 _ALSO_APPLIED = (SITE, TORCH, "AMDGCN_USE_BUFFER_OPS")
@@ -26,6 +29,16 @@ if not hasattr(sys, "_rdna1fix"):
         sys.stderr.write("rdna1fix: the fix is not applied: %s. %s\\n" % (error, advice))
     sys.path.pop()
 """
+
+
+def why_no_link(python: str, env: Mapping[str, str]) -> str:
+    """Why this Python's environment takes no link. Empty if it does."""
+    found = read_interpreter(Tree(), python, env)
+    if not is_an_environment(prefix_of(found.executable)):
+        return f"{python} is a system Python or conda's base, on which other programs rely"
+    if not os.access(found.own_site, os.W_OK):
+        return f"you may not write to {found.own_site}"
+    return ""
 
 
 def link_text(folder: Path, name: str, env: Mapping[str, str]) -> str:
@@ -57,22 +70,36 @@ def _arguments(profiles: Sequence[Profile]) -> list[list[str]]:
 
 
 def write_settings(folder: Path, profiles: Sequence[Profile], env: Mapping[str, str]) -> None:
-    """A link applies the last of the profiles that share it, and the detours of them all."""
+    """It applies the last of its profiles, with the detours and MIOpen settings of them all."""
     rows = []
     if profiles:
         setup = profiles[-1].setup
-        variables = relevant(setup.variables)
+        of_all = {name: value for one in profiles for name, value in one.setup.variables.items()}
+        variables = {name: value for name, value in of_all.items() if steers_miopen(name)}
+        variables |= relevant(setup.variables)
         variables |= {
             name: setup.variables[name] for name in _ALSO_APPLIED if name in setup.variables
         }
         if detours := _all_detours(profiles):
             variables[DETOURS] = detours
         rows += [["set", name, value] for name, value in variables.items()]
-        rows += [["unset", name] for name in relevant(dict.fromkeys(setup.unset, ""))]
+        unset = relevant(dict.fromkeys(setup.unset, ""))
+        rows += [["unset", name] for name in unset if name not in variables]
         rows += [] if all(one.setup.miopen for one in profiles) else [["no-miopen"]]
         rows += _arguments(profiles)
     write_hook_into(storage.data_dir(env) / "hook")
+    if (other := storage.data_dir(env) / NO_MIOPEN_FOLDER).exists():  # PYTHONPATH may name it
+        write_hook_into(other)
     storage.write_synced(folder / "settings", overlay.text_of("link", rows))
+
+
+def link_works(profile: Profile, env: Mapping[str, str]) -> bool:
+    """Whether a plain start of its Python would get the profile's PyTorch."""
+    link, build = link_in([profile.setup.variables.get(SITE, "")]), profile.setup.build
+    if link is None or not link.variables or (link.folder, link.build) != (profile.link, build):
+        return False
+    has_hook = (storage.data_dir(env) / "hook/rdna1fix_inside/hook.py").exists()
+    return has_hook and (not build or Path(build, "layout").exists())
 
 
 def new_link_folder(env: Mapping[str, str]) -> Path:

@@ -31,6 +31,10 @@ def has_its_link(profile: Profile) -> bool:
     return bool(profile.link) and _has(profile.setup.variables.get(SITE, ""), profile.link)
 
 
+def inode_of(folder: str) -> int:
+    return os.stat(folder).st_ino if os.path.isdir(folder) else 0
+
+
 def where_it_is_now(profile: Profile, near: Path | None = None) -> Profile:
     """The profile with its paths changed, if its link has turned up somewhere else."""
     if not profile.link or has_its_link(profile):
@@ -47,7 +51,8 @@ def where_it_is_now(profile: Profile, near: Path | None = None) -> Profile:
 
     setup = profile.setup
     setup = replace(setup, python=moved(setup.python), variables={**setup.variables, SITE: site})
-    project = moved(profile.project)
+    has_stayed = inode_of(profile.project) == profile.project_inode != 0  # only its venv has moved
+    project = profile.project if has_stayed else moved(profile.project)
     start = re.sub(r"^cd .*?(?= && )", lambda _: f"cd {shell_path(project)}", profile.start)
     former = (*profile.former_folders, *({profile.project} - {project}))
     profile = replace(profile, replaces=moved(profile.replaces), former_folders=former)

@@ -58,6 +58,8 @@ class Profile:
     """How much of the owner's program was compared. Empty if only the smoke test ran."""
     former_folders: tuple[str, ...] = ()
     """Where its project was before it was moved. The journal of edits may name those."""
+    project_inode: int = 0
+    """It tells the project's folder from a new one of the same name."""
 
 
 PROFILE = storage.Format("profile", 1, Profile, _REMEDY)

@@ -92,8 +92,11 @@ def store(profile: Profile, env: Mapping[str, str]) -> None:
         changed = replace(other, setup=setup, torch_from=profile.torch_from)
         PROFILE.save(profile_path(env, other.project), changed)
     path = profile_path(env, profile.project)
-    if profile.link and (before := all_profiles(env).get(path)):
-        profile = replace(profile, former_folders=before.former_folders)
+    if profile.link:
+        from rdna1fix.profiles.moves import inode_of
+
+        former = all_profiles(env).get(path, profile).former_folders
+        profile = replace(profile, former_folders=former, project_inode=inode_of(profile.project))
     PROFILE.save(path, profile)
     _update_link(profile.link, [*others, profile], env)
 

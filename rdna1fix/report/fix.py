@@ -56,7 +56,7 @@ _COMMANDS = {
 def _actions(step: Step) -> list[str]:
     """What the step does, as the commands that would do it."""
     setup, build, venv = step.setup, step.build_to_make, step.own_venv
-    making = [build.make, build.renew_pip, build.install] if build and build.maker else []
+    making = list(filter(None, (build.make, build.renew_pip, build.install))) if build else []
     making += [venv.make] if venv and step.installs and not venv.finished else []
     settings = [f"{name}={shlex.quote(value)}" for name, value in setup.variables.items()]
     test = " ".join([*settings, "rdna1fix", _COMMANDS[step.method].format(patch=step.patch)])

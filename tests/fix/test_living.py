@@ -94,6 +94,7 @@ def test_later_installs_a_rename_and_an_upgrade(project, home):
     project.offer_native(torch="2.17")
     said = project.fixes("--upgrade")
     assert "Only the smoke test ran" in said and "No project uses PyTorch 2.15" in said
+    assert project.last_line.endswith(START)
     assert RESULT.replace("2.15", "2.17") in project.types(START)
 
     project.types("cd /; rdna1fix rollback --yes")
