@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import logging
+import os
 import sys
 from typing import TextIO
 
@@ -57,6 +58,8 @@ _keeper = _Keeper()
 def start() -> None:
     debug.log.setLevel(logging.DEBUG)
     debug.log.addHandler(_keeper)
+    if os.geteuid() == 0 and "SUDO_USER" in os.environ:  # a rollback must leave nothing of root's
+        keep_no_file()
     debug.log.debug("rdna1fix %s: %s", VERSION, runner.pasteable(sys.argv[1:]))
 
 
@@ -67,7 +70,6 @@ def show() -> None:
 
 
 def keep_no_file() -> None:
-    """For a run that deletes it."""
     _keeper.has_begun = True
     _keeper.close_file()
 
