@@ -27,6 +27,11 @@ ADVICE = (
     "A PyTorch on ROCm 7.13 or older avoids it, with no root; the kernel patch queue-sizes cures "
     "it. A kernel before 6.12 makes no such check. This tries the first two:"
 )
+WAYS_LEFT = (
+    "The kernel refuses the queues of AMD's newest PyTorch. Two kinds of kernel accept them: one "
+    "before 6.12, and a recent one that has shared virtual memory (CONFIG_HSA_AMD_SVM). So does "
+    "this kernel with the queue patch:"
+)
 _UNEXPECTED = (
     "This kernel should accept the queue unless that program has HSA_USE_SVM=0, and the message "
     "has other causes, such as a card whose memory is full."

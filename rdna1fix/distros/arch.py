@@ -19,7 +19,7 @@ def _flavour(release: str) -> str:
 
 
 class Arch(Family):
-    ids = ("arch",)
+    ids: tuple[str, ...] = ("arch",)
     installer = "pacman -S --needed"
     build_tools = "base-devel git"
     vulkan_driver = "vulkan-radeon"
@@ -33,7 +33,9 @@ class Arch(Family):
             return f"linux{''.join(release.split('.')[:2])}-headers"
         return f"linux{_flavour(release)}-headers"
 
-    def fetch(self, release: str, package: str, version: str) -> Fetch:
+    def fetch(self, release: str, package: str, version: str) -> Fetch | None:
+        if re.search("MANJARO|cachyos", release):  # Arch has no recipe for their kernels
+            return None
         tag = version or re.sub(r"-(?=[a-z])", ".", release.removesuffix(_flavour(release)))
         recipe = f"{_PACKAGES}/{package or f'linux{_flavour(release)}'}.git"
         clone = ("git", "clone", "--depth=1", f"--branch={tag}", recipe, ".")

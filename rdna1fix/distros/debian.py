@@ -7,7 +7,8 @@ from rdna1fix.distros import Family, Fetch, Variant
 ROCBLAS = Variant(
     "The distribution's rocBLAS and hipBLAS (for llama.cpp and your own HIP code; no PyTorch)",
     ("sudo apt install hipcc librocblas-dev libhipblas-dev", "rdna1fix audit"),
-    "They have gfx1010 code, and their test suites are reported to pass.",
+    "Debian's have gfx1010 code and are reported to pass their tests. The audit shows if they "
+    "have your card's.",
     "https://github.com/ROCm/ROCm/issues/2527",
 )
 

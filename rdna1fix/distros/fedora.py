@@ -2,7 +2,15 @@
 
 import shutil
 
-from rdna1fix.distros import Family, Fetch
+from rdna1fix.distros import Family, Fetch, Variant
+
+_PYTORCH = Variant(
+    "Fedora's own PyTorch",
+    ("sudo dnf install python3-torch", "rdna1fix audit --python /usr/bin/python3"),
+    "It is built with ROCm. We know of no report from an RDNA1 owner; the audit shows whether it "
+    "has the card's code.",
+    "https://github.com/major/fedora-rpm-specs",
+)
 
 
 class Fedora(Family):
@@ -14,6 +22,7 @@ class Fedora(Family):
     rebuild_initramfs = ("sudo dracut -f",)
     update_grub = ("sudo grub2-mkconfig -o /boot/grub2/grub.cfg",)
     strict_glibc_from = "42"
+    native_builds = (("40", _PYTORCH),)
 
     def headers(self, release: str) -> str:
         return f"kernel-devel-{release}"

@@ -1,5 +1,7 @@
 """Ubuntu, and those that are built on it."""
 
+from dataclasses import replace
+
 from rdna1fix.distros import Fetch, Variant
 from rdna1fix.distros.debian import ROCBLAS, Debian
 
@@ -17,6 +19,10 @@ _PYTORCH = Variant(
     "We know of no report from an RDNA1 owner; the audit shows whether it has the card's code.",
     "https://packages.ubuntu.com/resolute/python3-torch-rocm",
 )
+_ROCBLAS = replace(
+    ROCBLAS,
+    evidence="One owner found no RDNA1 code in Ubuntu 26.04's. The audit shows if yours has it.",
+)
 
 
 class Ubuntu(Debian):
@@ -25,7 +31,7 @@ class Ubuntu(Debian):
     make_signing_key = "sudo update-secureboot-policy --new-key"
     makefile_names_build = False
     strict_glibc_from = "25.04"
-    native_builds = (("26.04", _PYTORCH), ("23.10", ROCBLAS))
+    native_builds = (("26.04", _PYTORCH), ("23.10", _ROCBLAS))
 
     def fetch(self, release: str, package: str, version: str) -> Fetch:
         """HWE kernels have no linux-source package, so take the source package by private lists."""

@@ -10,9 +10,10 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from rdna1fix import debug, runner, storage, text
@@ -25,6 +26,7 @@ from rdna1fix.fix.layout import write_layout
 from rdna1fix.fix.packages import import_failures, installed_in
 from rdna1fix.fix.pythons import WITHOUT_PIP, VenvMaker, find_maker
 from rdna1fix.frozen import frozen
+from rdna1fix.probes.distributions import Distribution
 from rdna1fix.probes.gpucode.files import Files
 from rdna1fix.probes.tree import Tree
 from rdna1fix.profiles.store import all_profiles
@@ -40,7 +42,10 @@ _ONE_INDEX = {
     "PIP_CONSTRAINT": " ",
     "PIP_NO_INDEX": "0",
 }
-_NOT_ON_OFFER = re.compile(r"404 Client Error|from versions: \d|Skipping link|ResolutionImpossible")
+_NOT_ON_OFFER = re.compile(
+    r"40[34] Client Error|from versions: \d|Skipping link|ResolutionImpossible"
+)
+_EXTRA = re.compile(r"extra *== *['\"]([^'\"]+)")
 
 
 class NotOffered(Failed):
@@ -171,6 +176,8 @@ def _install(build: Build, env: Mapping[str, str], progress: Progress) -> None:
     code, said = pip.install(build.install, {**env, **_ONE_INDEX}, build.folder, progress, failing)
     if code:
         message = f"{failing}: {said.splitlines()[-1] if said else runner.ending(code)}"
+        if "403 Client Error" in said:
+            message += " (The index answered 403. AMD's does that for what it lacks.)"
         raise NotOffered(message) if _NOT_ON_OFFER.search(said) else NoVerdict(message, pip.RESUMES)
     if build.wheels.exec_stack_refused_from_glibc:  # whatever the glibc is now, it will be upgraded
         for library in build.folder.glob("lib/python*/site-packages/torch/lib/*.so*"):
@@ -186,9 +193,19 @@ def _pinned(wheels: Wheels, versions: Mapping[str, str]) -> tuple[str, ...]:
     return ("--index-url", without_secrets(wheels.index), *packages)
 
 
+def _refuse_without_the_cards_code(wheels: Wheels, packages: Sequence[Distribution]) -> None:
+    """An extra such as `device-gfx1010` brings that code. If it is missing, pip only warns."""
+    requires = " ".join(line for one in packages if one.key == "torch" for line in one.requires)
+    for extra in re.findall(r"\btorch\[(.+?)\]", " ".join(wheels.packages)):
+        if canonicalize_name(extra) not in map(canonicalize_name, _EXTRA.findall(requires)):
+            index = without_secrets(wheels.index)
+            raise NotOffered(f"The PyTorch of {index} has no {extra}, which is the card's code.")
+
+
 def _finish(build: Build, env: Mapping[str, str], progress: Progress) -> None:
     packages = installed_in(build.python, env)
     versions = {package.key: package.version for package in packages}
+    _refuse_without_the_cards_code(build.wheels, packages)
     companions = [one for one in packages if one.key == "torchvision"]
     for failure in import_failures(build.python, companions, env, progress):
         raise Refused(f"In {build.folder}, {failure}")

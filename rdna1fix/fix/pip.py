@@ -31,11 +31,12 @@ _DOING = re.compile(
     r"(Downloading) (?:\S*/)?([\w.]+)\S* (\([\d.]+ ?[MG]i?B\))"
     r"|(Collecting [\w.-]+)|(Installing) coll"
 )
+#: A 403 is not among these, for that is how AMD's index answers for what it lacks.
 _TROUBLE = re.compile(
     r"(No space left on device|Disk quota exceeded|MemoryError|Connection refused"
     r"|Network is unreachable|failure in name resolution|Name or service not known|\w+ timed out"
     r"|CERTIFICATE_VERIFY_FAILED|Cannot connect to proxy|too many 5\d\d error responses"
-    r"|(?!404)[45]\d\d (?:Client|Server) Error: \w+|DO NOT MATCH THE HASHES)"
+    r"|(?!40[34])[45]\d\d (?:Client|Server) Error: \w+|DO NOT MATCH THE HASHES)"
 )
 
 

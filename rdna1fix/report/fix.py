@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rdna1fix import codec, runner
-from rdna1fix.diagnosis import evidence
+from rdna1fix.diagnosis import evidence, queues
 from rdna1fix.diagnosis.engine import Diagnosis
-from rdna1fix.diagnosis.routes import VULKAN
+from rdna1fix.diagnosis.routes import QUEUE_PATCH, VULKAN
 from rdna1fix.fix.attempts import Attempt, Walk
 from rdna1fix.fix.edits import FileEdit
 from rdna1fix.fix.packages import OldEnvironment
@@ -155,6 +155,8 @@ def _dead_end(walk: Walk, diagnosis: Diagnosis, report: Path | None) -> Block:
     verdict = "Nothing that was tried passed the test." if untried else "No route passed the test."
     block: Block = [styled(verdict, f"{STRONG} {BAD}")]
     block += [attempt_view(attempt) for attempt in walk.attempts]
+    if any(attempt.queue_refused for attempt in walk.attempts):
+        block += ["", *offer(queues.WAYS_LEFT, f"rdna1fix fix --route {QUEUE_PATCH}")]
     for route in (route for route in diagnosis.routes if route.id == VULKAN):
         block += ["", f"{route.title}:", *commands(route.commands)]
     said = "A bug report without personal details is ready to paste:"

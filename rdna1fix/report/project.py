@@ -10,16 +10,21 @@ from rdna1fix.report.layout import COMMAND, Block, Verbatim, offer
 
 
 def uv_lines(profile: Profile) -> list[str]:
-    """The index is not `explicit`, or torch's own dependencies would come from PyPI."""
+    """The index is not `explicit`, or torch's own dependencies would come from PyPI.
+
+    With this strategy uv goes on to PyPI only if the index has no version that fits.
+    """
     _, index, *packages = profile.torch_from
     return [
         "[tool.uv]",
+        'index-strategy = "unsafe-first-match"',
         "override-dependencies = [",
         *(f"    {json.dumps(package)}," for package in packages),
         "]",
         "[[tool.uv.index]]",
         'name = "rdna1"',
         f"url = {json.dumps(index)}",
+        "ignore-error-codes = [403]",
     ]
 
 

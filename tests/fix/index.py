@@ -79,7 +79,12 @@ def add_rocm_52(index, faults=()):
     add_wheel(index, "numpy", "2.3.0")
 
 
-class _Quiet(http.server.SimpleHTTPRequestHandler):
+class _LikeAmds(http.server.SimpleHTTPRequestHandler):
+    """It answers 403 for what it lacks."""
+
+    def send_error(self, code, *arguments):
+        super().send_error(403 if code == 404 else code)
+
     def log_message(self, *arguments):
         pass
 
@@ -88,7 +93,7 @@ class _Quiet(http.server.SimpleHTTPRequestHandler):
 def serving(folder: Path):
     """Yield the folder's address."""
     folder.mkdir(exist_ok=True)
-    handler = functools.partial(_Quiet, directory=folder)
+    handler = functools.partial(_LikeAmds, directory=folder)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:

@@ -15,7 +15,7 @@ import pytest
 from rdna1fix.diagnosis.wheels import wheels_for
 from rdna1fix.errors import Refused
 from rdna1fix.fix import pythons
-from rdna1fix.fix.builds import make_build, plan_build
+from rdna1fix.fix.builds import NotOffered, make_build, plan_build
 from rdna1fix.progress import silent
 from tests.fix import index
 
@@ -99,3 +99,15 @@ def test_a_disk_without_room_is_refused_before_anything_is_made(user_env):
 def test_python_3_10_can_take_the_native_route():
     wheels = wheels_for("native-build", "gfx1010")
     assert [wheels.fits(version) for version in ("3.9", "3.10", "3.14")] == [False, True, True]
+
+
+@pytest.mark.real
+@pytest.mark.parametrize(("has_torch", "says"), [(False, "403"), (True, "has no device-gfx1010")])
+def test_an_index_that_lacks_the_cards_pytorch(has_torch, says, wheels, user_env):
+    if has_torch:
+        index.add_wheel(wheels[0], "torch", "2.0")
+    route = replace(wheels_for("native-build", "gfx1010"), index=wheels[1], disk_bytes=0)
+    build = plan_build(replace(route, packages=route.packages[:1]), None, user_env)
+    with pytest.raises(NotOffered, match=says):
+        make_build(build, user_env | {"PIP_NO_INDEX": "1"}, silent)
+    assert not build.folder.exists()

@@ -178,12 +178,17 @@ def test_a_uv_project_with_a_container_and_no_link(owner):
     owner.types(f"{regroup}rdna1fix env --format compose")
     service = "".join(f"    {line}\n" for line in ["image: mine", *owner.stdout.splitlines()])
 
+    about = about.replace('["torch==2.5.1"]', '["torch==2.5.1", "mirrored>=2", "elsewhere"]')
+    index.add_wheel(owner.wheels, "mirrored", "1")
+    index.add_wheel(owner.pypi, "mirrored", "2")
+    index.add_wheel(owner.pypi, "elsewhere", "1")
     stacks.write(
         owner.project,
         {"pyproject.toml": about + lines, "compose.yaml": f"services:\n  app:\n{service}"},
     )
     owner.env["UV_PROJECT_ENVIRONMENT"] = "synced"
-    owner.types("uv sync")
+    with index.serving(owner.pypi) as pypi:
+        owner.types(f"UV_DEFAULT_INDEX={pypi} uv sync")
     assert list(owner.project.glob("synced/lib/*/site-packages/amd_torch_device_gfx1010-*"))
 
     read = subprocess.check_output(

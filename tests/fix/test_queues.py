@@ -70,6 +70,13 @@ def test_a_refusal_that_nothing_predicted_brings_in_the_older_build(fix, wheels)
     assert story(done) == (0, "fixed", [(NEWEST, "failed"), (OLDER, "passed")])
 
 
+def test_a_withdrawn_nightly_still_leads_to_a_way_out(fix, wheels):
+    index.add_native(wheels[0], [REFUSAL])
+    done = checking(fix, predicted=True)("--yes", "--route=native-build")
+    assert done.returncode == 1 and "unavailable" in done.stdout
+    assert "--route queue-patch" in done.stdout and "CONFIG_HSA_AMD_SVM" in done.stdout
+
+
 def test_another_failure_does_not(fix, wheels):
     index.add_native(wheels[0], [WRONG_MATMUL])
     done = checking(fix, predicted=False)("--yes", "--json", *ROUTES)

@@ -224,3 +224,13 @@ def test_no_link_in_what_was_fetched_is_followed_out_of_it(tmp_path, skeleton):
     how = Fetch([("cp", "-a", str(skeleton), "tree")])
     with pytest.raises(Refused, match="links to /etc/passwd"):
         fetch.fetch(Kernel("9.1.2", tmp_path), how, (), tmp_path / "cache", print)
+
+
+@pytest.mark.parametrize("release", ["6.6.32-1-MANJARO", "6.12.1-2-cachyos"])
+def test_a_kernel_that_is_not_archs_own_is_not_fetched_from_arch(release):
+    assert family_of("arch").fetch(release, "", "") is None
+
+
+@pytest.mark.parametrize("name", ["endeavouros", "garuda"])
+def test_archs_offspring_with_dracut(name):
+    assert family_of(name, "arch").rebuild_initramfs == ("sudo dracut-rebuild",)
