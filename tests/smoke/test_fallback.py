@@ -27,7 +27,8 @@ def results(search):
     return {one["name"]: one["status"] for one in search["profiles"]}
 
 
-def test_the_fastest_that_can_train_is_saved_and_used(bench, make_machine):
+def test_the_fastest_that_can_train_is_saved_and_used(bench, make_machine, monkeypatch, home):
+    monkeypatch.chdir(home)  # the checkout has a venv, of which `run` would warn
     bench.root = make_machine("raphael", "rx5600xt")
     bench.inject(
         dict(op="conv2d", do="wrong", above=42, miopen=True, when=GEMM_ON, unless=NO_ASSEMBLY),
