@@ -9,7 +9,7 @@ from rdna1fix.probes.past_tests import Freeze
 
 GET_TORCH = Remedy(
     "Activate the environment that has your ROCm PyTorch, or name its Python with --python. "
-    "If you have none, this installs one for the card in a new venv:",
+    "If you have none, this installs one for the card:",
     ("rdna1fix fix",),
 )
 DIAGNOSE = Remedy("Find out why with:", ("rdna1fix diagnose",))

@@ -29,7 +29,7 @@ from rdna1fix.smoke.testing import run_and_explain, save_profile
 
 _WHAT_CAN = Remedy(
     "What can help is a PyTorch built for the card or, for language models, Vulkan. This "
-    "installs such a PyTorch in a new venv:",
+    "installs such a PyTorch:",
     ("rdna1fix fix",),
 )
 
