@@ -27,8 +27,7 @@ def results(search):
     return {one["name"]: one["status"] for one in search["profiles"]}
 
 
-def test_the_fastest_that_can_train_is_saved_and_used(bench, make_machine, monkeypatch, home):
-    monkeypatch.chdir(home)  # the checkout has a venv, of which `run` would warn
+def test_the_fastest_that_can_train_is_saved_and_used(bench, make_machine, home):
     bench.root = make_machine("raphael", "rx5600xt")
     bench.inject(
         dict(op="conv2d", do="wrong", above=42, miopen=True, when=GEMM_ON, unless=NO_ASSEMBLY),
@@ -57,7 +56,9 @@ def test_the_fastest_that_can_train_is_saved_and_used(bench, make_machine, monke
         assert len({one["env"][cache] for one in opened}) == 7
 
     program = "import json, os, sys; print(json.dumps([sys.executable, dict(os.environ)]))"
-    done = bench.run("run", "--", "python", "-c", program, env=STALE | {"VIRTUAL_ENV": "/other"})
+    other = STALE | {"VIRTUAL_ENV": "/other"}
+    # In the checkout, `run` would warn that its venv is not used.
+    done = bench.run("run", "--", "python", "-c", program, env=other, cwd=home)
     python, env = json.loads(done.stdout)
     assert (python, done.stderr) == (str(bench.python), "")
     assert env.items() >= (NO_ASSEMBLY | {"ROCR_VISIBLE_DEVICES": "1"}).items()
@@ -67,7 +68,7 @@ def test_the_fastest_that_can_train_is_saved_and_used(bench, make_machine, monke
     assert "PyTorch has changed" in bench.run("env").stderr
     again = bench.run("run", "--", sys.executable, "-m", "rdna1fix", "smoke")
     assert again.returncode == 0 and "proven again" in again.stderr
-    assert bench.run("env").stderr == ""
+    assert bench.run("env", cwd=home).stderr == ""
 
 
 def test_it_resumes_past_a_freeze_and_ends_without_miopen(bench):
