@@ -49,11 +49,8 @@ class Linker:
     def add(self, profile: Profile) -> bool:
         """Add a link that has no settings yet, if there may be one. Says whether there is one."""
         if folder := self._link_of(profile):
-            if not Path(
-                folder, "settings"
-            ).exists():  # its folder was deleted, or is another home's
-                return self._write(profile)
-            return True
+            # Its settings may have been deleted, or be in another user's home.
+            return Path(folder, "settings").exists() or self._write(profile)
         if is_ours(prefix_of(profile.setup.python)):  # it is of the last release, and needs none
             return False
         if reason := why_no_link(profile.setup.python, self.env):
@@ -87,7 +84,7 @@ class Linker:
         others = [one for one in sharing(link, self.env) if one.project != profile.project]
         if not others:
             return True
-        names = ", ".join(one.project or "your default profile" for one in others)
+        names = ", ".join(one.whose for one in others)
         if all(one.setup.build == profile.setup.build for one in others):
             self.guide.note(f"This environment's link also serves {names}.")
             return True

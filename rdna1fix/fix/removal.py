@@ -101,9 +101,7 @@ def plan_for_project(folder: str, env: Mapping[str, str]) -> Removal:
     if profile is None or profile.project != project:
         raise BadInput(f"{folder} has no fix of its own.", "`rdna1fix status` lists the projects.")
     others = [one for one in all_profiles(env, project).values() if one.project != project]
-    sharers = [
-        one.project or "your default profile" for one in others if one.link == profile.link != ""
-    ]
+    sharers = [one.whose for one in others if one.link == profile.link != ""]
     kept = [f"The link stays, for {', '.join(sharers)}."] if sharers else []
 
     def chooses(entry: JournalEntry) -> bool:
@@ -118,11 +116,7 @@ def plan_for_project(folder: str, env: Mapping[str, str]) -> Removal:
     deleted, linked = [], stored.linked_builds(lambda entry: not chooses(entry), env)
     for path, thing in stored.installations(env).items():
         if path in stored.folders_of(profile):
-            users = [
-                one.project or "your default profile"
-                for one in others
-                if path in stored.folders_of(one)
-            ]
+            users = [one.whose for one in others if path in stored.folders_of(one)]
             users = users or ([linked[path]] if path in linked else [])
             if users:
                 kept.append(f"{thing.path} ({thing.what}) stays, for {', '.join(users)}.")
@@ -175,7 +169,7 @@ def delete(removal: Removal, env: Mapping[str, str], user: User) -> list[StoredT
 
 
 def _link_of(venv: Path) -> EnvironmentLink | None:
-    return link_in(list(map(str, venv.glob("lib/python*/site-packages"))))
+    return link_in(stored.sites_of(venv))
 
 
 def _serves_links(thing: StoredThing, builds: set[str]) -> bool:

@@ -66,8 +66,8 @@ def size_of(path: Path) -> int:
     return 512 * total
 
 
-def _records_in(prefix: Path) -> list[tuple[str, str, str]]:
-    return overlay.records_in(list(map(str, prefix.glob("lib/python*/site-packages"))))
+def sites_of(venv: Path) -> list[str]:
+    return list(map(str, venv.glob("lib/python*/site-packages")))
 
 
 def added_to(venv: Path) -> tuple[str, ...]:
@@ -76,12 +76,14 @@ def added_to(venv: Path) -> tuple[str, ...]:
         return ()
     finished = (venv / FINISHED).stat().st_mtime_ns
     carried = (venv / CARRIED).stat().st_mtime_ns if (venv / CARRIED).exists() else finished
-    times = {name: os.stat(record).st_mtime_ns for name, _, record in _records_in(venv)}
+    times = {
+        name: os.stat(record).st_mtime_ns for name, _, record in overlay.records_in(sites_of(venv))
+    }
     added = {name for name, time in times.items() if time > carried}
     # Release 3a3aa62 could carry packages again later. Its mark names where they came from.
     source = os.fsdecode((venv / FINISHED).read_bytes())
     if os.path.isabs(source):
-        theirs = {name for name, _, _ in _records_in(Path(source))}
+        theirs = {name for name, _, _ in overlay.records_in(sites_of(Path(source)))}
         added |= {name for name, time in times.items() if time > finished} - theirs
     return tuple(sorted(added))
 

@@ -61,6 +61,11 @@ class Profile:
     project_inode: int = 0
     """It tells the project's folder from a new one of the same name."""
 
+    @property
+    def whose(self) -> str:
+        """What to call it in a sentence."""
+        return self.project or "your default profile"
+
 
 PROFILE = storage.Format("profile", 1, Profile, _REMEDY)
 
