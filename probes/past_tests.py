@@ -28,6 +28,8 @@ class StartedCase:
     """The worker's process id and start time, which together name it within one boot."""
     confirmed: bool = False
     """The user has said that the machine did freeze."""
+    rocm: str = ""
+    """The folder of the ROCm libraries, if those were tested in place of PyTorch."""
 
 
 @frozen

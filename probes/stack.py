@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import field, replace
-from os.path import abspath, basename, join
+from os.path import abspath, basename, dirname, join
 
 from rdna1fix import debug
 from rdna1fix.elf import Damaged, Elf
 from rdna1fix.errors import BadInput
 from rdna1fix.frozen import frozen
-from rdna1fix.probes import software
+from rdna1fix.probes import rocm_libraries, software
 from rdna1fix.probes.environment import find_python
 from rdna1fix.probes.gpucode import tensile
 from rdna1fix.probes.gpucode.facts import Library
@@ -112,6 +112,34 @@ def probe_stack(tree: Tree, env: Mapping[str, str], python: str | None, pid: int
         link=interpreter.link_in_effect if interpreter else None,
         is_shared=bool(interpreter and interpreter.build),
     )
+
+
+def probe_rocm_stack(tree: Tree, installation: str, python: str) -> Stack:
+    """The stack of a test that calls one ROCm installation directly, without PyTorch."""
+    packages = Packages(tree, [dirname(dirname(installation))])  # in case it came in a wheel
+    files, torch = rocm_libraries.libraries_of(installation), packages.torch()
+    releases = {
+        name: _release(_Located(tree, path), packages, torch) for name, path in files.items()
+    }
+    return Stack(
+        python=python,
+        glibc_version=software.glibc_version(tree),
+        runtime_version=releases.get(_RUNTIME),
+        runtime_path=files.get(_RUNTIME),
+        miopen_version=releases.get(_MIOPEN),
+    )
+
+
+def rocm_installations(tree: Tree, env: Mapping[str, str], stack: Stack) -> list[str]:
+    """The folders of all the ROCm installations that we know of on this computer."""
+    usual = software.library_folders(tree, env)
+    found = [folder for folder in usual if rocm_libraries.library_in(folder, rocm_libraries.HIP)]
+    places = [path for other in stack.others if other.name == "ollama" for path in other.paths]
+    if stack.python:
+        packages = Packages(tree, read_interpreter(tree, stack.python, env).search_path)
+        places += packages.rocm_sdk()[:1]
+    found += filter(None, map(rocm_libraries.find_installation, places))
+    return list({tree.resolve(folder): folder for folder in found}.values())
 
 
 def _choose_python(

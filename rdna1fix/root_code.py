@@ -43,6 +43,8 @@ ON_REQUEST = [
     *("profiles/__init__", "profiles/setups"),
     *("smoke/__init__", "smoke/link", "smoke/marks", "smoke/plan", "smoke/refusals"),
     *("smoke/results", "smoke/supervisor", "smoke/worker", "smoke/workloads"),
+    *("probes/rocm_libraries", "smoke/workers", "smoke/rocm_calls", "smoke/rocm_reference"),
+    *("smoke/rocm_worker", "smoke/rocm_workloads"),
 ]
 #: What DKMS runs.
 BUILDER = [*_BASE, "elf", "builder/*"]

@@ -21,7 +21,7 @@ from rdna1fix.profiles.goal import Goal
 from rdna1fix.profiles.making import make_profile
 from rdna1fix.profiles.program import REALLY_RUNS
 from rdna1fix.profiles.saved import Profile, drift, serves
-from rdna1fix.profiles.store import load_profile, store
+from rdna1fix.profiles.store import load_pytorch_profile, store
 from rdna1fix.progress import Audience
 from rdna1fix.smoke.plan import SmokeOptions
 from rdna1fix.smoke.planning import accepts_risk, ask_about_freezes, prepare
@@ -46,7 +46,7 @@ def _profile(goal: Goal, python: str | None, env: Mapping[str, str], user: Audie
     assert goal.project is not None
     named = find_python(python, env) if python else None
     own = named or goal.project.python or users_python(None)
-    saved = load_profile(env)
+    saved = load_pytorch_profile(env)
     if saved and (saved.setup.python == named if named else saved.project or serves(saved, own)):
         user.note("running it under the saved profile, as `rdna1fix run` would", "rdna1fix: ")
         for sentence in drift(saved, env):

@@ -9,14 +9,14 @@ import click
 from rdna1fix import storage
 from rdna1fix.cli import output
 from rdna1fix.cli.options import dry_run_option, json_option, python_option, yes_option
-from rdna1fix.cli.smoke_options import need_option, retry_option, timeout_option
+from rdna1fix.cli.smoke_options import need_option, retry_option, rocm_option, timeout_option
 from rdna1fix.errors import Refused
 from rdna1fix.profiles.setups import Setup
 from rdna1fix.profiles.store import all_profiles, nearest_profile
 from rdna1fix.report.fallback import plan_view, search_json, search_view
 from rdna1fix.smoke.plan import SmokeOptions
 from rdna1fix.smoke.planning import ask_about_freezes
-from rdna1fix.smoke.refusals import users_python
+from rdna1fix.smoke.refusals import any_python, users_python
 from rdna1fix.smoke.search import find_profile, forget_search, plan_search, predict_obstacle
 
 
@@ -40,6 +40,7 @@ def _reset(env: Mapping[str, str], dry_run: bool, as_json: bool) -> int:
 
 @click.command()
 @python_option
+@rocm_option
 @click.option(
     "--device",
     type=click.IntRange(min=0),
@@ -55,6 +56,7 @@ def _reset(env: Mapping[str, str], dry_run: bool, as_json: bool) -> int:
 @json_option
 def fallback(
     python: str | None,
+    rocm: str,
     device: int | None,
     need: str,
     timeout: float,
@@ -74,6 +76,7 @@ def fallback(
       rdna1fix fallback --dry-run            list what would be tried
       rdna1fix fallback                      search, and save the best
       rdna1fix fallback --need inference     if you do not train
+      rdna1fix fallback --rocm /opt/rocm     for a program that is not PyTorch
       rdna1fix fallback --reset              forget the saved profile
     """
     env = dict(os.environ)
@@ -81,9 +84,8 @@ def fallback(
         return _reset(env, dry_run, as_json)
     if not (dry_run or retry):
         ask_about_freezes(env, output.Terminal(yes))
-    search = plan_search(
-        Setup(users_python(python)), env, SmokeOptions(need, device, timeout, retry=retry)
-    )
+    setup = Setup(any_python(python) if rocm else users_python(python), rocm=rocm)
+    search = plan_search(setup, env, SmokeOptions(need, device, timeout, retry=retry))
     search, profile = predict_obstacle(search) if dry_run else search, None
     refused = search.obstacle is not None
     if not (refused or dry_run):

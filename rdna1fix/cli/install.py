@@ -11,7 +11,13 @@ from click.core import ParameterSource
 from rdna1fix.cli import output
 from rdna1fix.cli.options import dry_run_option, json_option, python_option, yes_option
 from rdna1fix.cli.request import make_request, request_options
-from rdna1fix.cli.smoke_options import env_option, need_option, timeout_option, variables
+from rdna1fix.cli.smoke_options import (
+    env_option,
+    need_option,
+    rocm_option,
+    timeout_option,
+    variables,
+)
 from rdna1fix.cli.sudo import as_root
 from rdna1fix.errors import Refused
 from rdna1fix.install import workflow
@@ -45,6 +51,7 @@ def run_install(
 @click.command()
 @request_options
 @python_option
+@rocm_option
 @click.option("--user", metavar="NAME", help="Who runs the test (default: whoever ran sudo).")
 @env_option
 @need_option
@@ -59,6 +66,7 @@ def run_install(
 @json_option
 def install(
     python: str | None,
+    rocm: str,
     user: str | None,
     settings: tuple[str, ...],
     need: str,
@@ -79,9 +87,10 @@ def install(
     Examples:
       rdna1fix install --dry-run
       sudo "$(command -v rdna1fix)" install --python ~/venv/bin/python
+      sudo "$(command -v rdna1fix)" install --rocm /opt/rocm
     """
     given = click.get_current_context().get_parameter_source
-    options = InstallOptions(python, user, variables(settings), baseline=baseline)
+    options = InstallOptions(python, user, variables(settings), baseline=baseline, rocm=rocm)
     if given("need") != ParameterSource.DEFAULT:
         options = replace(options, need=need)
     if given("timeout") != ParameterSource.DEFAULT:

@@ -21,6 +21,8 @@ def _warn(changed: list[str], profile: Profile, project: str | None) -> None:
         output.warn(sentence)
     run = ["rdna1fix", "run", *(("--project", project) if project else ()), "--"]
     smoke = ["rdna1fix", "smoke", "--python", profile.setup.python, "--need", profile.need]
+    if profile.setup.rocm:
+        smoke += ["--rocm", profile.setup.rocm]
     line = Verbatim(runner.pasteable(run + smoke), COMMAND, 4)
     output.show(["To prove it again:", line], stderr=True)
 

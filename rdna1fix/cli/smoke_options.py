@@ -7,6 +7,7 @@ import click
 
 from rdna1fix.credentials import without_secrets
 from rdna1fix.errors import BadInput
+from rdna1fix.smoke.refusals import rocm_below
 from rdna1fix.smoke.workloads import DEFAULT_TIMEOUT, NEEDS
 
 env_option = click.option(
@@ -48,11 +49,21 @@ def _device(
     return int(word)
 
 
+def _rocm(context: click.Context, parameter: click.Parameter, folder: str | None) -> str:
+    return "" if folder is None else rocm_below(folder)
+
+
 device_option = click.option(
     "--device",
     metavar="cpu|N",
     callback=_device,
     help="PyTorch's GPU number N in place of the RDNA1 card, or the CPU as a self-test.",
+)
+rocm_option = click.option(
+    "--rocm",
+    metavar="DIR",
+    callback=_rocm,
+    help="Test the ROCm libraries below DIR, such as /usr or /opt/rocm, in place of PyTorch.",
 )
 need_option = click.option(
     "--need",

@@ -17,6 +17,7 @@ from rdna1fix.progress import Progress
 from rdna1fix.report.layout import Paragraph, Table, Verbatim, error_view
 from rdna1fix.report.terminal import render
 from rdna1fix.report.trial import status_view, verify_json, verify_view
+from rdna1fix.smoke.refusals import rocm_below
 from rdna1fix.trial import update, verify
 
 
@@ -53,8 +54,11 @@ def _verify(options: argparse.Namespace) -> int:
     _need_root()
     if options.record_checks:
         return at_boot.main("verify")
-    python = options.python
-    result = verify.dry_run(python) if options.dry_run else verify.verify(python, _progress())
+    rocm = rocm_below(options.rocm) if options.rocm else ""
+    if options.dry_run:
+        result = verify.dry_run(options.python, rocm)
+    else:
+        result = verify.verify(options.python, _progress(), rocm=rocm)
     if options.json:
         print(json.dumps({"schema": JSON_SCHEMA, **verify_json(result)}, indent=2))
     else:
@@ -96,6 +100,7 @@ def _options(command: str) -> argparse.Namespace:
         parser.add_argument("--yes", "-y", action="store_true", help="accepted; nothing is asked")
     if command == "verify":
         parser.add_argument("--python", metavar="EXE", help="in place of the recorded one")
+        parser.add_argument("--rocm", metavar="DIR", help="test the ROCm libraries below DIR")
         parser.add_argument("--json", action="store_true", help="print one JSON object")
         parser.add_argument(
             "--record-checks", action="store_true", help="store the harmless checks, as at boot"

@@ -18,14 +18,14 @@ from rdna1fix.probes.machine import Machine
 from rdna1fix.profiles.changes import changes
 from rdna1fix.profiles.links import link_works
 from rdna1fix.profiles.saved import Profile, drift, serves
-from rdna1fix.profiles.store import load_profile, nearest_profile, sharing
+from rdna1fix.profiles.store import load_pytorch_profile, nearest_profile, sharing
 
 
 def _profile_for(machine: Machine, env: Mapping[str, str], own_python: bool) -> Profile | None:
     """The one that is for this program: its project's, its link's, or the default."""
     stack, profile = machine.stack, None
     with debug.ignoring(BadInput):  # `run` will say what is wrong with it
-        profile = load_profile(env, machine.project.folder if machine.project else ".")
+        profile = load_pytorch_profile(env, machine.project.folder if machine.project else ".")
     if profile:
         has_another = not profile.project and (
             machine.project or (profile.replaces and stack.torch)

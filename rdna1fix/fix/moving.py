@@ -22,7 +22,7 @@ from rdna1fix.profiles.current import with_pytorch, without_overrides
 from rdna1fix.profiles.links import why_no_link
 from rdna1fix.profiles.saved import Profile
 from rdna1fix.profiles.setups import Setup
-from rdna1fix.profiles.store import load_profile
+from rdna1fix.profiles.store import load_pytorch_profile
 from rdna1fix.progress import Progress
 
 MOVE_TO_LINK = "move-to-link"
@@ -83,7 +83,7 @@ def _is_newer(offered: str, current: str) -> bool:
 
 
 def profile_to_upgrade(folder: str | None, env: Mapping[str, str]) -> Profile:
-    if (profile := load_profile(env, folder or ".")) is None:
+    if (profile := load_pytorch_profile(env, folder or ".")) is None:
         raise Refused("Nothing is fixed here, so there is nothing to upgrade.", "Drop --upgrade.")
     return profile
 

@@ -19,7 +19,7 @@ _FROZE = "The machine went down during the Conv2d test."
 
 def _same_test(one: Tester | None, other: Tester) -> bool:
     def key(tester: Tester) -> tuple[str, str, Mapping[str, str]]:
-        return tester.python, tester.need, relevant(tester.variables)
+        return tester.rocm or tester.python, tester.need, relevant(tester.variables)
 
     return one is not None and key(one) == key(other)
 
@@ -37,7 +37,8 @@ def known_baseline(tester: Tester, previous: Installation | None) -> Baseline | 
             if not killed:
                 return known
     for freeze in probe_freezes(Tree(), {"HOME": entry_of(tester.user).pw_dir}):
-        marked = replace(tester, python=freeze.mark.python, variables=freeze.mark.variables)
+        mark = freeze.mark
+        marked = replace(tester, python=mark.python, variables=mark.variables, rocm=mark.rocm)
         if _same_test(marked, tester):
             return Baseline("froze", _FROZE, tester)
     return None

@@ -17,6 +17,7 @@ from rdna1fix.probes.dkms import AMD_PACKAGE, parse_status_line
 from rdna1fix.probes.facts import Driver, System
 from rdna1fix.probes.installed import DKMS_TREE, InstallState
 from rdna1fix.probes.modules import ModuleState
+from rdna1fix.smoke.refusals import lacks_libraries
 
 _DEFEATING_RULE = re.compile(
     rf"(softdep|install) (amdgpu|{MODULE_FILE.replace('_', '[-_]')}) .*|alias \S+ {MODULE_FILE}"
@@ -131,6 +132,22 @@ def pytorch(tester: Tester | None, found: tuple[str, bool] | Rdna1fixError | Non
     return unmet(
         "pytorch", text, "Name the Python that has it with --python, and its user with --user."
     )
+
+
+def rocm(tester: Tester, missing: list[str], has_queue_patch: bool) -> Check:
+    """The ROCm libraries that will verify are all there, and can show what the patch does."""
+    if missing:
+        refusal = lacks_libraries(tester.rocm, missing)
+        return unmet("rocm", refusal.message, refusal.hint)
+    if has_queue_patch and not tester.refused_runtime:
+        return unmet(
+            "rocm",
+            f"Nothing shows that the stock driver refuses the queues of the ROCm in {tester.rocm}. "
+            "So a pass will not show that the queue patch helps.",
+            "To test that patch, name ROCm 7.14 or later with --rocm.",
+            ok=None,
+        )
+    return Check("rocm", True, f"The ROCm libraries in {tester.rocm} are there to verify with.")
 
 
 def alone(host: Host, install: InstallState) -> Check:

@@ -11,10 +11,11 @@ from pathlib import Path
 from rdna1fix import debug
 from rdna1fix.builder.recipe import RECIPE, RECIPE_FILE
 from rdna1fix.checks import Check
+from rdna1fix.diagnosis import queues
 from rdna1fix.diagnosis.patch_status import patch_status
 from rdna1fix.diagnosis.situation import Situation, assess
 from rdna1fix.frozen import frozen
-from rdna1fix.identity import VERSION
+from rdna1fix.identity import QUEUE_SIZES, SYSTEM_PATH, VERSION
 from rdna1fix.install import boot_guards, bootfiles, dkms, guards, journal, paths, permits, tester
 from rdna1fix.install.baseline import known_baseline
 from rdna1fix.install.host import Host, probe_early_boot, probe_host, probe_images
@@ -26,8 +27,11 @@ from rdna1fix.probes.collect import collect_hardware
 from rdna1fix.probes.environment import find_python
 from rdna1fix.probes.installed import probe_install, read_record
 from rdna1fix.probes.modules import probe_modules
+from rdna1fix.probes.rocm_libraries import fingerprint
+from rdna1fix.probes.stack import probe_rocm_stack
 from rdna1fix.probes.tree import Tree
 from rdna1fix.progress import Progress, silent
+from rdna1fix.smoke.workers import missing_libraries
 
 _BYTES_AS_TEXT = "latin-1"
 _IN_EFFECT = ("awaiting-reboot", "on-trial", "kept", "resting")
@@ -44,6 +48,8 @@ class InstallOptions:
     timeout: float | None = None
     baseline: bool | None = None
     """Whether to test the stock driver first; None asks."""
+    rocm: str = ""
+    """A folder of ROCm libraries to test in place of PyTorch."""
 
 
 @frozen
@@ -99,13 +105,18 @@ def _choose_tester(options: InstallOptions, previous: Installation | None) -> Te
     chosen = replace(
         earlier, need=options.need or earlier.need, timeout=options.timeout or earlier.timeout
     )
-    if previous and not (options.python or options.user or options.variables):
+    if previous and not (options.python or options.user or options.variables or options.rocm):
         return chosen
     env = tester.callers_environment()
+    rocm = options.rocm or ("" if options.python else earlier.rocm)
     python = find_python(options.python, env)
+    if rocm and not options.python:
+        python = find_python(None, {"PATH": SYSTEM_PATH}) or python  # it needs no package
     user = tester.entry_of(options.user or tester.likely_user(python)).pw_name
     variables = tester.variables_of(env) | dict(options.variables)
-    return Tester(user, python, variables, chosen.need, chosen.timeout) if python else None
+    return (
+        Tester(user, python, variables, chosen.need, chosen.timeout, rocm=rocm) if python else None
+    )
 
 
 def _inherit(request: Request, previous: Installation | None, folder: Path) -> Request:
@@ -154,16 +165,33 @@ def _setup(
     return Installation(who, recipe, request.device_ids, patches, baseline, series=series)
 
 
+def _with_refused_runtime(who: Tester, situation: Situation) -> Tester:
+    """Note whether the stock driver would refuse the queues of the ROCm that will be tested."""
+    release = probe_rocm_stack(Tree(), who.rocm, who.python).runtime_version
+    is_affected = release is not None and queues.is_affected(release)
+    is_refused = is_affected and any(queues.refusal(situation, card) for card in situation.rdna1)
+    return replace(who, refused_runtime=fingerprint(who.rocm) if is_refused else "")
+
+
+def _software_guard(who: Tester | None, request: Request) -> Check:
+    """There is something to run the test with."""
+    if who and who.rocm:
+        has_queue_patch = not request.only or QUEUE_SIZES in request.only
+        return guards.rocm(who, missing_libraries(who.rocm), has_queue_patch)
+    return guards.pytorch(who, tester.find_torch(who) if who else None)
+
+
 def _situation(who: Tester | None) -> Situation:
     machine = collect_hardware(env=who.variables if who else None)
     return assess(replace(machine, modules=probe_modules(Tree(), machine.system)))
 
 
 def _guards(
-    kernel: str, situation: Situation, host: Host, who: Tester | None, as_root: str
+    request: Request, situation: Situation, host: Host, who: Tester | None, as_root: str
 ) -> list[Check]:
     system, state = situation.machine.system, situation.machine.modules
-    target, torch = state.kernel(kernel), tester.find_torch(who) if who else None
+    kernel = request.kernel
+    target = state.kernel(kernel)
     images, early_boot = probe_images(target), probe_early_boot(Tree(), kernel)
     return [
         guards.card(situation),
@@ -177,7 +205,7 @@ def _guards(
         boot_guards.secure_boot(host, state.secure_boot, system.family),
         boot_guards.luks_prompt(early_boot),
         boot_guards.newest_kernel(state.kernels, kernel, system.kernel),
-        guards.pytorch(who, torch),
+        _software_guard(who, request),
         guards.alone(host, state.install),
     ]
 
@@ -216,7 +244,9 @@ def plan_install(
         who = _choose_tester(options, previous)
         recovered = have_lock and finish_interrupted(progress)
         situation, host = _situation(who), probe_host(request.kernel, have_lock)
-        checked = _guards(request.kernel, situation, host, who, as_root)
+        if who and who.rocm:
+            who = _with_refused_runtime(who, situation)
+        checked = _guards(request, situation, host, who, as_root)
         going_ahead = have_lock and all(guard.ok is not False for guard in checked)
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rdna1fix-")))
         request = _inherit(request, previous, folder)

@@ -11,7 +11,7 @@ from rdna1fix.storage import Format
 
 @frozen
 class Tester:
-    """Who runs the Conv2d test, with what, and on which card."""
+    """Who runs the Conv2d test, on which card, and with PyTorch or the libraries in `rocm`."""
 
     user: str
     python: str
@@ -20,6 +20,8 @@ class Tester:
     timeout: float = 180.0
     slot: str | None = None
     index: int | None = None
+    rocm: str = ""
+    refused_runtime: str = ""  # their fingerprint, if the stock driver would refuse their queues
 
 
 @frozen

@@ -20,8 +20,10 @@ from rdna1fix.probes.tree import Tree
 from rdna1fix.profiles.setups import Setup
 from rdna1fix.progress import Progress
 from rdna1fix.smoke.plan import SmokeOptions, SmokePlan
+from rdna1fix.smoke.refusals import lacks_libraries
 from rdna1fix.smoke.results import Report
 from rdna1fix.smoke.supervisor import run_smoke
+from rdna1fix.smoke.workers import missing_libraries
 
 #: Runs the test, in the GPU's groups, for a root that has no user behind it.
 STAND_IN = "nobody"
@@ -125,14 +127,18 @@ def _detail(report: Report) -> str:
     case = report.failure
     if report.passed or not case:
         return f"The Conv2d test {'passed' if report.passed else 'failed'}: {report.summary}."
-    return f"The Conv2d test failed in {case.name} ({case.status}): {case.detail}."
+    layer = f" The first layer that fails: {report.failed_layer}." if report.failed_layer else ""
+    return f"The Conv2d test failed in {case.name} ({case.status}): {case.detail}.{layer}"
 
 
 def run_test(tester: Tester, progress: Progress) -> Check:
     """Run the smoke test, never as root. `Refused` means that there is no verdict."""
+    if tester.rocm and (missing := missing_libraries(tester.rocm)):
+        raise lacks_libraries(tester.rocm, missing)
     with _as_tester(tester) as (folder, env, account):
         options = SmokeOptions(tester.need, tester.index, tester.timeout, True, account=account)
-        plan = SmokePlan(Setup(tester.python), env, options, folder / "marks", slot=tester.slot)
+        setup = Setup(tester.python, rocm=tester.rocm)
+        plan = SmokePlan(setup, env, options, folder / "marks", slot=tester.slot)
         report = run_smoke(plan, lambda case, *done: progress("Running the Conv2d test", *done))
     tested = report.device.pci_slot if report.device else None
     if tested and tester.slot and tested != tester.slot:

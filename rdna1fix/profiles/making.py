@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from rdna1fix.probes.environment import OVERRIDE
 from rdna1fix.probes.machine import Machine
+from rdna1fix.probes.rocm_libraries import fingerprint
 from rdna1fix.profiles.saved import Profile, TestedOn, tested_on
 from rdna1fix.profiles.setups import LOGGING, Setup
 
@@ -27,10 +28,10 @@ def make_profile(
         variables |= _WITHOUT_OVERRIDE
     unset = tuple(sorted({OVERRIDE, *setup.unset} - set(variables)))
     setup = replace(setup, variables=variables, unset=unset)
-    return Profile(setup, route, need, summary, time.strftime("%Y-%m-%d"), tested_on_now(machine))
+    today = time.strftime("%Y-%m-%d")
+    return Profile(setup, route, need, summary, today, tested_on_now(machine, setup.rocm))
 
 
-def tested_on_now(machine: Machine) -> TestedOn:
-    return tested_on(
-        machine.pci, machine.system.kernel, machine.driver.version, machine.stack.torch
-    )
+def tested_on_now(machine: Machine, rocm: str = "") -> TestedOn:
+    now = tested_on(machine.pci, machine.system.kernel, machine.driver.version, machine.stack.torch)
+    return replace(now, rocm=fingerprint(rocm)) if rocm else now

@@ -13,6 +13,7 @@ from rdna1fix.probes.facts import PciDevice
 from rdna1fix.probes.installed import RELEASE_FILE, RUNNING_VERSION
 from rdna1fix.probes.packages import Torch
 from rdna1fix.probes.pci import probe_pci
+from rdna1fix.probes.rocm_libraries import fingerprint
 from rdna1fix.probes.scripts import packages_of, prefix_of
 from rdna1fix.probes.tree import Tree
 from rdna1fix.profiles.setups import Setup
@@ -27,6 +28,8 @@ class TestedOn:
     card: str = "none"
     kernel: str = "unknown"
     torch: str = "not found"
+    rocm: str = ""
+    """The fingerprint of the ROCm libraries, where those were tested in place of PyTorch."""
 
 
 @frozen
@@ -129,11 +132,11 @@ def drift(profile: Profile, env: Mapping[str, str]) -> list[str]:
     torch = packages_of(setup.python, setup.environment(env)).torch() if runs else None
     gpus = probe_pci(tree, by_udev=False)
     now = tested_on(gpus, tree.word(RELEASE_FILE), tree.word(RUNNING_VERSION), torch)
-    parts = (
-        ("The card", then.card, now.card),
-        ("The kernel", then.kernel, now.kernel),
-        ("PyTorch", then.torch, now.torch),
-    )
+    parts = [("The card", then.card, now.card), ("The kernel", then.kernel, now.kernel)]
+    if setup.rocm:
+        parts.append((f"ROCm in {setup.rocm}", then.rocm, fingerprint(setup.rocm)))
+    else:
+        parts.append(("PyTorch", then.torch, now.torch))
     is_stale = profile.detours_for not in ("", now.torch)
     stale = (
         f"The detours are stale: they were found for PyTorch {profile.detours_for}. "

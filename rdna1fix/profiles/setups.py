@@ -30,6 +30,8 @@ class Setup:
     unset: tuple[str, ...] = ()
     name: str = ""
     miopen: bool = True
+    rocm: str = ""
+    """A folder of ROCm libraries. If it is set, the test calls those, and leaves PyTorch out."""
 
     @property
     def build(self) -> str:

@@ -67,6 +67,12 @@ def load_profile(env: Mapping[str, str], folder: str | None = ".") -> Profile | 
     return _as_it_is_now(read_profile(path), real_folder(folder or "."))
 
 
+def load_pytorch_profile(env: Mapping[str, str], folder: str | None = ".") -> Profile | None:
+    """As `load_profile`, but not one that was proven on ROCm's libraries alone."""
+    profile = load_profile(env, folder)
+    return None if profile and profile.setup.rocm else profile
+
+
 def sharing(link: str, env: Mapping[str, str]) -> list[Profile]:
     """The profiles that have this link, the last saved last."""
     return [one for one in all_profiles(env).values() if link and one.link == link]

@@ -21,6 +21,7 @@ from rdna1fix.report.layout import (
 )
 from rdna1fix.report.profile import profile_json, usage_view
 from rdna1fix.report.smoke import failure_view, milliseconds, smoke_json
+from rdna1fix.smoke.rocm_advice import fallback_command
 from rdna1fix.smoke.search import ProfileTest, Search
 
 
@@ -63,9 +64,13 @@ def _dead_end(search: Search) -> Block:
     """A lesser need, if some profile got through all of its cases; else the other routes."""
     reports = [test.report for test in search.tests if test.report]
     met = {one.name for report in reports for one in report.capabilities if one.works}
+    rocm = search.tests[0].plan.setup.rocm
     block: Block = []
     if lesser := next((need for need in ("training", "inference") if need in met), None):
-        block += offer(f"If fp32 {lesser} is enough for you:", f"rdna1fix fallback --need {lesser}")
+        again = fallback_command(rocm, lesser) if rocm else f"rdna1fix fallback --need {lesser}"
+        block += offer(f"If fp32 {lesser} is enough for you:", again)
+    if rocm:
+        return [*block, "Another release of ROCm may do better. Name its folder with --rocm."]
     return [*block, "To try the other routes:", *commands(["rdna1fix fix"])]
 
 

@@ -64,9 +64,10 @@ def _test(tester: Tester, baseline: Baseline | None) -> Block:
         shlex.quote(f"{name}={value}") for name, value in relevant(tester.variables).items()
     ]
     before = baseline.detail if baseline else "Not known yet."
+    software = f"the ROCm libraries in {tester.rocm}" if tester.rocm else tester.python
     return [
         styled("The test after the reboot"),
-        Paragraph(f"As {tester.user}, with {tester.python}, for {tester.need}.", 2),
+        Paragraph(f"As {tester.user}, with {software}, for {tester.need}.", 2),
         Paragraph(" ".join(settings) or "None for ROCm.", 2, words("Variables: ")),
         Paragraph(before, 2, words("On the stock driver: ")),
     ]

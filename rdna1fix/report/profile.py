@@ -22,7 +22,14 @@ def env_json(profile: Profile, changes: Changes, warnings: list[str]) -> dict[st
     }
 
 
-def usage_view(profile: Profile) -> "Block":
+def usage_view(profile: Profile) -> Block:
+    if profile.setup.rocm:
+        return [
+            "It holds for programs that use these same libraries. Start yours under it:",
+            *commands(["rdna1fix run -- your_program"]),
+            "Or put this shell under the profile:",
+            *commands(['eval "$(rdna1fix env)"']),
+        ]
     return [
         "Run your program under the saved profile:",
         *commands(["rdna1fix run -- python your_program.py"]),

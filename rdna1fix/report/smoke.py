@@ -17,6 +17,7 @@ from rdna1fix.report.layout import (
     styled,
     words,
 )
+from rdna1fix.smoke import rocm_advice
 from rdna1fix.smoke.marks import REBOOT_HINT
 from rdna1fix.smoke.results import CaseResult, Report, Timing
 
@@ -33,11 +34,25 @@ def _mean(timing: Timing | None) -> str:
     return f"{milliseconds(timing.mean_ms)} +/- {milliseconds(timing.spread_ms)}" if timing else ""
 
 
-def _row(case: CaseResult, self_test: bool) -> list[str | Words]:
+def _row(case: CaseResult) -> dict[str, str | Words]:
     style = BAD if case.failed else GOOD if case.status == "pass" else QUIET
-    first = milliseconds(case.timing.first_ms) if case.timing else ""
-    beside = [] if self_test else [milliseconds(case.cpu_timing.mean_ms) if case.cpu_timing else ""]
-    return [case.name, words(case.status, style), first, _mean(case.timing), *beside]
+    return {
+        "Layer": case.layer,
+        "Case": case.name,
+        "Result": words(case.status, style),
+        "First ms": milliseconds(case.timing.first_ms) if case.timing else "",
+        "Then ms": _mean(case.timing),
+        "CPU ms": milliseconds(case.cpu_timing.mean_ms) if case.cpu_timing else "",
+    }
+
+
+def _table(report: Report) -> Table:
+    headers = ["Case", "Result", "First ms", "Then ms"]
+    if report.rocm:
+        headers = ["Layer", *headers]
+    elif not report.self_test:
+        headers = [*headers, "CPU ms"]
+    return Table(headers, [[row[name] for name in headers] for row in map(_row, report.cases)])
 
 
 def _subject(report: Report) -> str:
@@ -45,9 +60,17 @@ def _subject(report: Report) -> str:
     if report.self_test:
         return "the CPU. This is a self-test: no GPU was tested"
     if device is None:
-        return "a GPU that PyTorch never opened"
+        return f"a GPU that {'ROCm' if report.rocm else 'PyTorch'} never opened"
     details = ", ".join(filter(None, (f"GPU {device.index}", device.gfx, device.pci_slot)))
     return f"{device.name} ({details})"
+
+
+def _rocm_scope(report: Report) -> str:
+    version = f" (HIP {report.device.hip})" if report.device else ""
+    return (
+        f"This tested only the ROCm libraries in {report.rocm}{version}. It says nothing of "
+        "PyTorch, or of a program that brings its own libraries."
+    )
 
 
 def _heading(report: Report) -> Block:
@@ -56,12 +79,18 @@ def _heading(report: Report) -> Block:
         verdict = words("Passed in part ", WARN)
     if report.passed and report.card_lost:
         verdict = words("The card is lost. ", BAD) + words("The needed cases passed ", STRONG)
+    if report.lacks_a_library:
+        verdict = words("Tested only in part ", WARN)
     block: Block = [Paragraph(verdict + words(f"on {_subject(report)}.", STRONG))]
+    if report.failed_layer:
+        block.append(styled(f"The first layer that fails: {report.failed_layer}.", STRONG))
     for one in report.capabilities:
         aside = "" if one.needed or one.works else f" (not needed for {report.need})"
         mark = None if one.partly else one.works if one.needed else one.works or None
         block.append(check(mark, one.text + aside))
-    if device := report.device:
+    if report.rocm:
+        block.append(_rocm_scope(report))
+    elif device := report.device:
         free = f", {text.size(device.free_memory)} free" if device.free_memory else ""
         miopen = "" if device.miopen else ", MIOpen off"
         block.append(styled(f"PyTorch {device.torch}{miopen}{free}, {report.python}", QUIET))
@@ -96,20 +125,23 @@ def _next_step(report: Report) -> Block:
         return offer("To test the card:", "rdna1fix smoke")
     if report.card_lost:
         return [f"The test stopped, as {report.card_lost}. {REBOOT_HINT}"]
+    if report.lacks_a_library:
+        return ["A pass needs the skipped cases too. Install that library, or name another ROCm."]
     if report.failure is None:
         return []
     for finding in report.findings:
         cause = check(False, f"{finding.summary} [{finding.id}]", 0)
         return [cause, finding.advice, *commands(finding.commands)]
+    if report.rocm:
+        remedy = rocm_advice.next_step(report)
+        return offer(remedy.text, *remedy.commands)
     if report.failure.uses_miopen:
         return offer("Look for settings that pass:", "rdna1fix fallback")
     return offer("Look for the cause:", "rdna1fix diagnose")
 
 
 def smoke_view(report: Report) -> Block:
-    headers = ["Case", "Result", "First ms", "Then ms", *([] if report.self_test else ["CPU ms"])]
-    rows = (_row(case, report.self_test) for case in report.cases)
-    block = [*_heading(report), "", Table(headers, list(rows))]
+    block = [*_heading(report), "", _table(report)]
     for part in filter(None, (_notes(report), _next_step(report))):
         block += ["", *part]
     return block
@@ -118,4 +150,4 @@ def smoke_view(report: Report) -> Block:
 def smoke_json(report: Report) -> dict[str, object]:
     capabilities = codec.to_json(report.capabilities)
     head = {"passed": report.passed, "summary": report.summary, "capabilities": capabilities}
-    return head | dict(codec.to_json(report))
+    return head | {"failed_layer": report.failed_layer} | dict(codec.to_json(report))

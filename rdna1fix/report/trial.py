@@ -1,5 +1,7 @@
 """Views of `verify` and `status`."""
 
+import shlex
+
 from rdna1fix import codec
 from rdna1fix.diagnosis.patch_status import outlook
 from rdna1fix.report.layout import (
@@ -17,6 +19,10 @@ from rdna1fix.trial.verify import Status, Verdict, Verification
 
 _PHASE_STYLES = {"kept": GOOD, "interrupted": BAD, "not-installed": STRONG, "rolled-back": STRONG}
 _STAYS = "It stays, and loads at each boot that follows a clean shutdown."
+_QUEUE_PATCH_UNTESTED = (
+    "This does not show that the queue patch helps, because the stock driver may accept the queues "
+    "of this ROCm too."
+)
 _VERDICTS: dict[Verdict, tuple[str, str]] = {
     "fixed": (
         "Passed: the test that failed on the stock driver is right with the patch.",
@@ -45,7 +51,12 @@ _VERDICTS: dict[Verdict, tuple[str, str]] = {
 def verdict_words(result: Verification) -> tuple[str, str]:
     if result.dry_run and result.verdict == "failed":
         return "A check fails. This was a dry run.", "Without --dry-run the patch is rolled back."
-    return _VERDICTS[result.verdict]
+    headline, consequence = _VERDICTS[result.verdict]
+    if result.verdict == "passed" and result.baseline and result.tester.rocm:
+        consequence = _STAYS  # the stock driver was tested, but its failure proves nothing
+    if not result.tests_queue_patch:
+        consequence = f"{_QUEUE_PATCH_UNTESTED} {consequence}"
+    return headline, consequence
 
 
 def offers_fallback(result: Verification) -> bool:
@@ -60,6 +71,7 @@ def verify_json(result: Verification) -> dict[str, object]:
         "checks": codec.to_json(result.checks),
         "user": result.tester.user,
         "python": result.tester.python,
+        "rocm": result.tester.rocm or None,
         "baseline": result.baseline.result if result.baseline else None,
         "rolled_back": offers_fallback(result),
     }
@@ -81,7 +93,8 @@ def status_json(now: Status, recovered: bool, command: str | None) -> dict[str, 
 def verify_view(result: Verification) -> Block:
     headline, consequence = verdict_words(result)
     style = GOOD if result.passed else BAD if result.verdict == "failed" else STRONG
-    fallback = ["rdna1fix fallback"] if offers_fallback(result) else []
+    rocm = ["--rocm", result.tester.rocm] if result.tester.rocm else []
+    fallback = [shlex.join(["rdna1fix", "fallback", *rocm])] if offers_fallback(result) else []
     return [
         styled(headline, style),
         "",

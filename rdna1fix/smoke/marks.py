@@ -50,6 +50,7 @@ class Marks:
             setup.python,
             plan.variables,
             worker,
+            rocm=setup.rocm,
         )
         MARK.save(self._path, mark)
 

@@ -22,7 +22,10 @@ from rdna1fix.probes.environment import (
     VISIBILITY,
     relevant,
 )
+from rdna1fix.probes.machine import Machine
 from rdna1fix.probes.past_tests import MARK, marks_dir, probe_freezes
+from rdna1fix.probes.rocm_libraries import fingerprint
+from rdna1fix.probes.stack import probe_rocm_stack
 from rdna1fix.probes.tree import Tree
 from rdna1fix.profiles.setups import MIOPEN_CACHE, MIOPEN_DB, Setup
 from rdna1fix.progress import User
@@ -64,9 +67,22 @@ def prepare(
 ) -> DiagnosedPlan:
     """Read the machine once, and choose the card. With `pin`, no other GPU is left in sight."""
     machine = collect(env=setup.environment(env), python=setup.python)
+    if setup.rocm:
+        machine = replace(machine, stack=probe_rocm_stack(Tree(), setup.rocm, setup.python))
     setup = _pinned(setup, assess(machine)) if pin else setup
     environment = replace(machine.environment, variables=relevant(setup.environment(env)))
     return plan_for(setup, env, options, diagnose(replace(machine, environment=environment)))
+
+
+def _software(setup: Setup, machine: Machine) -> list[str | None]:
+    """What tells the software under test from any other."""
+    if setup.rocm:
+        return [os.path.realpath(setup.rocm), fingerprint(setup.rocm)]
+    return [
+        os.path.realpath(dirname(setup.python)),  # the environment; its Python is often a link
+        os.path.realpath(setup.python),
+        machine.stack.torch.version if machine.stack.torch else None,
+    ]
 
 
 def plan_for(
@@ -80,9 +96,7 @@ def plan_for(
     expected = () if index is None else (index, sum(one.hip_index is not None for one in cards))
     aside = (*VISIBILITY, MIOPEN_DB, MIOPEN_CACHE)  # these make no other combination
     parts = [
-        os.path.realpath(dirname(setup.python)),  # the environment; its Python is often a link
-        os.path.realpath(setup.python),
-        machine.stack.torch and machine.stack.torch.version,
+        *_software(setup, machine),
         {name: value for name, value in plan.variables.items() if name not in aside},
         *(setup.miopen, slot or options.device, machine.system.kernel, machine.driver.version),
     ]

@@ -1,11 +1,15 @@
 """Why a test cannot run, each with what to do about it."""
 
 import os
+import shlex
+import sys
+from collections.abc import Sequence
 
 from rdna1fix.checks import Remedy
 from rdna1fix.errors import BadInput, Refused
 from rdna1fix.probes.environment import find_python
 from rdna1fix.probes.past_tests import Freeze
+from rdna1fix.probes.rocm_libraries import HIP, MOST_LEVELS, find_installation
 
 GET_TORCH = Remedy(
     "Activate the environment that has your ROCm PyTorch, or name its Python with --python. "
@@ -14,6 +18,7 @@ GET_TORCH = Remedy(
 )
 DIAGNOSE = Remedy("Find out why with:", ("rdna1fix diagnose",))
 NO_VERDICT = "That is no fault of the card. Free some, and run this again."
+_WHERE_ROCM_IS = "Name /usr for your distribution's ROCm, /opt/rocm, a venv, or ollama's folder."
 HINTS = {
     "no-torch": GET_TORCH,
     "not-rocm": GET_TORCH,
@@ -29,6 +34,37 @@ def users_python(explicit: str | None) -> str:
     if python := find_python(explicit, os.environ):
         return python
     raise Refused("No Python was found in an active environment or on PATH.", str(GET_TORCH))
+
+
+def any_python(explicit: str | None) -> str:
+    """For the test without PyTorch, which needs no package: the user's Python, or else ours."""
+    return find_python(explicit, os.environ) or sys.executable
+
+
+def rocm_below(folder: str) -> str:
+    """The ROCm installation that `--rocm` names."""
+    if not os.path.isdir(folder):
+        raise BadInput(f"--rocm {folder} is not a folder.", _WHERE_ROCM_IS)
+    if installation := find_installation(folder):
+        return installation
+    raise Refused(
+        f"There is no ROCm in {folder}: {HIP}.so is not in it, nor in the {MOST_LEVELS} levels of "
+        "folders below it.",
+        _WHERE_ROCM_IS,
+    )
+
+
+def with_offer_of_rocm(refusal: Refused, installations: Sequence[str]) -> Refused:
+    commands = (shlex.join(["rdna1fix", "smoke", "--rocm", folder]) for folder in installations)
+    offer = Remedy("ROCm is installed here. You can test it without PyTorch:", tuple(commands))
+    return Refused(refusal.message, f"{offer}\n{refusal.hint}")
+
+
+def lacks_libraries(installation: str, missing: Sequence[str]) -> Refused:
+    return Refused(
+        f"The ROCm in {installation} has no {' and no '.join(missing)}, which the test needs.",
+        "Install that, or name another ROCm with --rocm.",
+    )
 
 
 def not_a_python(python: str, last_words: tuple[str, ...]) -> BadInput:

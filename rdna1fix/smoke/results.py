@@ -4,7 +4,7 @@ from typing import Literal
 
 from rdna1fix.diagnosis.finding import Finding
 from rdna1fix.frozen import frozen
-from rdna1fix.smoke import workloads
+from rdna1fix.smoke import rocm_workloads, workloads
 
 Status = Literal["pass", "wrong", "error", "crash", "hang", "skipped"]
 
@@ -26,7 +26,7 @@ class Timing:
 
 @frozen
 class Device:
-    """What was tested, as PyTorch describes it. The CPU has no `index`."""
+    """What was tested, as its worker sees it. The CPU has no `index`, and `--rocm` no `torch`."""
 
     name: str
     torch: str
@@ -56,6 +56,8 @@ class CaseResult:
     """The worst element's error, as a share of that allowed."""
     last_words: tuple[str, ...] = ()
     kernel_messages: tuple[str, ...] = ()
+    layer: str = ""
+    """The layer of ROCm that it tests. PyTorch's cases have none."""
 
     @property
     def failed(self) -> bool:
@@ -85,7 +87,7 @@ class Capability:
 
 @frozen
 class Report:
-    """A whole run. `device` is None if PyTorch never got as far as naming it."""
+    """A whole run. `device` is None if the worker never got as far as naming it."""
 
     need: str
     cases: tuple[CaseResult, ...]
@@ -97,12 +99,14 @@ class Report:
     """Why no more work may be given to the card in this boot, if that is so."""
     findings: tuple[Finding, ...] = ()
     """The known faults that the failure shows."""
+    rocm: str = ""
+    """The folder of the ROCm libraries that were tested in place of PyTorch."""
 
     @property
     def ran_a_kernel(self) -> bool:
         """Whether the card computed anything, right or wrong. A copy can do without a kernel."""
         answered = (case.name for case in self.cases if case.status in ("pass", "wrong"))
-        return any(name != workloads.STARTUP and not name.startswith("copy-") for name in answered)
+        return any(not name.startswith((workloads.STARTUP, "queue", "copy-")) for name in answered)
 
     @property
     def passed(self) -> bool:
@@ -113,13 +117,27 @@ class Report:
         return next((case for case in self.cases if case.needed and case.failed), None)
 
     @property
+    def failed_layer(self) -> str | None:
+        """The lowest layer of ROCm in which a needed case failed."""
+        failed = {case.layer for case in self.cases if case.needed and case.failed}
+        return next((layer for layer in rocm_workloads.LAYERS if layer in failed), None)
+
+    @property
+    def lacks_a_library(self) -> bool:
+        """Whether there is no verdict: no needed case failed, but one had no library to run on."""
+        return bool(self.rocm) and not (self.passed or self.failure or self.card_lost)
+
+    @property
     def capabilities(self) -> tuple[Capability, ...]:
         return tuple(map(self._capability, workloads.NEEDS))
 
     @property
     def summary(self) -> str:
         """Such as `fp32 inference works; training fails in BatchNorm; fp16 was not tested`."""
-        return "; ".join(one.text for one in self.capabilities)
+        found = "; ".join(one.text for one in self.capabilities)
+        if self.rocm:
+            return f"{found} (only the ROCm libraries in {self.rocm} were tested)"
+        return found
 
     @property
     def miopen_ms(self) -> float:

@@ -17,15 +17,18 @@ from rdna1fix.probes.environment import steers_miopen
 from rdna1fix.profiles.current import without_overrides
 from rdna1fix.profiles.saved import Profile
 from rdna1fix.profiles.setups import MIOPEN_CACHE, MIOPEN_DB, Setup
+from rdna1fix.profiles.store import all_profiles, profile_path
 from rdna1fix.progress import Progress, User
+from rdna1fix.smoke import rocm_advice
 from rdna1fix.smoke.marks import REBOOT_HINT, exclusive
 from rdna1fix.smoke.miopen_profiles import MIOPEN_PROFILES, MiopenProfile
 from rdna1fix.smoke.plan import SmokeOptions
 from rdna1fix.smoke.planning import DiagnosedPlan, accepts_risk, plan_for, prepare
-from rdna1fix.smoke.refusals import DIAGNOSE, GET_TORCH
+from rdna1fix.smoke.refusals import DIAGNOSE, GET_TORCH, lacks_libraries
 from rdna1fix.smoke.results import MIOPEN_CASES, Report
 from rdna1fix.smoke.supervisor import HOOK_IGNORED
 from rdna1fix.smoke.testing import run_and_explain, save_profile
+from rdna1fix.smoke.workers import missing_libraries
 
 _WHAT_CAN = Remedy(
     "What can help is a PyTorch built for the card or, for language models, Vulkan. This "
@@ -107,7 +110,7 @@ def _setup(
     variables = {**base.variables, **miopen.understood_by(version)}
     variables |= {MIOPEN_DB: str(caches / "db"), MIOPEN_CACHE: str(caches / "kernels")}
     unset = tuple(name for name in base.unset if name not in variables)
-    return Setup(base.python, variables, unset, miopen.name, miopen.enabled)
+    return Setup(base.python, variables, unset, miopen.name, miopen.enabled, base.rocm)
 
 
 def _no(name: str, text: str, remedy: Remedy = _WHAT_CAN) -> Check:
@@ -122,19 +125,24 @@ def _no_code(cause: str) -> Check:
 def plan_search(base: Setup, env: Mapping[str, str], options: SmokeOptions) -> Search:
     """What would be tried. This starts no GPU work and writes nothing."""
     options = replace(options, verdict_only=True)
-    base = without_overrides(base, env)
+    base = replace(without_overrides(base, env), rocm=base.rocm)
     base = replace(base, unset=(*base.unset, *sorted(filter(steers_miopen, env))))
     first = prepare(base, env, options, pin=options.device is None)
     stack, gfx = first.diagnosis.situation.machine.stack, first.card.gfx if first.card else None
     version = stack.miopen_version or stack.built_with
     known = {} if options.retry else _recall(env)
     tests = []
-    for miopen in (one for one in MIOPEN_PROFILES if one.is_worth_trying(version)):
+    for miopen in MIOPEN_PROFILES:
+        if not miopen.is_worth_trying(version) or (base.rocm and not miopen.enabled):
+            continue
         plan = plan_for(_setup(first.setup, miopen, version, env), env, options, first.diagnosis)
         report = None if plan.freeze else known.get(_key(plan))
         tests.append(ProfileTest(miopen, plan, report, recalled=report is not None))
     lacks_code = gfx and stack.built_with and has_code(stack, gfx) is False
     obstacle = _no_code(f"This PyTorch has no code for {gfx}") if lacks_code else None
+    if base.rocm and (missing := missing_libraries(base.rocm)):
+        refusal = lacks_libraries(base.rocm, missing)
+        obstacle = _no("cannot-run", refusal.message, Remedy(refusal.hint))
     return Search(tuple(tests), obstacle or _froze_outside_miopen(tests))
 
 
@@ -147,7 +155,7 @@ def predict_obstacle(search: Search) -> Search:
         obstacle = _no("cannot-run", "There is no RDNA1 card here.", DIAGNOSE)
     elif plan.card.hip_index is None:
         obstacle = _no("cannot-run", f"ROCm cannot reach the {plan.card.label}.", DIAGNOSE)
-    elif not plan.diagnosis.situation.machine.stack.built_with:
+    elif not (plan.setup.rocm or plan.diagnosis.situation.machine.stack.built_with):
         obstacle = _no("cannot-run", f"{plan.setup.python} has no ROCm PyTorch.", GET_TORCH)
     else:
         return search
@@ -164,6 +172,7 @@ def _froze_outside_miopen(tests: list[ProfileTest]) -> Check | None:
         "not-miopen",
         f"The machine went down twice outside MIOpen, in {' and '.join(dict.fromkeys(outside))}, "
         "so no MIOpen setting can help. --retry tries all the same.",
+        DIAGNOSE if tests[0].plan.setup.rocm else _WHAT_CAN,
     )
 
 
@@ -177,6 +186,10 @@ def _obstacle(report: Report, earlier: Iterable[Report]) -> Check | None:
     failure = report.failure
     if report.card_lost:
         return _card_lost(report.card_lost)
+    if failure and report.rocm and rocm_advice.is_incurable_batchnorm(failure):
+        inference = rocm_advice.fallback_command(report.rocm, "inference")
+        remedy = Remedy("If your program does not train:", (inference,))
+        return _no("batchnorm", rocm_advice.BATCHNORM_HAS_NO_CURE, remedy)
     if failure is None or failure.uses_miopen or failure.detail == HOOK_IGNORED:
         return None
     if any(
@@ -186,6 +199,9 @@ def _obstacle(report: Report, earlier: Iterable[Report]) -> Check | None:
     for finding in report.findings:
         hint = Remedy(finding.advice, finding.commands)
         return _no(finding.id, f"{finding.summary} No MIOpen setting can help.", hint)
+    if report.rocm:
+        message = f"The first layer that fails is {failure.layer}, so no MIOpen setting can help."
+        return _no("not-miopen", message, rocm_advice.next_step(report))
     if lines_showing((failure.detail, *failure.last_words), *NO_CODE):
         return _no_code(f"This PyTorch has no code for the card (it {failure.outcome})")
     message = f"PyTorch {failure.outcome}, where MIOpen has no part, so no MIOpen setting can help."
@@ -223,7 +239,22 @@ def run_search(search: Search, progress: Progress) -> Search:
     return Search(tuple(tests), obstacle)
 
 
+def _may_replace_the_default(plan: DiagnosedPlan, user: User) -> bool:
+    """A profile for ROCm's libraries must not silently take the place of one for PyTorch."""
+    saved = all_profiles(plan.env).get(profile_path(plan.env))
+    if not plan.setup.rocm or saved is None or saved.setup.rocm:
+        return True
+    if saved.link:
+        raise Refused(
+            "Your default profile is for PyTorch and has a link. This search would replace it.",
+            "To remove that fix first:\n    rdna1fix rollback",
+        )
+    return user.ask("Your default profile is for PyTorch. May this search replace it?")
+
+
 def find_profile(search: Search, user: User) -> tuple[Search, Profile | None]:
+    if not _may_replace_the_default(search.tests[0].plan, user):
+        raise Refused("The search was not run.", "Your profile stays as it is.")
     if not accepts_risk(search.tests[0].plan, user):
         raise Refused("The search was not run.", "`rdna1fix diagnose` shows the other routes.")
     with user.progress() as update:

@@ -18,31 +18,28 @@ from rdna1fix.faults import kernel_log
 from rdna1fix.faults.kernel_log import gpu_messages_since, kernel_clock
 from rdna1fix.faults.matching import lines_showing
 from rdna1fix.progress import Progress, silent
-from rdna1fix.smoke import refusals, workloads
+from rdna1fix.smoke import refusals, workers, workloads
 from rdna1fix.smoke.link import Link, Reply
 from rdna1fix.smoke.marks import Marks, marking, process_name
 from rdna1fix.smoke.plan import SmokePlan
 from rdna1fix.smoke.refusals import HINTS
 from rdna1fix.smoke.results import CaseResult, Device, Report
 
-WORKER = Path(workloads.__file__).with_name("worker.py")
 HOOK_IGNORED = "MIOpen stayed on, for this Python ignores PYTHONPATH"
 
 #: Importing PyTorch gets at least this long, however short the time-out for a case.
 _SECONDS_TO_IMPORT = 30.0
 _SECONDS_TO_RESET = 60.0
 _MOST_RESTARTS = 3
-#: The case by which a fresh worker shows that the card answers again.
-_PROBE = "elementwise"
 _DISK_FULL = re.compile("No space left on device|disk is full|Disk quota exceeded")
 
 
-def all_cases(need: str) -> list[CaseResult]:
+def all_cases(need: str, worker: workers.Worker = workers.PYTORCH) -> list[CaseResult]:
     """Every case, not yet run. Those that are needed come first, so no other can spoil them."""
-    rows = [(workloads.STARTUP, "start-up", "inference")]
-    rows += [(case.name, case.title, case.capability) for case in workloads.CASES]
-    needed = {workloads.STARTUP, *(case.name for case in workloads.needed_cases(need))}
-    cases = (CaseResult(*row, "skipped", row[0] in needed) for row in rows)
+    cases = (
+        replace(case, needed=case.needed and workloads.is_needed(case.capability, need))
+        for case in worker.cases
+    )
     return sorted(cases, key=lambda case: not case.needed)
 
 
@@ -51,6 +48,7 @@ class _Run:
 
     def __init__(self, plan: SmokePlan, script: Path, marks: Marks) -> None:
         self._plan, self._script, self._marks = plan, script, marks
+        self._worker = workers.worker_for(plan.setup)
         self._timeout = plan.options.timeout
         self._link: Link | None = None
         self._restarts = 0
@@ -113,21 +111,12 @@ class _Run:
                 if not link.kill():
                     self._lose_card(f"the worker (process {link.pid}) is stuck in the driver")
 
-    def _argv(self) -> list[str]:
-        plan = self._plan
-        argv = [plan.setup.python, str(self._script)]
-        if plan.options.device is not None:
-            return [*argv, "--device", str(plan.options.device)]
-        argv += ["--expect", *map(str, plan.expected)] if plan.expected else []
-        return [*argv, "--slot", plan.slot] if plan.slot else argv
-
     def _start(self, mark: str) -> Reply:
         plan = self._plan
         self._marks.begin(mark)
-        env, account = plan.setup.environment(plan.env), plan.options.account
-        self._link = link = Link(
-            self._argv(), env if account else ownership.for_child(env), account
-        )
+        env, account = workers.environment(plan), plan.options.account
+        argv = [plan.setup.python, str(self._script), *workers.arguments(plan)]
+        self._link = link = Link(argv, env if account else ownership.for_child(env), account)
         self._marks.begin(mark, process_name(link.pid))
         for stage in ("python", "torch"):
             reply = self._await(link, max(self._timeout, _SECONDS_TO_IMPORT))
@@ -139,7 +128,7 @@ class _Run:
             reply = self._await(link, self._timeout)
         if "refusal" in reply and self.device is None:
             raise (NoVerdict if reply["refusal"] == "no-memory" else Refused)(
-                f"Cannot test with {plan.setup.python}: {reply['detail']}.",
+                f"Cannot test with {plan.setup.rocm or plan.setup.python}: {reply['detail']}.",
                 str(HINTS[reply["refusal"]]),
             )
         if "device" in reply:
@@ -174,7 +163,7 @@ class _Run:
             messages = self._kernel_messages()
             self._since = kernel_clock()  # so that the next failure is not blamed for them
         reason = f"not run after the {result.status} in {result.name}"
-        if self._plan.options.verdict_only or result.name == workloads.STARTUP:
+        if self._plan.options.verdict_only or result.name in self._worker.first_steps:
             self._end(f"not run after {result.name} failed")
         elif result.status == "hang":  # all else builds on inference, and would hang in its turn
             self._end(reason, None if result.capability == "inference" else result.capability)
@@ -197,7 +186,7 @@ class _Run:
     def _recover(self) -> None:
         """Start a fresh worker, and go on only if the card does the simplest work right."""
         self._restarts += 1
-        if self._restarts >= _MOST_RESTARTS or self._culprit == _PROBE:
+        if self._restarts >= _MOST_RESTARTS or self._culprit == self._worker.probe:
             self._end(f"not run after the worker was lost in {self._culprit}")
         else:
             self._probe()
@@ -205,7 +194,7 @@ class _Run:
     def _probe(self) -> None:
         if (
             self._start(self._culprit).get("status") != "pass"
-            or self._ask(_PROBE, self._culprit)["status"] != "pass"
+            or self._ask(self._worker.probe, self._culprit)["status"] != "pass"
         ):
             self.close(gently=False)
             self._lose_card(f"the card does not answer since {self._culprit}")
@@ -220,22 +209,22 @@ class _Run:
 
 
 @contextlib.contextmanager
-def _readable_worker(account: runner.Account | None) -> Iterator[Path]:
+def _readable_worker(worker: workers.Worker, account: runner.Account | None) -> Iterator[Path]:
     """Another account may not be allowed into the folder where we are installed."""
     if account is None:
-        yield WORKER
+        yield worker.files[0]
         return
     with tempfile.TemporaryDirectory(prefix="rdna1fix-", dir="/tmp") as folder:
-        for file in (WORKER, Path(workloads.__file__)):
+        for file in worker.files:
             Path(shutil.copyfile(file, Path(folder, file.name))).chmod(0o644)
         os.chmod(folder, 0o755)
-        yield Path(folder, WORKER.name)
+        yield Path(folder, worker.files[0].name)
 
 
 def why_card_is_lost(plan: SmokePlan) -> str:
     """After other work has crashed or hung: nothing, if the card does the simplest work again."""
     with marking(plan) as marks:
-        run = _Run(plan, WORKER, marks)
+        run = _Run(plan, workers.worker_for(plan.setup).files[0], marks)
         try:
             run.wait_out_reset()
             run.see_that_it_answers()
@@ -252,8 +241,9 @@ def run_smoke(plan: SmokePlan, progress: Progress = silent) -> Report:
         raise refusals.froze_before(plan.freeze)
     if options.account is None:
         plan.setup.write_hook(plan.env)
-    cases, results = all_cases(options.need), []
-    with marking(plan) as marks, _readable_worker(options.account) as script:
+    worker = workers.worker_for(plan.setup)
+    cases, results = all_cases(options.need, worker), []
+    with marking(plan) as marks, _readable_worker(worker, options.account) as script:
         run = _Run(plan, script, marks)
         try:
             for number, case in enumerate(cases):
@@ -265,7 +255,12 @@ def run_smoke(plan: SmokePlan, progress: Progress = silent) -> Report:
             run.close(gently=True)
         finally:
             run.close(gently=False)
-    self_test = options.device == "cpu"
     return Report(
-        options.need, tuple(results), plan.setup.python, run.device, self_test, run.card_lost
+        need=options.need,
+        cases=tuple(results),
+        python=plan.setup.python,
+        device=run.device,
+        self_test=options.device == "cpu",
+        card_lost=run.card_lost,
+        rocm=plan.setup.rocm,
     )

@@ -10,11 +10,14 @@ from rdna1fix.errors import BadInput, Refused
 from rdna1fix.faults.scan import scan
 from rdna1fix.probes.environment import relevant
 from rdna1fix.probes.past_tests import REFUSED_QUEUE, RefusedQueue, record_path
+from rdna1fix.probes.stack import rocm_installations
+from rdna1fix.probes.tree import Tree
 from rdna1fix.profiles.current import as_it_is
 from rdna1fix.profiles.making import make_profile, tested_on_now
 from rdna1fix.profiles.saved import Profile
 from rdna1fix.profiles.store import load_profile, store
 from rdna1fix.progress import Progress, User
+from rdna1fix.smoke import refusals, rocm_advice
 from rdna1fix.smoke.plan import SmokeOptions
 from rdna1fix.smoke.planning import DiagnosedPlan, accepts_risk, ask_about_freezes, prepare
 from rdna1fix.smoke.results import Report
@@ -29,7 +32,9 @@ def run_and_explain(plan: DiagnosedPlan, progress: Progress) -> Report:
         return report
     failures = (case for case in report.cases if case.failed)
     said = (line for c in failures for line in (c.detail, *c.last_words, *c.kernel_messages))
-    heard = scan(["\n".join(said).encode(errors="replace")], "the smoke test")
+    heard = scan(["\n".join(said).encode(errors="replace")], rocm_advice.SOURCE)
+    if report.rocm:  # nothing is kept: what `diagnose` recalls is about a Python's own runtime
+        return replace(report, findings=rocm_advice.findings(situation.machine, report, heard))
     events = tuple(replace(one, line=0) for one in queues.shown(situation, heard))
     if events:
         tested = (
@@ -39,7 +44,7 @@ def run_and_explain(plan: DiagnosedPlan, progress: Progress) -> Report:
         REFUSED_QUEUE.save(record_path(plan.env), RefusedQueue(*tested, events))
         return replace(report, findings=(queues.finding_for(situation, events),))
     if report.ran_a_kernel and any(
-        e.source == "the smoke test" for e in situation.machine.log_events
+        e.source == rocm_advice.SOURCE for e in situation.machine.log_events
     ):
         storage.remove_synced(record_path(plan.env))
     return report
@@ -68,27 +73,35 @@ def renew(plan: DiagnosedPlan, report: Report) -> bool:
     if profile is None or not report.passed or plan.options.device is not None:
         return False
     saved, tested = profile.setup, plan.setup
-    same = (saved.python, saved.miopen) == (tested.python, tested.miopen)
+    now = tested_on_now(plan.diagnosis.situation.machine, tested.rocm)
+    same = (saved.python, saved.miopen, saved.rocm) == (tested.python, tested.miopen, tested.rocm)
     same = same and relevant(saved.variables) == plan.variables
-    if not (
-        same
-        and is_needed(profile.need, report.need)
-        and profile.ground != tested_on_now(plan.diagnosis.situation.machine)
-    ):
+    if not (same and is_needed(profile.need, report.need) and profile.ground != now):
         return False
-    renewed = replace(
-        profile,
-        proven=time.strftime("%Y-%m-%d"),
-        ground=tested_on_now(plan.diagnosis.situation.machine),
-    )
-    store(renewed, plan.env)
+    store(replace(profile, proven=time.strftime("%Y-%m-%d"), ground=now), plan.env)
     return True
 
 
-def smoke_test(python: str, env: Mapping[str, str], options: SmokeOptions, user: User) -> Report:
+def _run_or_offer_rocm(plan: DiagnosedPlan, progress: Progress) -> Report:
+    """Where there is no ROCm PyTorch to test, the refusal offers the test without one."""
+    try:
+        return run_and_explain(plan, progress)
+    except Refused as refusal:
+        stack = plan.diagnosis.situation.machine.stack
+        if plan.setup.rocm or stack.built_with or plan.options.device == "cpu":
+            raise
+        if installations := rocm_installations(Tree(), plan.env, stack):
+            raise refusals.with_offer_of_rocm(refusal, installations) from refusal
+        raise
+
+
+def smoke_test(
+    python: str, env: Mapping[str, str], options: SmokeOptions, user: User, rocm: str = ""
+) -> Report:
+    """Test the PyTorch of `python`, or with `rocm` the libraries in that folder."""
     if options.device != "cpu" and not options.retry:
         ask_about_freezes(env, user)
-    plan = prepare(as_it_is(python, env), env, options)
+    plan = prepare(replace(as_it_is(python, env), rocm=rocm), env, options)
     for mark in (
         one.mark for one in plan.diagnosis.situation.machine.freezes if one != plan.freeze
     ):
@@ -97,7 +110,7 @@ def smoke_test(python: str, env: Mapping[str, str], options: SmokeOptions, user:
     if not (barred or accepts_risk(plan, user)):
         raise Refused("The test was not run.", "`rdna1fix fallback` tests without any override.")
     with user.progress() as update:
-        report = run_and_explain(plan, update)
+        report = _run_or_offer_rocm(plan, update)
     if renew(plan, report):
         user.note("The saved profile is proven again.")
     return report

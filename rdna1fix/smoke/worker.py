@@ -23,6 +23,7 @@ import signal
 import statistics
 import sys
 import time
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -34,13 +35,15 @@ else:
 
 torch: Any = None
 Tensor = Any
-
+if TYPE_CHECKING:
+    #: A description of the device, and the function that runs a case on it by the case's name.
+    OpenDevice = tuple[dict[str, Any], Callable[[str], dict[str, Any]]]
 
 LEAST_FREE_MEMORY = 128 * workloads.MIB
 REPEATS = 5
 REPEAT_SECONDS = 0.25
 
-#: The margins over one rounding of a float32 sum and of a stored result. See `tolerance`.
+#: The margins over one rounding of a float32 sum and of a stored result. See `allowed_error`.
 SUM_MARGIN = 32
 STORE_MARGIN = 8
 
@@ -55,14 +58,18 @@ class CannotRun(Exception):
 # Judging and timing
 
 
-def tolerance(work: workloads.Work) -> float:
+def allowed_error(terms: int, half_stages: int) -> float:
     """The error allowed in an element, as a share of its size or of the typical size, if larger.
 
     Rounding errors add up like a random walk, so a float32 sum of n terms is off by about
     eps * sqrt(n). Float16 layers sum in float32 too, and round once more to store the result.
     """
-    summing = SUM_MARGIN * 2.0**-23 * math.sqrt(work.terms)
-    return summing + STORE_MARGIN * 2.0**-10 * work.half_stages
+    summing = SUM_MARGIN * 2.0**-23 * math.sqrt(terms)
+    return summing + STORE_MARGIN * 2.0**-10 * half_stages
+
+
+def tolerance(work: workloads.Work) -> float:
+    return allowed_error(work.terms, work.half_stages)
 
 
 def compare(got: Tensor, expected: Tensor, allowed: float) -> tuple[str, float]:
@@ -94,13 +101,18 @@ def reference(work: workloads.Work) -> list[Tensor]:
     return as_list(work.function(*(tensor.double() for tensor in work.inputs)))
 
 
+def wants_another_call(seconds: list[float]) -> bool:
+    """Each case is called three times, and a quick one a few times more."""
+    return len(seconds) < 3 or (len(seconds) <= REPEATS and sum(seconds[1:]) < REPEAT_SECONDS)
+
+
 def timed_calls(work: workloads.Work, device: str) -> tuple[list[float], list[list[Tensor]]]:
     """The seconds and the results of a first call, then of a few more."""
     arguments = [device, *work.inputs] if work.is_copy else [t.to(device) for t in work.inputs]
     wait = (lambda: None) if device == "cpu" else torch.cuda.synchronize
     seconds: list[float] = []
     results = []
-    while len(seconds) < 3 or (len(seconds) <= REPEATS and sum(seconds[1:]) < REPEAT_SECONDS):
+    while wants_another_call(seconds):
         wait()
         start = time.perf_counter()
         result = work.function(*arguments)
@@ -212,13 +224,23 @@ def choose_gpu(options: argparse.Namespace) -> dict[str, Any]:
         kind = "a CUDA build that sees no GPU" if torch.version.cuda else "a CPU-only build"
         raise CannotRun("not-rocm", f"PyTorch {torch.__version__} is {kind}")
     gpus = [identify(index) for index in range(torch.cuda.device_count())]
-    seen = ", ".join("{index}: {name}".format(**gpu) for gpu in gpus)[: workloads.LONGEST_DETAIL]
+    if options.device == "auto" and not getattr(torch.version, "hip", None):
+        cause = f"PyTorch {torch.__version__} is for CUDA, and sees {gpu_names(gpus)}"
+        raise CannotRun("no-rdna1", cause)
+    return pick_gpu(gpus, options, "PyTorch")
+
+
+def gpu_names(gpus: list[dict[str, Any]]) -> str:
+    return ", ".join("{index}: {name}".format(**gpu) for gpu in gpus)[: workloads.LONGEST_DETAIL]
+
+
+def pick_gpu(gpus: list[dict[str, Any]], options: argparse.Namespace, who: str) -> dict[str, Any]:
+    """The GPU that was asked for, or else the RDNA1 card. `who` has listed the GPUs."""
+    seen = gpu_names(gpus)
     if options.device != "auto":
         if int(options.device) >= len(gpus):
             raise CannotRun("no-such-device", f"there is no GPU {options.device}, only {seen}")
         return gpus[int(options.device)]
-    if not getattr(torch.version, "hip", None):
-        raise CannotRun("no-rdna1", f"PyTorch {torch.__version__} is for CUDA, and sees {seen}")
     in_slot = [gpu for gpu in gpus if options.slot and gpu["pci_slot"] == options.slot]
     index, count = options.expect or (0, 0)
     expected = [gpus[index]] if count == len(gpus) else []  # another count voids the prediction
@@ -226,8 +248,13 @@ def choose_gpu(options: argparse.Namespace) -> dict[str, Any]:
     nameless = [gpu for gpu in expected if not gpu["pci_slot"] and seems_rdna1(gpu) is None]
     choices = in_slot + known + nameless
     if not choices:
-        raise CannotRun("no-rdna1", f"PyTorch sees no RDNA1 card, only {seen}")
+        raise CannotRun("no-rdna1", f"{who} sees no RDNA1 card, only {seen}")
     return choices[0]
+
+
+def need_free_memory(gpu: dict[str, Any], free: int) -> None:
+    if free < LEAST_FREE_MEMORY:
+        raise CannotRun("no-memory", f"{gpu['name']} has only {free // workloads.MIB} MiB free")
 
 
 def open_device(options: argparse.Namespace) -> tuple[str, dict[str, Any]]:
@@ -241,8 +268,7 @@ def open_device(options: argparse.Namespace) -> tuple[str, dict[str, Any]]:
     gpu = choose_gpu(options)
     torch.cuda.set_device(gpu["index"])
     free = int(torch.cuda.mem_get_info(gpu["index"])[0])
-    if free < LEAST_FREE_MEMORY:
-        raise CannotRun("no-memory", f"{gpu['name']} has only {free // workloads.MIB} MiB free")
+    need_free_memory(gpu, free)
     device = f"cuda:{gpu['index']}"
     kind = torch.empty(0).to(device).device.type
     return device, dict(identity, **gpu, free_memory=free, kind=kind)
@@ -261,19 +287,22 @@ def die_with_supervisor() -> None:
         os.killpg(0, signal.SIGKILL)
 
 
-def serve(options: argparse.Namespace) -> int:
-    """Run each case named on standard input, up to an empty line. Replies follow the token."""
+def serve(token: str, load: Callable[[], object], start: Callable[[], OpenDevice]) -> int:
+    """Run each case named on standard input, up to an empty line. Replies follow the token.
+
+    `load` loads the software under test, and `start` opens the device.
+    """
     die_with_supervisor()
     channel = os.dup(1)
 
     def reply(**message: Any) -> None:
-        os.write(channel, f"\n{options.serve}{json.dumps(message)}\n".encode())
+        os.write(channel, f"\n{token}{json.dumps(message)}\n".encode())
 
     reply(stage="python")
     try:
-        load_torch()
+        load()
         reply(stage="torch")
-        device, identity = open_device(options)
+        identity, run = start()
     except CannotRun as reason:
         reply(refusal=reason.args[0], detail=reason.args[1])
         return 3
@@ -281,10 +310,15 @@ def serve(options: argparse.Namespace) -> int:
         reply(status="error", detail=workloads.describe(error), lost=True)
         return 1
     reply(status="pass", device=identity)
-    cases = {case.name: case for case in workloads.CASES}
     while name := sys.stdin.readline().strip():
-        reply(**run_case(cases[name], device, identity["free_memory"]))
+        reply(**run(name))
     return 0
+
+
+def start_torch(options: argparse.Namespace) -> OpenDevice:
+    device, identity = open_device(options)
+    cases = {case.name: case for case in workloads.CASES}
+    return identity, lambda name: run_case(cases[name], device, identity["free_memory"])
 
 
 def run_alone(options: argparse.Namespace) -> int:
@@ -317,8 +351,7 @@ def device_choice(word: str) -> str:
     return word
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description="Prove Conv2d right on an RDNA1 card.")
+def add_gpu_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", type=device_choice, default="auto", help="auto, cpu or N")
     parser.add_argument("--slot", help="the card's PCI slot, such as 0000:03:00.0")
     parser.add_argument(
@@ -328,6 +361,11 @@ def main() -> int:
         metavar=("N", "OF"),
         help="the card's place, if nothing else tells",
     )
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description="Prove Conv2d right on an RDNA1 card.")
+    add_gpu_options(parser)
     parser.add_argument("--need", choices=workloads.NEEDS, default="training")
     parser.add_argument(
         "--timeout", type=float, default=workloads.DEFAULT_TIMEOUT, help="for each case"
@@ -337,7 +375,9 @@ def main() -> int:
     # Threads that spin while they wait make the CPU's part several times slower on a busy machine.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     os.environ.setdefault("AMD_LOG_LEVEL", "1")  # or HIP crashes without saying why
-    return serve(options) if options.serve else run_alone(options)
+    if options.serve:
+        return serve(options.serve, load_torch, partial(start_torch, options))
+    return run_alone(options)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from rdna1fix.checks import Check
 from rdna1fix.diagnosis.patch_status import PatchStatus, patch_status
 from rdna1fix.errors import Refused
 from rdna1fix.frozen import frozen
+from rdna1fix.identity import QUEUE_SIZES
 from rdna1fix.install import journal, paths, permits, tools
 from rdna1fix.install.records import INSTALLATION, Baseline, Installation, Tester
 from rdna1fix.install.tester import entry_of, run_test
@@ -24,6 +25,7 @@ from rdna1fix.probes.installed import (
     probe_install,
 )
 from rdna1fix.probes.kernels import probe_kernels
+from rdna1fix.probes.rocm_libraries import fingerprint
 from rdna1fix.probes.tree import Tree
 from rdna1fix.progress import Progress, silent
 from rdna1fix.trial import checks
@@ -52,6 +54,8 @@ class Verification:
     tester: Tester
     baseline: Baseline | None = None
     dry_run: bool = False
+    tests_queue_patch: bool = True
+    """False if the queue patch is installed, and the test's runtime may work without it."""
 
     @property
     def passed(self) -> bool:
@@ -92,16 +96,22 @@ def _harmless(now: Status, setup: Installation) -> tuple[Check, ...]:
     return checks.judge(boot, setup, now.patch.reason)
 
 
-def _setup(python: str | None) -> Installation:
+def _setup(python: str | None, rocm: str = "") -> Installation:
+    """The recorded installation, with what the caller wants to test in place of the recorded."""
     setup = INSTALLATION.load(paths.SETUP)
-    chosen = find_python(python, setup.tester.variables) if python else None
-    return replace(setup, tester=replace(setup.tester, python=chosen)) if chosen else setup
+    tester = setup.tester
+    if python:
+        tester = replace(tester, python=find_python(python, tester.variables) or tester.python)
+    if python or rocm:
+        tester = replace(tester, rocm=rocm)
+    is_the_same_software = tester.rocm == setup.tester.rocm
+    return replace(setup, tester=tester, baseline=setup.baseline if is_the_same_software else None)
 
 
-def dry_run(python: str | None = None) -> Verification:
+def dry_run(python: str | None = None, rocm: str = "") -> Verification:
     """The harmless checks alone. Nothing is written."""
     now = verifiable()
-    setup = _setup(python)
+    setup = _setup(python, rocm)
     done = _harmless(now, setup)
     verdict: Verdict = "untested" if all(check.ok for check in done) else "failed"
     return Verification(verdict, done, setup.tester, setup.baseline, dry_run=True)
@@ -122,10 +132,20 @@ def _conv2d(kernel: str, setup: Installation, progress: Progress) -> Check:
         raise Refused(error.message, hint) from error
 
 
+def _tests_queue_patch(setup: Installation) -> bool:
+    """ROCm's libraries test the queue patch only if the stock driver would refuse their queues."""
+    tester = setup.tester
+    if not tester.rocm or QUEUE_SIZES not in setup.series:
+        return True
+    return tester.refused_runtime == fingerprint(tester.rocm)
+
+
 def _merit(setup: Installation) -> Verdict:
     before = setup.baseline
     if before and before.result == "passed":
         return "harmless"
+    if setup.series == (QUEUE_SIZES,) and not _tests_queue_patch(setup):
+        return "passed"
     same = before and before.tester and before.tester.python == setup.tester.python
     return "fixed" if same else "passed"
 
@@ -140,6 +160,7 @@ def verify(
     python: str | None = None,
     progress: Progress = silent,
     variables: Mapping[str, str] | None = None,
+    rocm: str = "",
 ) -> Verification:
     """As root: check, test, and keep the patch or roll it back.
 
@@ -148,7 +169,7 @@ def verify(
     with journal.locked():
         finish_interrupted(progress)
         now = verifiable()
-        setup = _with_variables(_setup(python), variables or {})
+        setup = _with_variables(_setup(python, rocm), variables or {})
         done = _harmless(now, setup)
         if all(check.ok for check in done):
             tested = _conv2d(now.kernel, setup, progress)
@@ -161,4 +182,10 @@ def verify(
             INSTALLATION.save(paths.SETUP, _with_variables(_setup(None), variables))
         storage.write_synced(permits.file(now.kernel, "kept"), f"{boot_id(Tree())}\n")
         tools.remove(permits.file(now.kernel, "testing"))
-        return Verification(_merit(setup), done, setup.tester, setup.baseline)
+        return Verification(
+            _merit(setup),
+            done,
+            setup.tester,
+            setup.baseline,
+            tests_queue_patch=_tests_queue_patch(setup),
+        )
