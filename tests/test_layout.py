@@ -25,10 +25,11 @@ LAYERS = [
     "cli",
 ]
 # These are programs of their own, run by another Python.
-PROGRAMS = {"smoke/worker.py", "builder/main.py", "fix/importer.py"}
+PROGRAMS = {"smoke/worker.py", "smoke/rocm_worker.py", "builder/main.py", "fix/importer.py"}
 WITHOUT_LOG = {
     "probes/overlay.py",
     "smoke/worker.py",
+    "smoke/rocm_worker.py",
     "fix/importer.py",
     "profiles/hook.py",
     "cli/debug_log.py",
@@ -116,6 +117,9 @@ def test_a_record_is_declared_in_one_way():
     users = {name for name, tree in SOURCES.items() if other_ways & set(imported(tree))}
     assert users | callers("dataclass") == {
         "smoke/workloads.py",
+        "smoke/rocm_calls.py",
+        "smoke/rocm_reference.py",
+        "smoke/rocm_workloads.py",
         "check/inside/card.py",
         "check/inside/pieces.py",
         "check/inside/repeats.py",

@@ -105,7 +105,8 @@ def failure_view(case: CaseResult) -> Block:
     )
     for title, lines in quoted:
         if lines:
-            block += [Paragraph(title, 2), *(Paragraph(words(line, QUIET), 4) for line in lines)]
+            block.append(Paragraph(title, 2))
+            block += [Paragraph(words(line, QUIET), 4) for line in dict.fromkeys(lines)]
     return block
 
 

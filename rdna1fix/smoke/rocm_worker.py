@@ -99,7 +99,9 @@ def run_case(rocm: rocm_calls.Rocm, name: str) -> dict[str, Any]:
         return judge(rocm, case.build(random.Random(name)))
     except Exception as error:
         lost = case.layer == rocm_workloads.QUEUE or not answers(rocm)
-        return dict(status="error", detail=workloads.describe(error), lost=lost)
+        is_from_rocm = isinstance(error, rocm_calls.CallFailed)
+        detail = str(error) if is_from_rocm else workloads.describe(error)
+        return dict(status="error", detail=detail, lost=lost)
 
 
 def list_gpus(rocm: rocm_calls.Rocm) -> list[dict[str, Any]]:

@@ -96,6 +96,16 @@ def stock(make_root, stock_layer):
 
 
 @pytest.fixture
+def checking(stock):
+    """A machine whose driver checks a queue's sizes."""
+    for name, text in amd_tree.QUEUE_CHECK.items():
+        stock.write(f"usr/src/amdgpu-{amd_tree.VERSION}/{name}", text)
+    for top in ("", "/usr/share/made-up/stock"):
+        stock.write(f"{top}/sys/module/amdgpu/version", "6.8.5\n")
+    return stock
+
+
+@pytest.fixture
 def installed(make_root, installed_layer):
     """The same machine after `install`."""
     return make_root(installed_layer)

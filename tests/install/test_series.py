@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from tests.install import amd_tree
 from tests.install.conftest import INSTALL
 from tests.install.root import PROGRAM
 from tests.install.test_fix import DEVICES
@@ -17,16 +16,6 @@ FINE, QUEUES = "fine-grained-vram", "queue-sizes"
 SETUP = "/var/lib/rdna1fix/setup.json"
 FIX = f"env -u SUDO_USER {PROGRAM} fix --yes --json --python {doubles.PYTHON}"
 FIX += " --index-url file:///nowhere"
-
-
-@pytest.fixture
-def checking(stock):
-    """A machine whose driver checks a queue's sizes."""
-    for name, text in amd_tree.QUEUE_CHECK.items():
-        stock.write(f"usr/src/amdgpu-{amd_tree.VERSION}/{name}", text)
-    for top in ("", "/usr/share/made-up/stock"):
-        stock.write(f"{top}/sys/module/amdgpu/version", "6.8.5\n")
-    return stock
 
 
 def turned_on(root):
