@@ -31,7 +31,7 @@ def _warn_if_for_another(default: Profile, folder: str) -> None:
     """A project that was renamed has lost its profile, and must not get another's in silence."""
     own = (os.path.join(folder, name, "bin/python") for name in (".venv", "venv"))
     python = next(filter(os.path.exists, own), None)
-    if python and not serves(default, os.path.abspath(python)):
+    if python and not default.setup.rocm and not serves(default, os.path.abspath(python)):
         from rdna1fix.cli import output
 
         output.warn(

@@ -139,7 +139,7 @@ class Rocm:
         return CardTensor(description, memory)
 
 
-class _Choice(ctypes.Structure):
+class _Algorithm(ctypes.Structure):
     """MIOpen's `miopenConvAlgoPerf_t`."""
 
     _fields_ = (("algorithm", c_int), ("milliseconds", c_float), ("memory", c_size_t))
@@ -168,7 +168,7 @@ class Convolution:
         rocm.miopen(ask_size, *read, settings, result.description, byref(size))
         workspace = (rocm.allocate(max(size.value, 1)), size)
 
-        best, count = _Choice(), c_int()
+        best, count = _Algorithm(), c_int()
         operands, answers = (*first, *second, settings), (1, byref(count), byref(best))
         search = f"miopenFindConvolution{direction}Algorithm"
         rocm.miopen(search, *operands, *result, *answers, *workspace, c_bool(False))

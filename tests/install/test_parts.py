@@ -37,7 +37,7 @@ for name, module in sys.modules.items():
     name.startswith("rdna1fix") and print(module.__file__)"""
     imported = subprocess.check_output([sys.executable, "-IBS", "-c", script, tmp_path], text=True)
     unused = {*map(str, tmp_path.rglob("*.py"))} - {*imported.splitlines()}
-    assert unused <= {f"{tmp_path}/rdna1fix/smoke/worker.py"}
+    assert unused <= {f"{tmp_path}/rdna1fix/smoke/{name}.py" for name in ("worker", "rocm_worker")}
 
 
 def test_what_runs_at_boot_is_short_enough_to_audit():

@@ -49,7 +49,7 @@ def test_a_refused_queue_is_named_as_the_layer(hip, on_card, tmp_path):
 def test_with_no_pytorch_plain_smoke_offers_the_installed_rocm(hip, on_card):
     folder = hip / "lib/x86_64-linux-gnu"
     done = on_card("smoke", "--python", "/usr/bin/python3", LD_LIBRARY_PATH=str(folder))
-    assert done.returncode == 3 and f"smoke --rocm {folder}" in done.stderr
+    assert done.returncode == 3 and f" --rocm {folder}\n" in done.stderr
 
 
 def test_a_search_does_not_start_without_miopen(hip, on_card):

@@ -4,6 +4,9 @@ import json
 
 import pytest
 
+from rdna1fix.profiles.saved import Profile
+from rdna1fix.profiles.setups import Setup
+from rdna1fix.profiles.store import store
 from tests.lab import scripted_rocm
 
 pytestmark = pytest.mark.real
@@ -66,7 +69,10 @@ def test_the_search_stops_at_batchnorm_and_then_finds_a_profile_for_inference(be
 
 
 def test_the_search_asks_before_it_replaces_a_profile_for_pytorch(bench, on_rocm):
-    bench.json("fallback", "--need", "inference", code=0)
+    store(
+        Profile(Setup(str(bench.python)), "miopen-only", "training", "works", "2026-01-01"),
+        bench.env,
+    )
     before = bench.json("env", code=0)
     on_rocm("fallback", code=3)
     assert bench.json("env", code=0) == before
