@@ -5,11 +5,13 @@ They run over the KFD double: kernels are chosen, built and launched, and comput
 
 import json
 import re
+import subprocess
 
 import pytest
 
 from rdna1fix.smoke.miopen_profiles import MIOPEN_PROFILES
 from tests.lab import kernels, kfd_queue, rocm
+from tests.smoke.conftest import statuses
 
 pytestmark = pytest.mark.once
 
@@ -96,3 +98,13 @@ def test_diagnose_knows_what_the_real_runtime_prints_when_its_queue_is_refused(m
     done = rocm.find_solvers("experimental", machine, GEMM_ONLY | variables, "Forward")
     assert done.returncode < 0
     assert list(errors(cli, machine, done)) == ["queue-size-mismatch"], done.stderr
+
+
+def test_no_layer_passes_where_kernels_compute_nothing(machine):
+    """Real rocBLAS and MIOpen report success here, so only the comparison can tell."""
+    env = {"PATH": "/usr/sbin:/usr/bin", "HOME": str(machine), **GEMM_ONLY}
+    argv = [*rocm.inside("experimental", machine), *rocm.RDNA1FIX, "smoke", "--rocm", "/usr"]
+    done = subprocess.run([*argv, "--json"], env=env, capture_output=True, timeout=900)
+    results = statuses(json.loads(done.stdout))
+    assert [name for name in results if results[name] == "pass"] == ["startup", "queue"]
+    assert {results[name] for name in ("matmul", "conv2d-44", "conv2d-backward")} == {"wrong"}
