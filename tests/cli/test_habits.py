@@ -31,7 +31,11 @@ def test_help_has_examples_and_fits(name):
 
 def test_version_and_summaries(cli):
     assert cli("--version").stdout == f"rdna1fix {VERSION}\n"
-    assert "..." not in cli("--help").stdout.partition("Commands:")[2]
+    listed = " ".join(cli("--help").stdout.split())
+    for name in COMMANDS:
+        command = group.get_command(click.Context(group), name)
+        summary = command.short_help or command.help.split("\n\n")[0]
+        assert f"{name} {' '.join(summary.split())}" in listed
 
 
 def test_completion(cli):

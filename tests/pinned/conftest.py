@@ -1,23 +1,38 @@
-"""Compare what the product answers with what it answered before. `--pin` writes the answers."""
+"""Compare what the product answers with what it answered before.
+
+Each answer is a YAML file in `answers/`, so that a change can be read in a diff. `--pin` writes
+those files anew.
+"""
 
 import json
 import os
 import re
 import sys
-import zlib
 from pathlib import Path
 
 import pytest
+import yaml
 
-from tests.lab.parts import REPO, locked
+from tests.lab.parts import REPO
 
+ANSWERS = Path(__file__).with_name("answers")
 #: These differ from run to run, or from host to host.
 _UNSTEADY = {"timing", "cpu_timing", "tolerance_used", "milliseconds", "proven", "boot_id"}
-_LONGEST = 72
+
+
+class _Dumper(yaml.SafeDumper):
+    """Write a text of several lines as those lines."""
+
+    def represent_text(self, text):
+        style = "|" if "\n" in text else None
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
 
 
 def _steady(value, names):
-    """With each of `names` replaced by its key, and a long text by its start and a checksum."""
+    """Return the value without its unsteady parts. Each text in `names` is replaced by its key."""
     if isinstance(value, dict):
         return {key: _steady(item, names) for key, item in value.items() if key not in _UNSTEADY}
     if isinstance(value, list):
@@ -26,25 +41,24 @@ def _steady(value, names):
         return value
     for name, text in names.items():
         value = value.replace(os.fspath(text), name)
-    value = re.sub(r"python3\.\d+|\d{4}-\d\d-\d\d \d\d:\d\d \w+", "...", value)
-    return value if len(value) <= _LONGEST else f"{value[:48]}~{zlib.crc32(value.encode()):08x}"
+    return re.sub(r"python3\.\d+|\d{4}-\d\d-\d\d \d\d:\d\d \w+", "...", value)
 
 
 @pytest.fixture
-def pinned(request, tmp_path, tmp_path_factory):
+def pinned(request, tmp_path):
     """`pinned(label, answer)`, where the answer is a JSON value or a finished command."""
-    file = Path(request.path).with_suffix(".jsonl")
+    folder = ANSWERS / request.node.originalname.removeprefix("test_")
     places = {"TMP": tmp_path, "PYTHON": sys.executable, "REPO": REPO}
 
     def check(label, answer, **names):
         if hasattr(answer, "returncode"):
             answer = {"exit": answer.returncode, **json.loads(answer.stdout or "{}")}
-        key, answer = f"{request.node.name} {label}", _steady(answer, places | names)
-        with locked(tmp_path_factory.getbasetemp().parent / "pins"):
-            known = dict(map(json.loads, file.read_text().splitlines() if file.exists() else []))
-            if request.config.getoption("--pin"):
-                known[key] = answer
-                file.write_text("".join(f"{json.dumps(row)}\n" for row in sorted(known.items())))
-        assert answer == known.get(key), "If the change is meant: make test PYTEST_ARGS=--pin"
+        answer = _steady(answer, places | names)
+        text = yaml.dump(answer, Dumper=_Dumper, sort_keys=False, width=90, allow_unicode=True)
+        file = folder / ("-".join(re.findall(r"\w+", label)) + ".yaml")
+        if request.config.getoption("--pin"):
+            folder.mkdir(parents=True, exist_ok=True)
+            file.write_text(text)
+        assert text == file.read_text(), "If the change is meant: make test PYTEST_ARGS=--pin"
 
     return check

@@ -49,7 +49,7 @@ def test_a_refused_install(stock, pinned):
     stock.write("/etc/crypttab", "root UUID=1 none luks\n")
     done = stock.run(f"{PROGRAM} install --dry-run --json --python /usr/bin/python3", None)
     done.stdout = re.sub(r"python3\.\d+", "python3", done.stdout)
-    pinned("", done, KERNEL=stock.kernel)
+    pinned("install", done, KERNEL=stock.kernel)
 
 
 def test_an_install_from_first_to_last(stock, pinned):
@@ -61,7 +61,8 @@ def test_an_install_from_first_to_last(stock, pinned):
     run("1 status", f"{PROGRAM} status")
     run("2 install", f"{PROGRAM} {INSTALL}")
     for path in stock.sh(f"ls {' '.join(SYSTEM_FILES.split())}").split():
-        pinned(f"3 {path}", stock.path(path).read_text().split("\n"), **names)
+        text = stock.path(path).read_text()
+        pinned(f"3 {path}", json.loads(text) if path.endswith(".json") else text, **names)
     run("4 again", f"{PROGRAM} {INSTALL}")
     run("5 early", f"{PROGRAM} verify")
     assert stock.boot() == "patched"

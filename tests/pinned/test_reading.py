@@ -33,21 +33,26 @@ TROUBLED = {
 }
 
 
+def with_short_routes(done):
+    """Keep only each route's commands. The distributions' answers have the routes' texts."""
+    report = json.loads(done.stdout)
+    routes = [{route["id"]: route["commands"]} for route in report["routes"]]
+    return {"exit": done.returncode, **report, "routes": routes}
+
+
 @pytest.mark.parametrize("case", CASES, ids=[case["id"] for case in CASES])
 def test_a_case(case, cli, make_machine, pinned):
     root = make_machine(*case["cards"], files=case.get("files"))
     log = ("--log", "-") if "log" in case else ()
     options = dict(env=case.get("env"), input=case.get("log", ""))
     done = cli("diagnose", "--root", root, "--json", *log, **options)
-    report = json.loads(done.stdout)
-    routes = [f"{route['id']}: {route}" for route in report["routes"]]  # so each is a checksum
-    pinned("diagnose", report | {"exit": done.returncode, "routes": routes})
+    pinned(case["id"], with_short_routes(done))
 
 
 @pytest.mark.parametrize("distro", DISTROS)
 def test_a_distribution(distro, cli, make_machine, pinned):
     root = make_machine("rx5600xt", files=TROUBLED | {"etc/os-release": DISTROS[distro]})
-    pinned("diagnose", cli("diagnose", "--root", root, "--json"))
+    pinned(distro, cli("diagnose", "--root", root, "--json"))
 
 
 @pytest.mark.parametrize(
@@ -68,11 +73,11 @@ def test_a_distribution(distro, cli, make_machine, pinned):
     ids=lambda command: command.replace(str(REPO), ""),
 )
 def test_a_command(command, cli, pinned):
-    pinned("", cli(*command.split(), "--json"))
+    pinned(command.replace(str(REPO), ""), cli(*command.split(), "--json"))
 
 
 def test_a_snapshot(cli, make_machine, pinned):
     root = make_machine("rx5600xt", "raphael", files=TROUBLED)
     stored = json.loads(cli("snapshot", "--root", root, "--output", "-").stdout)
     del stored["nodes"][0]["properties"]["cpu_cores_count"]
-    pinned("", stored)
+    pinned("snapshot", stored)

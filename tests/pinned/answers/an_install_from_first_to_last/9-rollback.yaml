@@ -1,0 +1,26 @@
+exit: 0
+schema: 1
+dry_run: false
+removed:
+- /etc/kernel/postinst.d/zzz-rdna1fix
+- /etc/kernel/header_postinst.d/zzz-rdna1fix
+- /etc/systemd/system/sysinit.target.wants/rdna1fix-guard.service
+- /etc/systemd/system/multi-user.target.wants/rdna1fix-check.service
+- /etc/systemd/system/rdna1fix-hold.service
+- /etc/systemd/system/rdna1fix-guard.service
+- /etc/systemd/system/rdna1fix-check.service
+- /lib/modprobe.d/zz-rdna1fix.conf
+- /usr/lib/rdna1fix
+- /lib/modules/KERNEL/updates/dkms/amdgpu_rdna1fix.ko
+- /var/lib/dkms/rdna1fix
+- /usr/src/rdna1fix-0.1.0
+- /var/lib/rdna1fix/initramfs
+- /var/lib/rdna1fix/kernels
+- /var/lib/rdna1fix/new-folders.json
+- /var/lib/rdna1fix/open-boot
+- /var/lib/rdna1fix/setup.json
+restored: []
+reboot_needed: true
+deleted: []
+kept: []
+missing_afterwards: []
