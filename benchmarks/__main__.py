@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import audit, diagnose, links, scaling, smoke_ladder
+from benchmarks import audit, diagnose, links, scaling, smoke
 from rdna1fix.resources import PACKAGE
 
 PARTS = {
@@ -14,7 +14,7 @@ PARTS = {
     "run": diagnose.before_the_program,
     "links": links.second_project,
     "audit": audit.ggml,
-    "smoke": smoke_ladder.ladder,
+    "smoke": smoke.against_importing_torch,
     "nodes": scaling.nodes,
     "environment": scaling.environment,
     "logs": scaling.logs,
@@ -30,10 +30,16 @@ def main():
         sys.exit(f"{__doc__}\nThe parts are {', '.join(PARTS)}. It needs GNU time.")
     for folder in (PACKAGE, PACKAGE / "probes"):  # as pip does when it installs
         compileall.compile_dir(folder, quiet=1)
-    print("| Command | Wall | CPU | Peak memory |\n|---|---|---|---|")
+    print("| Command | Wall s | CPU s | Memory MB |\n|---|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as work:
-        results = [PARTS[name](Path(work)) for name in chosen]
-    sys.exit(False in results)
+        goals = [goal for name in chosen for goal in PARTS[name](Path(work))]
+    print("\n| Ratio | Measured | Goal | Result |\n|---|--:|---|---|")
+    for goal in goals:
+        limit = f"at least {goal.at_least:g}" if goal.at_least else f"at most {goal.at_most:g}"
+        result = "met" if goal.is_met else "MISSED"
+        print(f"| {goal.name} | {goal.ratio:.3g} | {limit} | {result} |")
+    if not all(goal.is_met for goal in goals):
+        sys.exit(1)
 
 
 if __name__ == "__main__":

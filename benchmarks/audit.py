@@ -1,6 +1,6 @@
 """`audit` against AMD's `roc-obj-ls`, on Debian sid's 1.27 GB ggml HIP library."""
 
-from benchmarks.measure import MB, RDNA1FIX, compare, verdict
+from benchmarks.measure import RDNA1FIX, Goal, compare
 from tests.lab import debian
 
 
@@ -15,5 +15,11 @@ def ggml(work):
         "the same with `--json`": [*audit, "--target", "gfx1010", "--json"],
         "`audit`, ggml, looking for the card itself": audit,
     }
-    (theirs, _), *ours = compare(commands, 15)
-    return verdict("`roc-obj-ls`", theirs, ours, 2, 100 * MB)
+    theirs, *ours = compare(commands, 15)
+    slowest, largest = max(one.seconds for one in ours), max(one.memory for one in ours)
+    return [
+        Goal("`roc-obj-ls` / `audit`", theirs.seconds / slowest, at_least=2),
+        Goal(
+            "The library's size / `audit`'s memory", library.stat().st_size / largest, at_least=13
+        ),
+    ]

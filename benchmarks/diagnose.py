@@ -4,14 +4,11 @@ import os
 import sys
 from pathlib import Path
 
-from benchmarks.measure import MB, RDNA1FIX, compare, diagnose, verdict
+from benchmarks.measure import RDNA1FIX, Goal, compare, diagnose
 from rdna1fix.profiles.saved import Profile, TestedOn
 from rdna1fix.profiles.setups import Setup
 from rdna1fix.profiles.store import store
 from tests.lab import stacks
-
-RUN_SECONDS = 0.1
-TIMES, MEMORY = 25, 60 * MB
 
 
 def _rocm_torch(work):
@@ -36,9 +33,12 @@ def against_collect_env(work):
             _rocm_torch(work),
         ],
     }
-    floor = {"`python -c 'import click'`": [sys.executable, "-c", "import click"]}
-    (theirs, _), *ours, _ = compare(commands | floor, 9)
-    return verdict("`collect_env`", theirs, ours, TIMES, MEMORY)
+    theirs, *ours = compare(commands, 9)
+    slowest, largest = max(one.seconds for one in ours), max(one.memory for one in ours)
+    return [
+        Goal("`collect_env` / `diagnose`", theirs.seconds / slowest, at_least=15),
+        Goal("`collect_env` / `diagnose`, memory", theirs.memory / largest, at_least=4),
+    ]
 
 
 def before_the_program(work):
@@ -51,6 +51,8 @@ def before_the_program(work):
     commands = {
         "`python -c pass`": [*start, *program],
         "the same under `run`": [*start, *RDNA1FIX, "run", "--", *program],
+        "`python -c 'import click'`": [*start, sys.executable, "-c", "import click"],
     }
-    (alone, _), (under, _) = compare(commands, 21, accept=(0,))
-    return under - alone < RUN_SECONDS
+    alone, under_run, click = compare(commands, 21, accept=(0,))
+    added = under_run.seconds - alone.seconds
+    return [Goal("What `run` adds / importing click", added / click.seconds, at_most=2)]

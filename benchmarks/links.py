@@ -3,7 +3,7 @@
 import os
 import shutil
 
-from benchmarks.measure import MB, compare
+from benchmarks.measure import MB, Goal, compare
 from rdna1fix.fix.stored import size_of
 from tests.fix import index
 from tests.fix.owner import CONVOLVE, Owner
@@ -11,6 +11,8 @@ from tests.fix.test_carry import installed
 from tests.lab import machine, stacks
 
 PACKAGES = 200
+#: What a second copy of a real ROCm PyTorch would take.
+A_BUILD = 6000 * MB
 
 
 def _project(folder):
@@ -22,7 +24,8 @@ def _project(folder):
 
 def second_project(work):
     """It needs root. The index is emptied before the second project, so no download can work."""
-    (top := work / "links").mkdir()
+    top = work / "links"
+    top.mkdir()
     machine.build(top / "root", ["rx5700xt"])
     env = {"HOME": str(top / "home"), "PATH": os.defpath}
     (top / "home").mkdir()
@@ -36,8 +39,8 @@ def second_project(work):
         owner.fixes("--link -- venv/bin/python p.py", cwd=top / "second")
     added = size_of(top) - before
     starts = {"a start with no link": [plain, "-c", ""], "a start with one": [linked, "-c", ""]}
-    (without, _), (with_link, _) = compare(starts, 51, accept=(0,))
-    is_met = added < MB and with_link - without < 0.010
-    figures = f"{added / MB:.2f} MB, {1000 * (with_link - without):.1f} ms"
-    print(f"| a second project and its link add | {figures} | {'met' if is_met else 'MISSED'} | |")
-    return is_met
+    without, with_link = compare(starts, 51, accept=(0,))
+    return [
+        Goal("A start with a link / without", with_link.seconds / without.seconds, at_most=1.75),
+        Goal("A 6 GB build / what a second project adds", A_BUILD / added, at_least=6000),
+    ]

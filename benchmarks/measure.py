@@ -1,4 +1,7 @@
-"""Time whole commands, each in a process of its own."""
+"""Time whole commands, each in a process of its own, and hold the figures to their goals.
+
+Every goal is a ratio of two figures that were taken together, so it holds on a slow host too.
+"""
 
 import os
 import statistics
@@ -6,47 +9,65 @@ import subprocess
 import sys
 import tempfile
 import time
+from typing import NamedTuple
 
 from tests.lab import machine
 
-_SCRIPT = os.path.join(os.path.dirname(sys.executable), "rdna1fix")
-RDNA1FIX = [_SCRIPT] if os.path.exists(_SCRIPT) else [sys.executable, "-m", "rdna1fix"]
+RDNA1FIX = [os.path.join(os.path.dirname(sys.executable), "rdna1fix")]
 MB = 1_000_000
 
 
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    memory: int
+    """The peak resident size, in bytes."""
+
+
+class Goal(NamedTuple):
+    """A measured ratio, and the limits that it must keep."""
+
+    name: str
+    ratio: float
+    at_least: float = 0
+    at_most: float = float("inf")
+
+    @property
+    def is_met(self):
+        return self.at_least <= self.ratio <= self.at_most
+
+
 def once(command, accept):
-    """Seconds on the clock, seconds of CPU, and peak resident bytes."""
+    """Run a command, and return its `Cost`. An exit code outside `accept` ends the benchmark."""
     with tempfile.NamedTemporaryFile("r") as peak:
         start = time.perf_counter()
         timed = ["/usr/bin/time", "-qo", peak.name, "-f", "%M", *command]
         process = subprocess.Popen(timed, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
-        wall, process.returncode = time.perf_counter() - start, os.waitstatus_to_exitcode(status)
+        seconds = time.perf_counter() - start
+        process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode not in accept:
             sys.exit(f"{command} ended with {process.returncode}")
-        return wall, usage.ru_utime + usage.ru_stime, int(peak.read()) * 1024
+        return Cost(seconds, usage.ru_utime + usage.ru_stime, int(peak.read()) * 1024)
 
 
 def compare(commands, runs, accept=(0, 1)):
-    """Run the commands in turn, so that each meets the same load; print and give the medians."""
-    rounds = [[once(command, accept) for command in commands.values()] for _ in range(runs)]
+    """Run the commands in turn, so that each meets the same load. Print and return the medians."""
+    costs = {name: [] for name in commands}
+    for _ in range(runs):
+        for name, command in commands.items():
+            costs[name].append(once(command, accept))
     medians = []
-    for name, results in zip(commands, zip(*rounds, strict=True), strict=True):
-        wall, cpu, memory = map(statistics.median, zip(*results, strict=True))
-        print(f"| {name} | {wall:.3f} s | {cpu:.3f} s | {memory / MB:.0f} MB |", flush=True)
-        medians.append((wall, memory))
+    for name, measured in costs.items():
+        median = Cost(*map(statistics.median, zip(*measured, strict=True)))
+        figures = f"{median.seconds:.3f} | {median.cpu_seconds:.3f} | {median.memory / MB:.0f}"
+        print(f"| {name} | {figures} |", flush=True)
+        medians.append(median)
     return medians
 
 
-def verdict(rival, theirs, ours, times, most_memory):
-    """Print how many times as fast we are. Every row must meet the goal."""
-    ratios = ", ".join(f"{theirs / wall:.1f}" for wall, _ in ours)
-    met = all(theirs >= times * wall and memory < most_memory for wall, memory in ours)
-    print(f"| times as fast as {rival} | {ratios} | {'met' if met else 'MISSED'} | |")
-    return met
-
-
 def diagnose(work, *options):
+    """Return the command that diagnoses a made-up RX 5600 XT."""
     if not (work / "root").exists():
         machine.build(work / "root", ["rx5600xt"])
     return [*RDNA1FIX, "diagnose", "--json", "--root", work / "root", *options]

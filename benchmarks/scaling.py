@@ -5,30 +5,29 @@ import random
 import sys
 from functools import partial
 
-from benchmarks.measure import MB, RDNA1FIX, compare, diagnose
+from benchmarks.measure import MB, RDNA1FIX, Goal, compare, diagnose
 from tests.fix.test_carry import installed
 from tests.lab import machine, stacks
 from tests.logs.test_report import COLLECT_ENV, RX5600XT
 
 
+def _no_faster_than_the_job(name, usual, ten_times):
+    """Ten times the input may cost ten times as much, and a fifth more for noise."""
+    growth = max(ten_times.seconds / usual.seconds, ten_times.memory / usual.memory)
+    return [Goal(f"Ten times the {name} / the usual", growth, at_most=12)]
+
+
 def nodes(work):
+    commands = {}
     for count in (6, 64):
-        machine.build(work / f"gpus{count}", ["rx5600xt"] * count)
-        compare(
-            {
-                f"`diagnose`, {count} GPUs": [
-                    *RDNA1FIX,
-                    "diagnose",
-                    "--json",
-                    "--root",
-                    work / f"gpus{count}",
-                ]
-            },
-            9,
-        )
+        root = work / f"gpus{count}"
+        machine.build(root, ["rx5600xt"] * count)
+        commands[f"`diagnose`, {count} GPUs"] = [*RDNA1FIX, "diagnose", "--json", "--root", root]
+    return _no_faster_than_the_job("GPUs", *compare(commands, 9))
 
 
 def environment(work):
+    audits, diagnoses = {}, {}
     for count in (10_000, 100_000):
         python = stacks.make_venv(work / f"venv{count}")
         site = stacks.site_packages(python)
@@ -36,11 +35,12 @@ def environment(work):
         stacks.write(
             site, {f"p{n % 500}/_{n}.so": stacks.library() for n in range(count * 3 // 100)}
         )
-        commands = {
-            f"`audit`, {count:,} files": [*RDNA1FIX, "audit", python.parents[1]],
-            f"`diagnose`, {count:,} files": diagnose(work, "--python", python),
-        }
-        compare(commands, 3)
+        audits[f"`audit`, {count:,} files"] = [*RDNA1FIX, "audit", python.parents[1]]
+        diagnoses[f"`diagnose`, {count:,} files"] = diagnose(work, "--python", python)
+    return [
+        *_no_faster_than_the_job("files for `audit`", *compare(audits, 3)),
+        *_no_faster_than_the_job("files for `diagnose`", *compare(diagnoses, 3)),
+    ]
 
 
 def _ordinary_lines():
@@ -63,18 +63,22 @@ def logs(work):
         "500 MB log, one line": (ordinary.replace(b"\n", b" "), 500, open),
         "500 MB log, every line a fault": (fault * (MB // len(fault)), 500, open),
     }
+    costs = []
     for name, (block, count, opener) in kinds.items():
         with opener(work / "log", "wb") as file:
             file.writelines([block] * count)
-        compare({f"`diagnose`, {name}": diagnose(work, "--log", work / "log")}, 1)
+        costs += compare({f"`diagnose`, {name}": diagnose(work, "--log", work / "log")}, 1)
+    return _no_faster_than_the_job("log", *costs[:2])
 
 
 def reports(work):
+    costs = []
     for size in (800_000, 8_000_000):
         post = (RX5600XT + COLLECT_ENV).encode() + _ordinary_lines()[:20_000]
         (work / "post").write_bytes(post * (size // len(post)))
         command = [*RDNA1FIX, "diagnose", "--json", "--report", work / "post"]
-        compare({f"`diagnose --report`, {size / MB:g} MB": command}, 3)
+        costs += compare({f"`diagnose --report`, {size / MB:g} MB": command}, 3)
+    return _no_faster_than_the_job("report", *costs)
 
 
 _CARRY = """import os, pathlib, sys, venv
@@ -89,18 +93,22 @@ assert len(packages.installed_in(sys.argv[2] + "/bin/python", os.environ)) == in
 
 
 def packages(work):
+    costs = []
     for count in (100, 1000):
         python = stacks.make_venv(work / f"old{count}")
         for number in range(count):
             files = {f"p{number}/{name}.py": "" for name in ("__init__", *range(19))}
             installed(stacks.site_packages(python), f"p{number}", "1", files)
         command = [sys.executable, "-c", _CARRY, python, work / "new", str(count)]
-        compare({f"carrying {count:,} packages of 20 files": command}, 1, accept=(0,))
+        costs += compare({f"carrying {count:,} packages of 20 files": command}, 1, accept=(0,))
+    return _no_faster_than_the_job("packages", *costs)
 
 
 def calls(work):
+    costs = []
     for count in (500, 5000):
         program = f"import torch\nfor n in range({count // 2}): torch.ones(n + 1).exp()"
         check = [*RDNA1FIX, "check", "--device=cpu", "--", sys.executable, "-c", program]
         command = ["env", f"HOME={work}", "OMP_NUM_THREADS=1", *check]
-        compare({f"`check`, {count:,} distinct calls": command}, 1, accept=(0,))
+        costs += compare({f"`check`, {count:,} distinct calls": command}, 1, accept=(0,))
+    return _no_faster_than_the_job("calls", *costs)
