@@ -215,21 +215,22 @@ def test_8_a_rollback_restores_the_state_from_before(lab, suite):
     assert driver(guest.reboot()) == "stock"
 
 
-def test_9_an_install_by_the_first_release_is_taken_over(lab, tmp_path):
+@pytest.mark.parametrize("release", released.COMMITS)
+def test_9_an_install_by_an_earlier_release_is_taken_over(release, lab, tmp_path):
     first = lab.fresh(DEBIAN_12)
-    first.project = released.project_disk(DEBIAN_12, tmp_path)
+    first.project = released.project_disk(release, DEBIAN_12, tmp_path)
     remember_state(first.boot())
     install(first)
     first.shut_down()
 
     guest = lab.fresh(DEBIAN_12, first).boot()
-    assert guest.sh("ls -d /usr/lib/rdna1fix/python*") == "/usr/lib/rdna1fix/python"
+    (old_code,) = guest.sh("ls -d /usr/lib/rdna1fix/python*").split()
     assert (driver(guest), status(guest)["state"]) == ("patched", "on-trial")
     assert guest.json("rdna1fix verify")["verdict"] == "passed"
     assert driver(guest.reboot()) == "patched"
 
     assert guest.json("rdna1fix install --yes")["outcome"] == "updated"
-    guest.sh("! ls -d /usr/lib/rdna1fix/python && rm /var/lib/rdna1fix/kernels/*/checks.json")
+    guest.sh(f"! ls -d {old_code} && rm /var/lib/rdna1fix/kernels/*/checks.json")
     assert driver(guest.reboot()) == "patched"
     now = status(guest)
     assert (now["state"], [one["ok"] for one in now["kernels"][0]["checks"]]) == (
