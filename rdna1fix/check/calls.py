@@ -1,6 +1,6 @@
-"""The calls that a watched program made, read from the files that its processes keep.
+"""Read the calls that a watched program made from the files that its processes write.
 
-inside/journal.py writes those files, and describes them.
+inside/journal.py writes those files and describes them.
 """
 
 import json
@@ -16,11 +16,14 @@ from rdna1fix.credentials import without_secrets
 from rdna1fix.frozen import frozen
 
 CallStatus = Literal["pass", "wrong", "error", "crash", "hang", "unchecked"]
+#: The statuses that mean a fault, and the words for each in a message.
 BAD = {"wrong": "is wrong", "error": "raised an error", "crash": "crashed", "hang": "hung"}
 #: A call is large if one of its arguments or results has this many elements.
 LARGE = 100_000
 
-_SLOT, _SLOTS = struct.Struct("<i?3xd"), 1024
+#: The layout of a process's `.now` file. It must match inside/journal.py.
+_SLOT = struct.Struct("<i?3xd")
+_SLOTS = 1024
 _COUNTS = struct.Struct("<qqf?3x")
 
 Key = tuple[str, int]
@@ -52,12 +55,16 @@ class Call:
 
     @property
     def is_bad(self) -> bool:
+        """Return whether the call was wrong, raised an error, crashed or hung."""
         return self.status in BAD
 
 
 @frozen
 class UnderWay:
-    """A call that a thread has not finished. The card has it, or else the CPU is comparing it."""
+    """A call that a thread has not finished.
+
+    If `on_card` is false, the CPU is comparing it.
+    """
 
     key: Key
     on_card: bool
@@ -65,22 +72,27 @@ class UnderWay:
 
     @property
     def pid(self) -> int:
+        """Return the id of the process that makes the call."""
         return pid_of(self.key[0])
 
 
 def pid_of(process: str) -> int:
+    """Return the process id that the name of a process's files starts with."""
     return int(process.partition("-")[0])
 
 
 class CallLog:
-    """`read` takes what is new. Nothing in the files is trusted to be whole."""
+    """Collects the calls of all watched processes from their files.
+
+    A process may die while it writes, so any file may be incomplete.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._bytes_read: dict[str, int] = {}
         self.calls: dict[Key, Call] = {}
         self.first_calls: set[Key] = set()
-        """Those that the card was given for the first time, and that have not come back."""
+        """The calls that the card was given for the first time, and has not finished."""
         self.exited: set[str] = set()
         self.have_own_faulthandler: set[str] = set()
         self.gpus: dict[str, None] = {}
@@ -91,10 +103,11 @@ class CallLog:
 
     @property
     def processes(self) -> list[str]:
+        """Return the names of the processes whose files have been read."""
         return list(self._bytes_read)
 
     def read(self) -> list[Call]:
-        """Those that have just been found bad."""
+        """Read the new events, and return the calls that they show to be bad."""
         found = []
         for path in self._folder.glob("*.jsonl"):
             start = self._bytes_read.setdefault(path.stem, 0)
@@ -108,6 +121,7 @@ class CallLog:
         return found
 
     def _take(self, process: str, event: dict[str, Any]) -> list[Call]:
+        """Apply one event, and return the call if the event shows it to be bad."""
         key = (process, event.get("number", 0))
         match event["event"]:
             case "call" if key not in self.calls:  # two threads may both tell of it
@@ -123,9 +137,8 @@ class CallLog:
                     self.calls[key] = replace(self.calls[key], overflow=event["overflow"])
                 if event["is_excused"]:  # it must be said even if other repeats were right
                     name, reason = self.calls[key].name, event["detail"]
-                    self.notes[f"{name} differed from the CPU in a call, perhaps as {reason}."] = (
-                        None
-                    )
+                    note = f"{name} differed from the CPU in a call, perhaps because {reason}."
+                    self.notes[note] = None
                 return self.judge(key, event["status"], event["detail"])
             case "exit":
                 self.exited.add(process)
@@ -152,16 +165,21 @@ class CallLog:
             self.gpus[event["gpu"]] = None
 
     def judge(self, key: Key, status: CallStatus, detail: str) -> list[Call]:
-        """The first fault of a call stands, and so does a pass against a later doubt."""
+        """Set a call's status, and return the call in a list if it has just become bad.
+
+        The first fault of a call is kept. A pass is not replaced by a later "unchecked".
+        """
         old = self.calls[key]
-        if old.is_bad or (old.status, status) == ("pass", "unchecked"):
+        if old.is_bad or (old.status == "pass" and status == "unchecked"):
             return []
         if old.is_ours:
             detail += ", when check itself used this operator to look at a tensor"
-        self.calls[key] = new = replace(old, status=status, detail=without_secrets(detail))
+        new = replace(old, status=status, detail=without_secrets(detail))
+        self.calls[key] = new
         return [new] if new.is_bad else []
 
     def _now(self, process: str, size: int = -1) -> bytes:
+        """Read a process's `.now` file. The result is empty if there is no such file."""
         with (
             debug.ignoring(FileNotFoundError),
             (self._folder / f"{process}.now").open("rb") as file,
@@ -170,6 +188,7 @@ class CallLog:
         return b""
 
     def under_way(self, process: str) -> Iterator[UnderWay]:
+        """Yield the call that each thread of a process is in."""
         data = self._now(process, _SLOTS * _SLOT.size)
         if len(data) == _SLOTS * _SLOT.size:
             for number, is_comparing, since in _SLOT.iter_unpack(data):
@@ -177,12 +196,13 @@ class CallLog:
                     yield UnderWay((process, number), not is_comparing, since)
 
     def counted(self) -> Iterator[tuple[str, Call]]:
-        """Each call with its counts, and the process that made it."""
+        """Yield each call with its counts, after the name of the process that made it."""
         process, data = "", b""
         for key in sorted(self.calls, key=lambda key: key[0]):
             if key[0] != process:
                 process, data = key[0], self._now(key[0])
-            call, place = self.calls[key], _SLOTS * _SLOT.size + key[1] * _COUNTS.size
+            call = self.calls[key]
+            place = _SLOTS * _SLOT.size + key[1] * _COUNTS.size
             if place + _COUNTS.size <= len(data):
                 times, compared, used, large = _COUNTS.unpack_from(data, place)
                 counts = dict(times=times, compared=compared, large=large)
@@ -190,6 +210,6 @@ class CallLog:
             yield process, call
 
     def got_signal(self, process: str, kind: Literal["fault", "term"]) -> bool:
-        """Whether Python saw this process get a fatal signal, or SIGTERM."""
+        """Return whether Python saw this process get a fatal signal, or SIGTERM."""
         path = self._folder / f"{process}.{kind}"
         return path.exists() and path.stat().st_size > 0

@@ -1,4 +1,4 @@
-"""Run a program once under watch, and give a true answer whether it ends, dies or hangs."""
+"""Run a program once with its operators watched, and report whether it ends, dies or hangs."""
 
 import json
 import shutil
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rdna1fix import runner, storage
 from rdna1fix.check.calls import CallLog
-from rdna1fix.check.result import Checked, result_of
+from rdna1fix.check.result import CheckResult, result_of
 from rdna1fix.check.supervisor import CallFollower
 from rdna1fix.diagnosis.runtime import older_than
 from rdna1fix.errors import Refused
@@ -29,8 +29,11 @@ OLDEST_TORCH = "2.1"
 
 
 @frozen
-class Subject:
-    """A program, and the profile that it runs under. `kind` is the type of the card's tensors."""
+class ProgramUnderTest:
+    """A program and the profile that it runs under.
+
+    `kind` is the device type of the card's tensors: "cuda", or "cpu" in a self-test.
+    """
 
     program: Program
     profile: Profile
@@ -39,48 +42,61 @@ class Subject:
 
     @property
     def torch(self) -> str:
+        """Return the version of the program's PyTorch, or "" if it has none."""
         found = self.plan.diagnosis.situation.machine.stack.torch
         return found.version if found else ""
 
     @property
     def is_too_old(self) -> bool:
+        """Return whether the program's PyTorch is too old to be watched."""
         found = self.plan.diagnosis.situation.machine.stack.torch
         return bool(found and older_than(found.release, OLDEST_TORCH))
 
 
-def _after_the_freeze(folder: Path) -> Checked:
-    (log := CallLog(folder)).read()
+def _after_the_freeze(folder: Path) -> CheckResult:
+    """Return the result of an earlier run during which the machine froze."""
+    log = CallLog(folder)
+    log.read()
     for key in log.first_calls:
         log.judge(key, "hang", "the machine went down in it")
     return result_of(log, None)
 
 
-def _environment(subject: Subject, folder: Path) -> Mapping[str, str]:
-    plan, device = subject.plan, subject.plan.options.device
-    settings = dict(folder=str(folder), device=subject.kind, start=subject.program.cwd)
-    choice = dict(gpu=None if device == "cpu" else device, rdna1=device is None and bool(plan.card))
-    setup = subject.profile.setup
-    setup = replace(setup, variables={**setup.variables, CHECK: json.dumps(settings | choice)})
+def _environment(tested: ProgramUnderTest, folder: Path) -> Mapping[str, str]:
+    """Write the hook, and return the variables that make it watch the program."""
+    plan, device = tested.plan, tested.plan.options.device
+    settings = dict(
+        folder=str(folder),
+        device=tested.kind,
+        start=tested.program.cwd,
+        gpu=None if device == "cpu" else device,
+        rdna1=device is None and plan.card is not None,
+    )
+    setup = tested.profile.setup
+    setup = replace(setup, variables={**setup.variables, CHECK: json.dumps(settings)})
     setup.write_hook(plan.env)
-    return changes(replace(subject.profile, setup=setup), plan.env).apply(plan.env)
+    return changes(replace(tested.profile, setup=setup), plan.env).apply(plan.env)
 
 
-def check_once(subject: Subject, user: Audience, until_bad: bool = False) -> Checked:
-    """With `until_bad`, it is stopped once an operator is bad and no new calls come."""
-    program, setup = subject.program, subject.profile.setup
-    if subject.is_too_old:
+def check_once(tested: ProgramUnderTest, user: Audience, until_bad: bool = False) -> CheckResult:
+    """Run the program once, and compare its operators with the CPU.
+
+    With `until_bad`, the program is stopped when an operator is bad and no new calls come.
+    """
+    program, setup = tested.program, tested.profile.setup
+    if tested.is_too_old:
         raise Refused(
-            f"`check` needs PyTorch {OLDEST_TORCH} or later; {setup.python} has {subject.torch}.",
-            "`rdna1fix smoke` tests this one, and `rdna1fix fix` installs a newer.",
+            f"`check` needs PyTorch {OLDEST_TORCH} or later; {setup.python} has {tested.torch}.",
+            "`rdna1fix smoke` can test this version. `rdna1fix fix` installs a newer one.",
         )
     work = runner.pasteable([program.cwd, *program.argv, setup.variables.get(DETOURS, "")])
-    plan = apart(subject.plan, work)
+    plan = apart(tested.plan, work)
     folder = storage.state_dir(plan.env) / "check/running" / plan.combination
     if plan.freeze and not plan.options.retry:
         return _after_the_freeze(folder)
-    env = _environment(subject, folder)
+    env = _environment(tested, folder)
     argv = command_under(setup.python, program.argv, env, program.cwd)
-    since = kernel_clock() if subject.kind == "cuda" else None
+    since = kernel_clock() if tested.kind == "cuda" else None
     follower = CallFollower(CallLog(folder), plan.options.timeout, until_bad)
     seconds_to_save = max(plan.options.timeout, SECONDS_TO_SAVE)
     program = replace(

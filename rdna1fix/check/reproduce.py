@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rdna1fix import storage
 from rdna1fix.check.calls import BAD, Call
-from rdna1fix.check.result import Checked
+from rdna1fix.check.result import CheckResult
 from rdna1fix.identity import VERSION
 
 _TEMPLATE = Path(__file__).with_name("reproduce.py.txt")
@@ -25,8 +25,9 @@ def _script(call: Call, kind: str, torch: str) -> str:
 
 
 def write_scripts(
-    checked: Checked, kind: str, torch: str, env: Mapping[str, str]
+    checked: CheckResult, kind: str, torch: str, env: Mapping[str, str]
 ) -> dict[str, Path]:
+    """Write a script for each bad operator, and return the paths by the operators' names."""
     paths = {}
     for name, calls in checked.bad.items():
         file = "reproduce_" + re.sub(r"\W+", "_", name.removeprefix("aten.")).strip("_") + ".py"
@@ -35,7 +36,7 @@ def write_scripts(
     return paths
 
 
-def write_bugs(checked: Checked, torch: str, env: Mapping[str, str]) -> Path | None:
+def write_bugs(checked: CheckResult, torch: str, env: Mapping[str, str]) -> Path | None:
     """Save the tracebacks of errors in our own code, if there were any."""
     if not checked.bugs:
         return None

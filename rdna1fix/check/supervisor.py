@@ -1,4 +1,4 @@
-"""Follow a watched program from outside: tell its news, end a hang, and explain a death."""
+"""Follow a watched program from outside: show progress, end a hang and explain a crash."""
 
 import os
 import signal
@@ -6,7 +6,7 @@ import time
 
 from rdna1fix import debug, runner
 from rdna1fix.check.calls import CallLog, Key, UnderWay, pid_of
-from rdna1fix.check.result import brief
+from rdna1fix.check.result import describe_fault
 from rdna1fix.profiles.program import Follower, ProgramRun
 from rdna1fix.smoke.marks import process_name
 
@@ -16,14 +16,20 @@ _SECONDS_OF_DOUBT = 2.0
 
 
 class CallFollower(Follower):
-    """With `until_bad`, it stops the program once an operator is bad and no new calls come."""
+    """Follows the calls of a running program.
+
+    With `until_bad`, it stops the program when an operator is bad and no new calls come.
+    """
 
     def __init__(self, log: CallLog, timeout: float, until_bad: bool) -> None:
         super().__init__()
-        self.log, self._timeout, self._until_bad = log, timeout, until_bad
+        self.log = log
+        self._timeout = timeout
+        self._until_bad = until_bad
         self.first_pid = 0
         self._named: set[str] = set()
-        self._last_count, self._last_count_at = 0, time.monotonic()
+        self._last_count = 0
+        self._last_count_at = time.monotonic()
         #: Processes that have ended, or that we have killed for a hang.
         self._gone: set[str] = set()
         self._killed: set[int] = set()
@@ -48,13 +54,18 @@ class CallFollower(Follower):
         self._seconds = ended | {call: now - seen for call, seen in self._first_seen.items()}
 
     def _was_replaced(self, process: str) -> bool:
-        """By `exec`, or by a later process that has the same id."""
+        """Return whether `exec`, or a later process with the same id, has replaced this process."""
         pid, _, began = process.partition("-")
-        others = (other.partition("-") for other in self.log.processes)
-        return any(other[0] == pid and int(other[2]) > int(began) for other in others)
+        for other in self.log.processes:
+            other_pid, _, other_began = other.partition("-")
+            if other_pid == pid and int(other_began) > int(began):
+                return True
+        return False
 
     def look(self, pid: int, tail: bytes) -> bool:
-        self.first_pid, found = pid, self.log.read()
+        """Read the new calls and kill any process that hangs. Return True to stop the program."""
+        self.first_pid = pid
+        found = self.log.read()
         self._look_at_processes()
         for call in self._under_way:
             if call.on_card and self._seconds[call] > self._timeout:
@@ -62,12 +73,13 @@ class CallFollower(Follower):
                 self._gone.add(call.key[0])
                 self._killed.add(call.pid)
                 with debug.ignoring(ProcessLookupError):
-                    os.kill(call.pid, signal.SIGKILL)  # it would not hear a gentler signal
+                    os.kill(call.pid, signal.SIGKILL)  # a hung process handles no other signal
         for bad in found:
             if bad.name not in self._named:
                 self._named.add(bad.name)
-                self.news.append(brief(bad))
-        now, count = time.monotonic(), sum(not call.is_ours for call in self.log.calls.values())
+                self.news.append(describe_fault(bad))
+        now = time.monotonic()
+        count = len([call for call in self.log.calls.values() if not call.is_ours])
         is_due = count > self._last_count and now > self._last_count_at + _SECONDS_BETWEEN_NEWS
         if is_due and tail[-1:] in (b"", b"\n"):
             self._last_count, self._last_count_at = count, now
@@ -76,20 +88,32 @@ class CallFollower(Follower):
         return bool(self._killed or (self._until_bad and self._named and is_quiet))
 
     def awaited(self) -> str:
-        """Only a call that the card had at the first asking counts, as new ones keep coming."""
-        on_card = {(call.key, call.since) for call in self._under_way if call.on_card}
-        on_card = {call for call in on_card if call[0][0] not in self._gone}
-        self._awaited = on_card if self._awaited is None else self._awaited & on_card
+        """Return the name of a call that the card must finish before a stop, or "".
+
+        Only the calls that the card had when this was first asked count, because new ones keep
+        coming.
+        """
+        on_card = {
+            (call.key, call.since)
+            for call in self._under_way
+            if call.on_card and call.key[0] not in self._gone
+        }
+        if self._awaited is None:
+            self._awaited = on_card
+        self._awaited &= on_card
         return next((self.log.calls[key].name for key, _ in self._awaited), "")
 
     def is_running(self, first_is_running: bool) -> bool:
-        """A launcher may end before the program that it started has saved its work."""
+        """Return whether the first process or any watched process is still running.
+
+        A launcher may end before the program that it started has saved its work.
+        """
         if first_is_running and self.first_pid not in self._killed:
             return True
         return bool(set(self.log.processes) - self._gone)
 
     def explain_endings(self, run: ProgramRun) -> list[str]:
-        """Judge each call that was cut short. Returns the doubts that remain, as sentences."""
+        """Judge each call that did not finish, and return the remaining doubts as sentences."""
         self.log.read()
         doubts = []
         for process in self.log.processes:
@@ -101,6 +125,7 @@ class CallFollower(Follower):
         return doubts
 
     def _explain(self, call: UnderWay, run: ProgramRun) -> list[str]:
+        """Judge one call that did not finish, and return any doubt about it."""
         log, process, name = self.log, call.key[0], self.log.calls[call.key].name
         is_first = call.pid == self.first_pid
         was_ended = (
@@ -129,7 +154,10 @@ class CallFollower(Follower):
         return []
 
     def _crashed(self, call: UnderWay, run: ProgramRun) -> bool:
-        """For a process that has left no trace of its end. SIGKILL is no crash of the card."""
+        """Guess whether a process that left no record of its end has crashed.
+
+        A SIGKILL does not count, because no fault of the card causes one.
+        """
         code = run.code or 0
         if call.pid == self.first_pid:
             was_asked = code in (-signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT)

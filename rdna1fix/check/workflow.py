@@ -1,4 +1,4 @@
-"""`rdna1fix check`, from a command to its verdict and the saved detours."""
+"""Run `rdna1fix check`, from the owner's command to the result and the saved detours."""
 
 import os
 from collections.abc import Mapping
@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from rdna1fix import runner
-from rdna1fix.check.checking import Subject, check_once
+from rdna1fix.check.checking import ProgramUnderTest, check_once
 from rdna1fix.check.repair import Repair, detours_of, repair
 from rdna1fix.check.reproduce import write_bugs, write_scripts
-from rdna1fix.check.result import Checked
+from rdna1fix.check.result import CheckResult
 from rdna1fix.errors import Refused
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.environment import find_python, relevant
@@ -29,10 +29,13 @@ from rdna1fix.smoke.refusals import users_python
 
 
 @frozen
-class Outcome:
-    """`detours` are those that the last run had, and `saved` says that they are in the profile."""
+class CheckReport:
+    """Everything that `rdna1fix check` reports.
 
-    checked: Checked
+    `detours` are those of the last run. `saved` says that they are now in the profile.
+    """
+
+    checked: CheckResult
     torch: str
     scripts: Mapping[str, Path]
     detours: Mapping[str, str]
@@ -42,12 +45,15 @@ class Outcome:
 
 
 def _profile(goal: Goal, python: str | None, env: Mapping[str, str], user: Audience) -> Profile:
-    """The one that `run` would take, if it is for this program. Else the caller's own set-up."""
+    """Return the profile that `run` would use, if it is for this program.
+
+    Otherwise return one made from the caller's own set-up.
+    """
     assert goal.project is not None
     named = find_python(python, env) if python else None
     own = named or goal.project.python or users_python(None)
     saved = load_pytorch_profile(env)
-    if saved and (saved.setup.python == named if named else saved.project or serves(saved, own)):
+    if saved and _is_for_this_program(saved, named, own):
         user.note("running it under the saved profile, as `rdna1fix run` would", "rdna1fix: ")
         for sentence in drift(saved, env):
             user.warn(sentence)
@@ -58,10 +64,19 @@ def _profile(goal: Goal, python: str | None, env: Mapping[str, str], user: Audie
     return Profile(replace(setup, variables=variables), "detour", link=link.folder if link else "")
 
 
-def _save(subject: Subject, done: Repair, goal: Goal) -> None:
-    """Detours for the CPU are a self-test's, and prove nothing of a card."""
+def _is_for_this_program(saved: Profile, named_python: str | None, own_python: str) -> bool:
+    if named_python:
+        return saved.setup.python == named_python
+    return bool(saved.project) or serves(saved, own_python)
+
+
+def _save(tested: ProgramUnderTest, done: Repair, goal: Goal) -> None:
+    """Save the detours in the project's profile.
+
+    Detours for the CPU come from a self-test, so they do not mark the profile as proven.
+    """
     assert goal.project is not None
-    old, machine = done.profile, subject.plan.diagnosis.situation.machine
+    old, machine = done.profile, tested.plan.diagnosis.situation.machine
     summary = old.summary or "your program's operators are right, with detours"
     new = make_profile(old.setup, machine, old.route, old.need, summary)
     profile = replace(
@@ -69,37 +84,40 @@ def _save(subject: Subject, done: Repair, goal: Goal) -> None:
         setup=new.setup,
         summary=summary,
         ground=new.ground,
-        proven=new.proven if subject.kind == "cuda" else "",
+        proven=new.proven if tested.kind == "cuda" else "",
         project=old.project or goal.project.folder,
         start=old.start or goal.start_line(fp32=False),
     )
-    store(profile, subject.plan.env)
+    store(profile, tested.plan.env)
 
 
 def run_check(
-    goal: Goal, python: str | None, options: SmokeOptions, mend: bool, user: Audience
-) -> Outcome:
+    goal: Goal, python: str | None, options: SmokeOptions, with_repair: bool, user: Audience
+) -> CheckReport:
+    """Check the program. With `with_repair`, also search for detours and save them."""
     assert goal.program is not None
     env = dict(os.environ)
     if options.device != "cpu" and not options.retry:
         ask_about_freezes(env, user)
     profile = _profile(goal, python, env, user)
     plan = prepare(replace(profile.setup, unset=changes(profile, env).unset), env, options)
-    subject = Subject(goal.program, profile, plan, "cpu" if options.device == "cpu" else "cuda")
+    kind = "cpu" if options.device == "cpu" else "cuda"
+    tested = ProgramUnderTest(goal.program, profile, plan, kind)
     user.note(REALLY_RUNS, "rdna1fix: ")
-    if mend:
+    if with_repair:
         user.note(f"This starts `{runner.pasteable(goal.program.argv)}` again for each detour.")
-    if not accepts_risk(plan, user) or (mend and not user.ask("Go on?")):
+    if not accepts_risk(plan, user) or (with_repair and not user.ask("Go on?")):
         raise Refused("Your program was not started.", "`rdna1fix diagnose` shows the routes.")
-    if not mend:
-        checked = check_once(subject, user)
-        scripts = write_scripts(checked, subject.kind, subject.torch, env)
-        bug_file = write_bugs(checked, subject.torch, env)
-        return Outcome(checked, subject.torch, scripts, detours_of(profile), bug_file=bug_file)
-    done = repair(subject, user)
+    if not with_repair:
+        checked = check_once(tested, user)
+        scripts = write_scripts(checked, tested.kind, tested.torch, env)
+        bug_file = write_bugs(checked, tested.torch, env)
+        return CheckReport(checked, tested.torch, scripts, detours_of(profile), bug_file=bug_file)
+    done = repair(tested, user)
     detours = detours_of(done.profile)
-    if saved := done.last.passed and bool(detours or detours_of(profile)):
-        _save(subject, done, goal)
-    scripts = write_scripts(done.first, subject.kind, subject.torch, env)
-    bug_file = write_bugs(done.last, subject.torch, env)
-    return Outcome(done.last, subject.torch, scripts, detours, done, saved, bug_file)
+    saved = done.last.passed and bool(detours or detours_of(profile))
+    if saved:
+        _save(tested, done, goal)
+    scripts = write_scripts(done.first, tested.kind, tested.torch, env)
+    bug_file = write_bugs(done.last, tested.torch, env)
+    return CheckReport(done.last, tested.torch, scripts, detours, done, saved, bug_file)

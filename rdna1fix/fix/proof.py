@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from rdna1fix import runner
-from rdna1fix.check.checking import Subject, check_once
-from rdna1fix.check.repair import WAYS, detours_of, repair
+from rdna1fix.check.checking import ProgramUnderTest, check_once
+from rdna1fix.check.repair import DETOUR_WORDS, detours_of, repair
 from rdna1fix.check.reproduce import write_bugs
-from rdna1fix.check.result import Checked, brief, is_miopens
+from rdna1fix.check.result import CheckResult, describe_fault, is_miopens
 from rdna1fix.errors import NoVerdict
 from rdna1fix.fix.linking import Linker
 from rdna1fix.frozen import frozen
@@ -33,12 +33,12 @@ class Judged:
     card_lost: bool = False
 
 
-def _unwatched(subject: Subject, user: Audience) -> Checked:
+def _unwatched(subject: ProgramUnderTest, user: Audience) -> CheckResult:
     """For a PyTorch that is too old for `check`."""
     program, profile = subject.program, subject.profile
     plan = apart(subject.plan, runner.pasteable([program.cwd, *program.argv]))
     if plan.freeze:
-        return Checked((), None)
+        return CheckResult((), None)
     profile.setup.write_hook(plan.env)
     env = changes(profile, plan.env).apply(plan.env)
     argv = command_under(profile.setup.python, program.argv, env, program.cwd)
@@ -46,10 +46,12 @@ def _unwatched(subject: Subject, user: Audience) -> Checked:
     program = replace(program, argv=tuple(argv), needs_pythonpath=is_fragile)
     with marking(plan) as marks:
         marks.begin(SOURCE)
-        return Checked((), run_program(program, env, user))
+        return CheckResult((), run_program(program, env, user))
 
 
-def _run(subject: Subject, with_detours: bool, user: Audience) -> tuple[Checked, Profile]:
+def _run(
+    subject: ProgramUnderTest, with_detours: bool, user: Audience
+) -> tuple[CheckResult, Profile]:
     if with_detours:
         done = repair(subject, user)
         return done.last, done.profile
@@ -58,7 +60,7 @@ def _run(subject: Subject, with_detours: bool, user: Audience) -> tuple[Checked,
     return check_once(subject, user, until_bad=True), subject.profile
 
 
-def _refuse_without_a_verdict(checked: Checked, subject: Subject) -> None:
+def _refuse_without_a_verdict(checked: CheckResult, subject: ProgramUnderTest) -> None:
     if checked.bugs:
         path = write_bugs(checked, subject.torch, subject.plan.env)
         raise NoVerdict(
@@ -69,19 +71,21 @@ def _refuse_without_a_verdict(checked: Checked, subject: Subject) -> None:
         raise NoVerdict(f"{' '.join(checked.doubts)} So your program has not passed.", _AGAIN)
 
 
-def _passed(checked: Checked, profile: Profile) -> Judged:
+def _passed(checked: CheckResult, profile: Profile) -> Judged:
     assert checked.run is not None
     compared = checked.coverage or "Your program ran, but this PyTorch is too old for `check`."
     said = [f"Your program ran {'until it was stopped' if checked.run.stopped else 'to its end'}."]
     said += [compared]
     said += [f"fp16 itself overflows in {name}." for name in checked.overflowing("inside")]
-    said += [f"{name} goes by {WAYS.get(by, by)}." for name, by in detours_of(profile).items()]
+    said += [
+        f"{name} goes by {DETOUR_WORDS.get(by, by)}." for name, by in detours_of(profile).items()
+    ]
     said += [f"{name} was not always compared." for name in checked.unchecked if is_miopens(name)]
     return Judged(replace(profile, compared=compared), " ".join(said))
 
 
 def judge_by_program(
-    subject: Subject, with_detours: bool, linker: Linker, user: Audience
+    subject: ProgramUnderTest, with_detours: bool, linker: Linker, user: Audience
 ) -> Judged:
     """Run the owner's program under the profile. Nothing is saved."""
     if linker.wish:
@@ -97,7 +101,7 @@ def judge_by_program(
                 "    PYTHONPATH=.:$PYTHONPATH",
             )
         checked, profile = _run(subject, with_detours, user)
-    faults = " ".join(f"{brief(calls[0])}." for calls in checked.bad.values())
+    faults = " ".join(f"{describe_fault(calls[0])}." for calls in checked.bad.values())
     if checked.run is None:
         return Judged(None, f"The machine went down in your program. {faults}", froze=True)
     if not faults:

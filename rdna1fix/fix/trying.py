@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from rdna1fix.check.checking import Subject
+from rdna1fix.check.checking import ProgramUnderTest
 from rdna1fix.credentials import without_secrets
 from rdna1fix.diagnosis import queues
 from rdna1fix.diagnosis.routes import NATIVE
@@ -103,7 +103,7 @@ class Trier:
             return judged if report.passed else replace(judged, profile=None)
         program = replace(self.goal.program, argv=self.goal.arguments(judged.profile.fp32))
         kind = report.device.kind if report.device else "cuda"
-        subject = Subject(program, judged.profile, plan, kind)
+        subject = ProgramUnderTest(program, judged.profile, plan, kind)
         judged = judge_by_program(subject, step.method == "repair", self.linker, self.guide)
         if judged.profile and not report.passed:
             return replace(judged, profile=replace(judged.profile, summary=_ONLY_WITH_DETOURS))

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from rdna1fix import codec, runner
 from rdna1fix.check.calls import BAD as FAILURES
 from rdna1fix.check.calls import Call
-from rdna1fix.check.repair import WAYS
-from rdna1fix.check.result import Checked, counted, is_miopens
-from rdna1fix.check.workflow import Outcome
+from rdna1fix.check.repair import DETOUR_WORDS
+from rdna1fix.check.result import CheckResult, counted, is_miopens
+from rdna1fix.check.workflow import CheckReport
 from rdna1fix.profiles.cut_off import CUT_OFF
 from rdna1fix.profiles.judge import how_it_failed
 from rdna1fix.report.layout import (
@@ -29,7 +29,7 @@ from rdna1fix.smoke.marks import REBOOT_HINT
 _MOST_SHAPES, _MOST_KERNEL_LINES = 4, 8
 
 
-def verdict(checked: Checked) -> str:
+def verdict(checked: CheckResult) -> str:
     """What the run has shown, without how much of it was compared."""
     where = f" on {' and '.join(checked.gpus)}" if checked.gpus else ""
     said = []
@@ -68,7 +68,7 @@ def _shapes(call: Call) -> str:
     return ", ".join(shown) or "no input"
 
 
-def _bad_view(calls: Sequence[Call], outcome: Outcome) -> Block:
+def _bad_view(calls: Sequence[Call], outcome: CheckReport) -> Block:
     first, more = calls[0], len(calls) - 1
     how = FAILURES[first.status].replace("is ", "was " if outcome.repair else "is ")
     head = words(first.name, STRONG) + words(f" {how}", BAD)
@@ -77,7 +77,11 @@ def _bad_view(calls: Sequence[Call], outcome: Outcome) -> Block:
     block.append(Paragraph(f"{first.dtype}, {_shapes(first)}: {first.detail}.{others}", 2))
     if outcome.repair:
         is_stuck, way = first.name in outcome.repair.stuck, outcome.detours.get(first.name, "")
-        said = "No detour has made it right." if is_stuck else f"Its detour: {WAYS.get(way, way)}."
+        said = (
+            "No detour has made it right."
+            if is_stuck
+            else f"Its detour: {DETOUR_WORDS.get(way, way)}."
+        )
         block.append(Paragraph(words(said, BAD if is_stuck else GOOD), 2))
     return [
         *block,
@@ -86,13 +90,13 @@ def _bad_view(calls: Sequence[Call], outcome: Outcome) -> Block:
     ]
 
 
-def _overflow_view(checked: Checked, outcome: Outcome) -> Block:
+def _overflow_view(checked: CheckResult, outcome: CheckReport) -> Block:
     """These are no faults of the card, so they get no script for a bug report."""
     block: Block = []
     for name, calls in checked.overflowing("inside").items():
         said = "A step inside it is too large for fp16, so its result is not finite on any GPU."
         if name in outcome.detours and outcome.repair and name not in outcome.repair.stuck:
-            said += f" Its detour: {WAYS[outcome.detours[name]]}."
+            said += f" Its detour: {DETOUR_WORDS[outcome.detours[name]]}."
         head = words(name, STRONG) + words(" overflows fp16", WARN)
         block += ["", Paragraph(head + words(f" at {calls[0].where}")), Paragraph(said, 2)]
     if too_large := outcome.checked.overflowing("result"):
@@ -105,7 +109,7 @@ def _overflow_view(checked: Checked, outcome: Outcome) -> Block:
     return block
 
 
-def _bug_view(outcome: Outcome) -> Block:
+def _bug_view(outcome: CheckReport) -> Block:
     if not outcome.bug_file:
         return []
     lines = (Paragraph(words(summary, QUIET), 2) for summary in outcome.checked.bugs)
@@ -119,7 +123,7 @@ def _bug_view(outcome: Outcome) -> Block:
     ]
 
 
-def _unchecked_view(checked: Checked) -> Block:
+def _unchecked_view(checked: CheckResult) -> Block:
     """Every distinct call that was not compared is counted here, under its reason."""
     by_reason: dict[str, Counter[str]] = {}
     for name, calls in sorted(checked.unchecked.items()):
@@ -135,7 +139,7 @@ def _unchecked_view(checked: Checked) -> Block:
     return [styled(line, QUIET) for line in lines]
 
 
-def _next_step(outcome: Outcome, options: Sequence[str], command: Sequence[str]) -> Block:
+def _next_step(outcome: CheckReport, options: Sequence[str], command: Sequence[str]) -> Block:
     checked, line = outcome.checked, ["rdna1fix", "check", *options]
     if checked.card_lost:
         return [f"It stopped, as {checked.card_lost}. {REBOOT_HINT}"]
@@ -172,7 +176,7 @@ def _next_step(outcome: Outcome, options: Sequence[str], command: Sequence[str])
 
 
 def check_view(
-    outcome: Outcome, is_self_test: bool, options: Sequence[str], command: Sequence[str]
+    outcome: CheckReport, is_self_test: bool, options: Sequence[str], command: Sequence[str]
 ) -> Block:
     checked = outcome.checked
     doubt = any(map(is_miopens, checked.unchecked)) or checked.overflowing("inside")
@@ -192,7 +196,7 @@ def check_view(
     return block
 
 
-def check_json(outcome: Outcome) -> dict[str, object]:
+def check_json(outcome: CheckReport) -> dict[str, object]:
     checked, run = outcome.checked, outcome.checked.run
     detours = [{"operator": name, "by": by} for name, by in outcome.detours.items()]
     return {

@@ -1,4 +1,4 @@
-"""How far an honest result may be from the reference. docs/check.md gives the rule in words."""
+"""Work out how far a correct result may be from the CPU's. docs/check.md gives the rule."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ Repeat = Callable[[Any, Any], Any]
 
 
 def eps_of(operator: Operator, tensors: list[Tensor], is_gpu: bool) -> float:
-    """The precision of the coarsest type in a call."""
+    """Return the precision of the coarsest type in a call."""
     types = {one.dtype for one in tensors if ops.is_real(one)}
     eps = max((float(torch.finfo(dtype).eps) for dtype in types), default=0.0)
     if is_gpu and eps < TF32_EPS and torch.float32 in types and _may_use_tf32(operator):
@@ -38,7 +38,7 @@ def eps_of(operator: Operator, tensors: list[Tensor], is_gpu: bool) -> float:
 
 
 def _may_use_tf32(operator: Operator) -> bool:
-    """An NVIDIA card may round float32 to TF32."""
+    """Return whether an NVIDIA card may round this operator's float32 to TF32."""
     name = ops.name_of(operator)
     if torch.version.hip or not torch.version.cuda:
         return False
@@ -51,33 +51,36 @@ def _may_use_tf32(operator: Operator) -> bool:
 
 
 class Allowance:
-    """For one piece of a call, whose `arguments` are on the CPU."""
+    """The error that is allowed in one piece of a call. Its `arguments` are on the CPU."""
 
     def __init__(
         self, operator: Operator, arguments: Arguments, repeat: Repeat, eps: float, is_gpu: bool
     ) -> None:
         self._operator, self._arguments, self._repeat = operator, arguments, repeat
         self._eps, self._is_gpu = eps, is_gpu
-        is_short = eps >= TF32_EPS
-        self._margin = _SHORT_MARGIN if is_short else _MARGIN
-        self._move = eps * (_SHORT_MOVE if is_short else _MOVE)
+        self._margin, self._move = _MARGIN, eps * _MOVE
+        if eps >= TF32_EPS:
+            self._margin, self._move = _SHORT_MARGIN, eps * _SHORT_MOVE
         self._runs: dict[str, list[Any]] = {}
 
     def least(self, dtype: Any, typical: float) -> float:
-        """For an element of no more than the typical size, in an output of this real type."""
+        """Return the error allowed in a real element that is no larger than `typical`."""
         underflow = float(torch.finfo(dtype).tiny * torch.finfo(dtype).eps)
         if family_of(self._operator):  # it sums terms that may each underflow
             underflow *= math.sqrt(max(max(one.shape, default=1) for one in self._reals()))
         return self._margin * (self._eps * typical + underflow)
 
     def plain(self, dtype: Any, size: Tensor, typical: float) -> Tensor:
-        """For each element of an output of this type. `size` is that of the right result."""
+        """Return the basic error allowed in each element. `size` is that of the right result."""
         if not (dtype.is_floating_point or dtype.is_complex):
             return torch.zeros_like(size)
         return size.clamp(min=typical).mul_(self._margin * self._eps).add_(self.least(dtype, 0.0))
 
     def extras(self, number: int, dtype: Any, expected: Tensor) -> Iterator[Tensor]:
-        """What may be added for output `number`, step by step. Each step costs runs on the CPU."""
+        """Yield further errors that may be allowed in output `number`.
+
+        Each one costs runs on the CPU, so the caller stops as soon as the result fits.
+        """
         is_real = dtype.is_floating_point or dtype.is_complex
 
         def distance(name: str, make: Callable[[], Arguments], wide: Any = torch.float64) -> Tensor:
@@ -88,14 +91,11 @@ class Allowance:
             up = distance("up", lambda: self._moved(self._move))
             down = distance("down", lambda: self._moved(-self._move))
             both_ways = torch.minimum(up, down)
-            if (
-                not self._has_one_input_for_each_output()
-            ):  # in a sum, the moves may cancel by chance
-                both_ways = both_ways.max()
+            if not self._has_one_input_for_each_output():
+                both_ways = both_ways.max()  # in a sum, the moves may cancel by chance
             yield _OVER_MOVED * both_ways + torch.maximum(up, down)
-        if (
-            is_real and "grid" in self._arguments
-        ):  # two coordinates may each cross into another cell
+        if is_real and "grid" in self._arguments:
+            # Each of the two coordinates may cross into another cell.
             for seed in range(2, 8):
                 yield distance(f"seed {seed}", functools.partial(self._moved, self._move, seed))
         if self._is_gpu:
@@ -112,9 +112,8 @@ class Allowance:
     def _has_one_input_for_each_output(self) -> bool:
         name, reals = ops.name_of(self._operator), self._reals()
         is_unary = is_pointwise(self._operator) and len(reals) == 1
-        return is_unary or (
-            "grid_sampler" in name and self._arguments.get("interpolation_mode") == 1
-        )
+        is_nearest = "grid_sampler" in name and self._arguments.get("interpolation_mode") == 1
+        return is_unary or is_nearest
 
     def _wide(self) -> Arguments:
         return ops.as_type(self._arguments, torch.float64, ops.NARROW)
@@ -128,13 +127,15 @@ class Allowance:
     def _other_run(
         self, name: str, make: Callable[[], Arguments], dtype: Any, number: int, expected: Tensor
     ) -> Tensor:
-        """One output of a run with other arguments. If the CPU refuses them, `expected`."""
+        """Return one output of a run with other arguments, or `expected` if the CPU refuses it."""
         if name not in self._runs:
             self._runs[name] = []
             with contextlib.suppress(NoReference):
                 self._runs[name] = self._repeat(make(), dtype)
         outputs = self._runs[name]
-        other = outputs[number] if number < len(outputs) else None
+        if number >= len(outputs):
+            return expected
+        other = outputs[number]
         if other is None or other.shape != expected.shape:
             return expected
         return other.to(expected.dtype)
@@ -143,7 +144,10 @@ class Allowance:
         return [one for one in ops.tensors_in(self._arguments) if one.is_floating_point()]
 
     def _moved(self, share: float, seed: int = 1) -> Arguments:
-        """Each real input larger or smaller by this share, by the same signs every time."""
+        """Return the arguments with each real input made larger or smaller by this share.
+
+        The same seed gives the same directions.
+        """
         generator = torch.Generator().manual_seed(seed)
 
         def move(tensor: Tensor, size: Any) -> Tensor:

@@ -10,7 +10,6 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from . import operators as ops
 from .operators import Arguments, Operator, Tensor
@@ -31,26 +30,32 @@ _PYTORCHS_AND_OURS = (os.path.dirname(torch.__file__) + os.sep, os.path.dirname(
 
 
 def is_out_of_memory(error: BaseException) -> bool:
+    """Return whether the memory of the card or of the host ran out."""
     return isinstance(error, MemoryError) or bool(_OUT_OF_MEMORY.search(str(error)))
 
 
 def is_failed_assertion(error: BaseException) -> bool:
+    """Return whether a kernel has found a bad index in the program's data."""
     return bool(_ASSERTION.search(str(error)))
 
 
 def is_from_a_library(error: BaseException) -> bool:
+    """Return whether the GPU's runtime or a library failed, other than for lack of memory."""
     return bool(_FROM_A_LIBRARY.search(str(error))) and not is_out_of_memory(error)
 
 
 def is_from_a_signal_handler(error: BaseException) -> bool:
-    """Python runs the program's handlers wherever it happens to be, also in our code."""
+    """Return whether one of the program's signal handlers raised the error.
+
+    Python runs the program's handlers wherever it happens to be, also in our code.
+    """
     handlers = [signal.getsignal(number) for number in signal.valid_signals()]
     codes = [getattr(getattr(one, "func", one), "__code__", None) for one in handlers]
     return any(frame.f_code in codes for frame, _ in traceback.walk_tb(error.__traceback__))
 
 
 def _is_from_a_kernel(error: BaseException) -> bool:
-    """Whether a GPU library raised it, or a kernel that a package has put in place of PyTorch's."""
+    """Return whether a GPU library raised the error, or a kernel that another package added."""
     frames = traceback.walk_tb(error.__traceback__)
     files = [frame.f_code.co_filename for frame, _ in frames]
     is_foreign = any(not file.startswith(_PYTORCHS_AND_OURS) for file in files)
@@ -58,13 +63,13 @@ def _is_from_a_kernel(error: BaseException) -> bool:
 
 
 def is_the_programs_error(error: BaseException) -> bool:
-    """Whether the CPU refused a call for a reason that holds on every device."""
+    """Return whether the CPU refused a call for a reason that holds on every device."""
     is_cpus_own = re.search(r"not implemented for|Could not run|\(CPU\)|on CPU", str(error))
     return not (is_cpus_own or is_out_of_memory(error) or _is_from_a_kernel(error))
 
 
 def is_the_cards_error(operator: Operator, arguments: Arguments, error: BaseException) -> bool:
-    """Whether a kernel failed on a call that the CPU takes."""
+    """Return whether a kernel failed on a call that the CPU takes."""
     if not _is_from_a_kernel(error) or is_from_a_signal_handler(error):
         return False
     tensors = ops.tensors_in(arguments)
@@ -86,14 +91,10 @@ def _is_finite(tensors: list[Tensor]) -> bool:
     return all(one.double().isfinite().all() for one in tensors if one.is_floating_point())
 
 
-class _Steps(TorchDispatchMode):  # type: ignore[misc]
-    """Looks at the simpler operators that a kernel calls."""
+class _OverflowFinder(ops.DispatchMode):
+    """Watches the simpler operators that a kernel calls, and notes whether one overflows."""
 
     overflowed = False
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False
 
     def __torch_dispatch__(
         self, operator: Operator, types: Any, args: Any = (), kwargs: Any = None
@@ -114,14 +115,15 @@ class _Steps(TorchDispatchMode):  # type: ignore[misc]
 def overflows_on_any_device(
     operator: Operator, arguments: Arguments, got: Any, repeat: Callable[..., Any], is_gpu: bool
 ) -> bool:
-    """Whether the card gave NaN or infinity only where PyTorch's fp16 on the CPU does so too.
+    """Return whether the card gave NaN or infinity only where PyTorch's fp16 on the CPU does so
+    too.
 
     When the CPU stands for the card, that proves nothing. Then we must see the step that overflows.
     """
     takes_fp16 = any(one.dtype == torch.float16 for one in ops.tensors_in(arguments))
     if not takes_fp16 or _is_finite(ops.tensors_in(got)):
         return False
-    steps = _Steps()
+    steps = _OverflowFinder()
 
     def step_by_step(*args: Any, **kwargs: Any) -> Any:
         with steps:

@@ -1,4 +1,4 @@
-"""Which calls are the card's, and our own work on it."""
+"""Find out which calls run on the card, wait for them, and test their results for NaN."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import torch
 from . import operators as ops
 from .operators import Tensor
 
+#: What a result holds, from the best to the worst. The checker compares them with `>`.
 FINITE, INFINITE, NAN = range(3)
 _TESTED_TYPES = frozenset([*ops.NARROW, torch.float64])
 _MOST_ONE_BY_ONE = 4
@@ -32,13 +33,18 @@ class Settings(NamedTuple):
 
 
 class WatchedCard:
+    """The GPU whose calls are checked. In a self-test, the CPU takes its place."""
+
     def __init__(self, settings: Settings) -> None:
         self.kind, self.is_gpu = settings.device, settings.device == "cuda"
         self._settings = settings
         self._names: dict[int, str] = {}
 
     def name_of(self, index: int) -> str:
-        """A GPU's name, or nothing if it is not the card. An override falsifies every target."""
+        """Return a GPU's name, or "" if it is not the card.
+
+        An override changes the target that every GPU reports, so the target then tells nothing.
+        """
         if index not in self._names:
             found = torch.cuda.get_device_properties(index)
             target = str(getattr(found, "gcnArchName", ""))
@@ -49,7 +55,10 @@ class WatchedCard:
         return self._names[index]
 
     def device_of(self, tensors: list[Tensor], kwargs: Any) -> int | None:
-        """The number of the GPU that does this call, if that is the card. The CPU is number 0."""
+        """Return the number of the GPU that runs this call, or None if that is not the card.
+
+        In a self-test, the CPU is number 0.
+        """
         target = kwargs.get("device")
         if not self.is_gpu:
             on_cpu = all(one.is_cpu for one in tensors) and (target is None or target.type == "cpu")
@@ -67,12 +76,19 @@ class WatchedCard:
         return index if self.name_of(index) else None
 
     def is_recording_a_graph(self) -> bool:
-        """For the GPU to replay, or by a tracer such as `make_fx`, whose mode lies below ours."""
+        """Return whether calls are being recorded and not run.
+
+        The GPU may replay them later, or a tracer such as `make_fx` may lie below our mode.
+        """
         is_captured = self.is_gpu and torch._C._cuda_isCurrentStreamCapturing()
         return bool(is_captured or torch._C._len_torch_dispatch_stack())
 
     def wait(self, index: int) -> None:
-        """Kernels run late. Without this wait, a crash would be blamed on the next operator."""
+        """Wait until the card has finished its work.
+
+        Kernels run later than they are called. Without this wait, a crash would be blamed on the
+        next operator.
+        """
         if not self.is_gpu:
             return
         if index == torch._C._cuda_getDevice():
@@ -82,6 +98,7 @@ class WatchedCard:
 
 
 def may_hold_nan(value: Any) -> list[Tensor]:
+    """Return the tensors in a value that can hold NaN and are not empty."""
     return [one for one in ops.tensors_in(value) if one.dtype in _TESTED_TYPES and one.numel()]
 
 
@@ -93,7 +110,7 @@ def start_nan_test(tensors: list[Tensor]) -> list[Tensor]:
 
 
 def finish_nan_test(sums: list[Tensor]) -> int:
-    """FINITE, INFINITE or NAN. This waits for the card."""
+    """Wait for the card's sums, and return FINITE, INFINITE or NAN."""
     total = sum([one.item() for one in sums])
     if math.isfinite(total):
         return FINITE

@@ -18,7 +18,7 @@ from . import operators as ops
 from .allowance import Allowance, eps_of
 from .blame import overflows_on_any_device
 from .difference import Difference, at_a_glance, largest_in
-from .excuses import excuse_for, is_pointwise, undefined_places, wild_places
+from .excuses import excuse_for, is_pointwise, places_with_nan_or_inf, undefined_places
 from .inputs import Fetch, in_parts
 from .operators import Arguments, Operator, Tensor
 from .pieces import ELEMENTS_IN_A_PIECE, CallPiece, split
@@ -34,12 +34,14 @@ _PLAINLY_RIGHT = 0.25
 _ALL_ZEROS = re.compile(r"(new_)?zeros(_like)?|(_foreach_)?zero_")
 
 
-class Verdict(NamedTuple):
-    """`used` is the share of the allowance that the worst element took.
+class CallVerdict(NamedTuple):
+    """The result of comparing one call with the CPU.
 
-    `again` is set if the values of this call prove nothing, and a later call's may.
-    `overflow` is "result" if the right result is too large for fp16, and "inside" if a step on the
-    way to it is. `is_excused` is set if the result differs, and there may be a harmless reason.
+    `used` is the share of the allowance that the worst element took.
+
+    `again` is set if the values of this call prove nothing, and a later call's may. `overflow` is
+    "result" if the right result is too large for fp16, and "inside" if a step on the way to it is.
+    `is_excused` is set if the result differs, and there may be a harmless reason.
     """
 
     status: str
@@ -50,48 +52,56 @@ class Verdict(NamedTuple):
     is_excused: bool = False
 
 
-def excused(reason: str) -> Verdict:
-    return Verdict("unchecked", reason, again=True, is_excused=True)
+def excused(reason: str) -> CallVerdict:
+    """Return the verdict for a result that differs, but may have a harmless reason."""
+    return CallVerdict("unchecked", reason, again=True, is_excused=True)
 
 
-_EMPTY = Verdict("unchecked", "it has no elements")
-_ZERO = Verdict("unchecked", "the right result is zero, or too near it", again=True)
-_NOT_FINITE = Verdict("unchecked", "the right result is not finite", again=True)
+_EMPTY = CallVerdict("unchecked", "it has no elements")
+_ZERO = CallVerdict("unchecked", "the right result is zero, or too near it", again=True)
+_NOT_FINITE = CallVerdict("unchecked", "the right result is not finite", again=True)
 
 
-def _together(verdicts: list[Verdict]) -> Verdict:
-    """One verdict for several outputs or pieces. One that proves nothing spoils no pass."""
+def _combined(verdicts: list[CallVerdict]) -> CallVerdict:
+    """Combine the verdicts of several outputs or pieces.
+
+    One that proves nothing, such as a result of all zeros, does not spoil a pass.
+    """
     overflow = min((one.overflow for one in verdicts if one.overflow), default="")
     wrong = [one for one in verdicts if one.status == "wrong"]
     passed = [one for one in verdicts if one.status == "pass"]
     unchecked = [one for one in verdicts if one.status == "unchecked"]
     harmless = (_EMPTY.detail, _ZERO.detail, _NOT_FINITE.detail)
-    if troubled := wrong + [one for one in unchecked if one.detail not in harmless]:
-        return troubled[0]
+    doubtful = [one for one in unchecked if one.detail not in harmless]
+    if wrong:
+        return wrong[0]
+    if doubtful:
+        return doubtful[0]
     if passed:
-        return Verdict("pass", "", max(one.used for one in passed), overflow=overflow)
+        return CallVerdict("pass", "", max(one.used for one in passed), overflow=overflow)
     return max(unchecked, key=lambda one: one.again, default=_EMPTY)._replace(overflow=overflow)
 
 
 def _most_elements() -> int:
-    """Of the largest piece for which there is memory now."""
+    """Return the number of elements in the largest piece for which there is memory now."""
     with open("/proc/meminfo") as file:
         free = int(re.findall(r"MemAvailable: *(\d+)", file.read())[0]) << 10
     return min(_MOST_ELEMENTS, free // _BYTES_PER_ELEMENT)
 
 
 class _CallComparison:
+    """Compares the pieces of one call with the CPU."""
+
     def __init__(self, operator: Operator, whole: CallPiece, is_gpu: bool, fetch: Fetch) -> None:
         self._operator, self._whole, self._is_gpu, self._fetch = operator, whole, is_gpu, fetch
         self._eps = eps_of(operator, ops.tensors_in([whole.arguments, whole.outputs]), is_gpu)
         self._largest_input: float | None = None
 
     def largest_input(self) -> float:
-        """Of the whole call, since NaN may spread across a cut."""
+        """Return the largest input of the whole call, because NaN may spread across a cut."""
         if self._largest_input is None:
-            parts = [
-                part for one in ops.tensors_in(self._whole.arguments) for part in in_parts(one)
-            ]
+            tensors = ops.tensors_in(self._whole.arguments)
+            parts = [part for one in tensors for part in in_parts(one)]
             sizes = (largest_in(self._fetch(part, False)) for part in parts)
             self._largest_input = max(sizes, default=0.0)
         return self._largest_input
@@ -102,13 +112,18 @@ class _CallComparison:
         outputs = on_the_cpu(self._operator, arguments, dtype, kernel)
         if piece.rows:
             return [outputs[0].narrow(2, *piece.rows)]
-        first = 0 if twin_of(self._operator) else 1  # these may have the same numbers in any shape
-        if "norm" in ops.name_of(self._operator) or not first:
-            outputs[first:] = map(_shaped_like, piece.outputs[first:], outputs[first:])
-        return outputs
+        # The outputs of a twin, and the statistics of a norm, may come in another shape.
+        has_twin = twin_of(self._operator) is not None
+        is_norm = "norm" in ops.name_of(self._operator)
+        if not (has_twin or is_norm):
+            return outputs
+        reshaped = [_shaped_like(got, one) for got, one in zip(piece.outputs, outputs)]
+        if has_twin:
+            return reshaped
+        return outputs[:1] + reshaped[1:]
 
-    def judge(self, piece: CallPiece, places: Tensor = None) -> Verdict:
-        """`places` are elements of the first output that are left out."""
+    def judge(self, piece: CallPiece, places: Tensor = None) -> CallVerdict:
+        """Compare one piece. `places` are elements of the first output that are left out."""
         arguments = self._fetch(piece.arguments, False)
         got = with_values_for_indices(self._operator, arguments, self._fetch(piece.outputs, False))
         got = _without(places, got)
@@ -126,26 +141,27 @@ class _CallComparison:
             verdict = self._outputs(arguments, got, reference, allowance, widen=True)
         if verdict.status != "wrong":
             return verdict
-        first = got[0] if reference[0] is not None else None
-        if first is not None and first.shape == reference[0].shape and places is None:
-            places = undefined_places(self._operator, arguments, first)
+        have_first_output = got[0] is not None and reference[0] is not None
+        if places is None and have_first_output and got[0].shape == reference[0].shape:
+            places = undefined_places(self._operator, arguments, got[0])
             if places is not None and places.any():
                 return self.judge(piece, places)
         if reason := excuse_for(self._operator, arguments, self.largest_input()):
             return excused(reason)
         if overflows_on_any_device(self._operator, arguments, got, repeat, self._is_gpu):
-            return Verdict("unchecked", "fp16 itself overflows in it", overflow="inside")
+            return CallVerdict("unchecked", "fp16 itself overflows in it", overflow="inside")
         return verdict
 
     def _reach_of_nan(self, arguments: Arguments, shape: torch.Size, in_result: bool) -> Any:
-        """Where the card may have NaN or infinity though the CPU has none."""
+        """Return where the card may have NaN or infinity though the CPU has none."""
         if is_pointwise(self._operator):
-            return wild_places(arguments, shape)
+            return places_with_nan_or_inf(arguments, shape)
         return in_result or self.largest_input() == math.inf
 
     def _outputs(
         self, arguments: Arguments, got: Any, reference: Any, allowance: Allowance, widen: bool
-    ) -> Verdict:
+    ) -> CallVerdict:
+        """Compare all outputs. With `widen`, the costly parts of the allowance are used too."""
         verdicts = []
         is_backward = "_backward" in ops.name_of(self._operator)
         for number, (one, expected) in enumerate(zip(got, reference)):
@@ -155,38 +171,46 @@ class _CallComparison:
                 continue  # a gradient that was not asked for may be empty
             if one.shape != expected.shape:
                 shapes = f"{list(one.shape)}, not {list(expected.shape)}"
-                return Verdict("wrong", f"its shape is {shapes}")
+                return CallVerdict("wrong", f"its shape is {shapes}")
             if glance := at_a_glance(one, expected):
-                (worst, typical), least = glance, allowance.least(one.dtype, glance[1])
+                worst, typical = glance
+                least = allowance.least(one.dtype, typical)
                 if worst <= _PLAINLY_RIGHT * least and typical > least:
-                    verdicts.append(Verdict("pass", "", worst / least))
+                    verdicts.append(CallVerdict("pass", "", worst / least))
                     continue
             difference = Difference(
                 one, expected, functools.partial(self._reach_of_nan, arguments, one.shape)
             )
             verdicts.append(self._output(number, difference, allowance, widen))
-        return _together(verdicts)
+        return _combined(verdicts)
 
-    def _output(self, number: int, found: Difference, allowance: Allowance, widen: bool) -> Verdict:
+    def _output(
+        self, number: int, found: Difference, allowance: Allowance, widen: bool
+    ) -> CallVerdict:
         allowed = allowance.plain(found.dtype, found.size, found.typical())
         used = found.share_of(allowed)
         if widen and used > _CLEARLY_RIGHT:
             for extra in allowance.extras(number, found.dtype, found.expected):
                 allowed = allowed + extra
-                if (used := found.share_of(allowed)) <= _CLEARLY_RIGHT:
+                used = found.share_of(allowed)
+                if used <= _CLEARLY_RIGHT:
                     break
         if used > 1:
-            return Verdict("wrong", found.describe(allowed), min(used, 1e9))
+            return CallVerdict("wrong", found.describe(allowed), min(used, 1e9))
         if found.has_spread:
             return excused("NaN or infinity spread further in it than on the CPU")
         overflow = "result" if found.overflows and found.dtype == torch.float16 else ""
         if (found.size - allowed).max() > 0 or _ALL_ZEROS.fullmatch(ops.name_of(self._operator)):
-            return Verdict("pass", "", used, overflow=overflow)
-        return (_NOT_FINITE if found.has_gaps else _ZERO)._replace(overflow=overflow)
+            return CallVerdict("pass", "", used, overflow=overflow)
+        if found.has_gaps:
+            return _NOT_FINITE._replace(overflow=overflow)
+        return _ZERO._replace(overflow=overflow)
 
 
 def _without(places: Tensor, outputs: Any) -> Any:
-    return outputs if places is None else [outputs[0].masked_fill(places, 0), *outputs[1:]]
+    if places is None:
+        return outputs
+    return [outputs[0].masked_fill(places, 0), *outputs[1:]]
 
 
 def _shaped_like(got: Tensor, expected: Tensor) -> Tensor:
@@ -202,22 +226,26 @@ def compare(
     is_gpu: bool,
     fetch: Fetch = ops.on_cpu,
     piece_size: int = ELEMENTS_IN_A_PIECE,
-) -> Verdict:
-    """`before` are the arguments as they were, and `outputs` what the card made of them."""
+) -> CallVerdict:
+    """Compare the card's outputs with the CPU's.
+
+    `before` are the arguments as they were before the call.
+    """
     tensors = ops.tensors_in([before, outputs])
     if not is_gpu and not any(one.dtype in ops.NARROW for one in tensors):
-        return Verdict("unchecked", "float64 would be the same kernel")
+        return CallVerdict("unchecked", "float64 would be the same kernel")
     whole = CallPiece(before, outputs)
     pieces = split(operator, whole, piece_size)
     largest = max((piece.elements for piece in pieces), default=0)
     if largest > ELEMENTS_IN_A_PIECE and largest > _most_elements():
-        return Verdict("unchecked", "it is too large to compare, and cannot be split")
+        return CallVerdict("unchecked", "it is too large to compare, and cannot be split")
     comparison, verdicts = _CallComparison(operator, whole, is_gpu, fetch), []
     for piece in pieces:
         try:
-            verdicts.append(verdict := comparison.judge(piece))
+            verdict = comparison.judge(piece)
         except NoReference as error:
-            return Verdict("unchecked", f"the CPU cannot repeat it ({error})")
+            return CallVerdict("unchecked", f"the CPU cannot repeat it ({error})")
+        verdicts.append(verdict)
         if verdict.status == "wrong" and len(pieces) > 1:
             return verdict._replace(detail=f"in one part of it, {verdict.detail}")
-    return _together(verdicts)
+    return _combined(verdicts)

@@ -24,31 +24,46 @@ _ELEMENTS_LOOKED_AT = 4096
 
 
 def _stack(frame: Any) -> list[tuple[str, int, str]]:
-    """Each file, line and function. Keeping the frames would keep the program's tensors alive."""
+    """Return the file, line and function of each frame.
+
+    Keeping the frames themselves would keep the program's tensors alive.
+    """
     return [
         (f.f_code.co_filename, line, f.f_code.co_name) for f, line in traceback.walk_stack(frame)
     ]
 
 
 def where(start: str) -> str:
-    """The owner's own line, or else a library's. A GPU's backward pass has a thread of its own."""
+    """Return the line that makes this call, in the owner's code or else in a library.
+
+    A GPU's backward pass has a thread of its own. The line is then taken from the thread that
+    called `backward`.
+    """
     stacks = [_stack(sys._getframe())]
     if all(file.startswith((_TORCH, _OURS)) for file, _, _ in stacks[0]):
         others = [_stack(frame) for frame in sys._current_frames().values()]
         stacks = [one for one in others if {"backward", "grad"} & {name for *_, name in one[:3]}]
     places = [(file, line) for stack in stacks for file, line, _ in stack]
     places = [place for place in places if not place[0].startswith((_TORCH, _OURS, *_PYTHONS))]
-    for file, line in sorted(places, key=lambda place: "-packages/" in place[0]):
-        file = file.rpartition("-packages/")[2]
-        here = start + os.sep
-        return f"{os.path.normpath(file[len(here) :] if file.startswith(here) else file)}:{line}"
-    return ""
+    if not places:
+        return ""
+    owners_places = [place for place in places if "-packages/" not in place[0]]
+    file, line = (owners_places or places)[0]
+    file = file.rpartition("-packages/")[2]
+    if file.startswith(start + os.sep):
+        file = file[len(start + os.sep) :]
+    return f"{os.path.normpath(file)}:{line}"
+
+
+def _without_prefix(value: Any) -> str:
+    """Return a name such as `float32` for `torch.float32`."""
+    return str(value)[len("torch.") :]
 
 
 def _about(tensor: Tensor, fetch: Fetch | None) -> dict[str, Any]:
-    """Enough to make up data that the operator takes, and none of its values."""
+    """Describe a tensor well enough to make up a similar one. Its values are left out."""
     about: dict[str, Any] = dict(
-        shape=list(tensor.shape), stride=list(tensor.stride()), dtype=str(tensor.dtype)[6:]
+        shape=list(tensor.shape), stride=list(tensor.stride()), dtype=_without_prefix(tensor.dtype)
     )
     if not fetch:
         about["positive"] = tensor.ndim == 1  # it may be a variance
@@ -63,16 +78,23 @@ def _about(tensor: Tensor, fetch: Fetch | None) -> dict[str, Any]:
 
 
 def _as_json(value: Any, fetch: Fetch | None) -> Any:
-    """What is not JSON becomes a dict with one key, `tensor` or `torch`."""
+    """Return a value as JSON can hold it.
+
+    A tensor becomes a dict with the key `tensor`, and a constant of PyTorch one with `torch`.
+    """
 
     def change(one: Any) -> Any:
         if isinstance(one, torch.Tensor):
-            return {"tensor": _about(one, fetch)} if is_ordinary(one) else None
+            if is_ordinary(one):
+                return {"tensor": _about(one, fetch)}
+            return None
         if isinstance(one, torch.device):
             return {"torch": "device"}
         if one is None or isinstance(one, (bool, int, float, str)):
             return one
-        return {"torch": str(one)[6:]} if str(one).startswith("torch.") else None
+        if str(one).startswith("torch."):
+            return {"torch": _without_prefix(one)}
+        return None
 
     return ops.each(value, change)
 
@@ -82,7 +104,10 @@ def _on_meta(tensor: Tensor) -> Tensor:
 
 
 def recipe(operator: Operator, arguments: Arguments, fetch: Fetch | None) -> str:
-    """What the script for a bug report needs. It reaches a vendor's operator through its twin."""
+    """Return, as JSON, what the script for a bug report needs to make this call again.
+
+    The script reaches a vendor's operator through its twin.
+    """
     twin = twin_of(operator)
     if twin and all(map(is_ordinary, ops.tensors_in(arguments))):
         call = twin.make(ops.each_tensor(arguments, _on_meta))
@@ -96,8 +121,11 @@ def recipe(operator: Operator, arguments: Arguments, fetch: Fetch | None) -> str
 
 
 def dtype_and_shapes(arguments: Arguments) -> dict[str, Any]:
+    """Return the data type of a call and the shapes of its tensors."""
     tensors = ops.tensors_in(arguments)
     reals = [one for one in tensors if ops.is_real(one)] or tensors
-    dtype = reals[0].dtype if reals else arguments.get("dtype") or torch.get_default_dtype()
+    dtype = arguments.get("dtype") or torch.get_default_dtype()
+    if reals:
+        dtype = reals[0].dtype
     shapes = [[] if one.is_nested else list(one.shape) for one in tensors]
-    return dict(dtype=str(dtype)[6:], shapes=shapes)
+    return dict(dtype=_without_prefix(dtype), shapes=shapes)

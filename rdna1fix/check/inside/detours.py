@@ -43,6 +43,7 @@ _libraries: list[Any] = []
 _detoured: set[Operator] = set()
 _inside = threading.local()
 _lock = threading.Lock()
+#: For each switch: how many threads hold it, and its value before the first of them.
 _holders: dict[str, list[Any]] = {}
 
 
@@ -53,7 +54,7 @@ def _decompositions() -> Any:
 
 
 def choices(operator: Operator, arguments: Arguments, device: str) -> list[str]:
-    """Its detours, the cheapest first."""
+    """Return the detours that an operator can take, the cheapest first."""
     name = ops.name_of(operator)
     if family := family_of(operator):
         return ["other-attention" if family == "attention" else "vendor-off"]
@@ -61,25 +62,31 @@ def choices(operator: Operator, arguments: Arguments, device: str) -> list[str]:
     if operator.namespace not in ("aten", "torchvision") or makes_tensors or name in _MOVES:
         return []
     is_half = any(one.dtype in ops.HALF for one in ops.tensors_in(arguments))
-    last = "cpu" if device == "cuda" else "float64"
+    depends_on_bits, has_twin = name in ops.BY_BITS, twin_of(operator) is not None
     possible = {
         "vendor-off": bool(_CONVOLUTIONS.fullmatch(ops.label(operator))),
         "decomposition": operator in _decompositions(),
-        "fp32": is_half and name not in ops.BY_BITS,
-        last: twin_of(operator) is None and (last == "cpu" or name not in ops.BY_BITS),
+        "fp32": is_half and not depends_on_bits,
+        "cpu": device == "cuda" and not has_twin,
+        "float64": device != "cuda" and not has_twin and not depends_on_bits,
     }
     return [by for by, applies in possible.items() if applies]
 
 
 def _switch(name: str) -> Any:
-    """What `_set_NAME` has set. The attention's switches are read by other names."""
+    """Return what `_set_NAME` has set. The attention's switches are read by other names."""
     back_end = name.partition("sdp_use_")[2]
-    return getattr(torch._C, f"_get_{back_end}_sdp_enabled" if back_end else f"_get_{name}")()
+    if back_end:
+        return getattr(torch._C, f"_get_{back_end}_sdp_enabled")()
+    return getattr(torch._C, f"_get_{name}")()
 
 
 @contextlib.contextmanager
 def _switched(flags: dict[str, bool]) -> Iterator[None]:
-    """PyTorch's switches are for all threads. The last to leave puts each back."""
+    """Set some of PyTorch's switches for the length of a block.
+
+    The switches hold for all threads, so the last thread to leave puts each one back.
+    """
     with _lock:
         for name, value in flags.items():
             held = _holders.setdefault(name, [0, None])
@@ -106,14 +113,14 @@ def _with_flags(kernel: Kernel, flags: dict[str, bool]) -> Kernel:
 
 
 def _own_kernel(operator: Operator, tensors: list[Any]) -> Kernel:
-    """The one that the dispatcher would have taken next."""
+    """Return the kernel that the dispatcher would have taken next."""
     keys = functools.reduce(lambda a, b: a | b, map(torch._C._dispatch_keys, tensors))
     later = torch._C._dispatch_keyset_full_after(torch._C.DispatchKey.BackendSelect)
     return ops.kernel_for(operator, (keys & later).highestPriorityTypeId().name)
 
 
 def _by_twin(operator: Operator, twin: Twin) -> Kernel:
-    """For a vendor's convolution that the program calls by its name."""
+    """Return the detour for a vendor's convolution that the program calls by its name."""
 
     def detour(*args: Any, **kwargs: Any) -> Any:
         return run_twin(twin.make(ops.bind(operator, args, kwargs)))[0]
@@ -126,10 +133,11 @@ def _vendor_off(device: str) -> dict[str, bool]:
 
 
 def detour_of(operator: Operator, by: str, device: str) -> Kernel:
-    """The kernel that computes a single operator in another way."""
+    """Return the kernel that computes a single operator in another way."""
     own, twin = ops.kernel_for(operator, device.upper()), twin_of(operator)
     if by == "vendor-off":
-        around = _with_flags(_by_twin(operator, twin) if twin else own, _vendor_off(device))
+        kernel = _by_twin(operator, twin) if twin else own
+        around = _with_flags(kernel, _vendor_off(device))
     elif by == "decomposition":
         around = like_the_original(operator, _decompositions()[operator])
     else:
@@ -146,14 +154,18 @@ def detour_of(operator: Operator, by: str, device: str) -> Kernel:
             result = around(*args, **kwargs)
         finally:
             del active[operator]
-        return own(*args, **kwargs) if result is NotImplemented else result
+        if result is NotImplemented:
+            return own(*args, **kwargs)
+        return result
 
     return detour
 
 
 def chooser_key(operator: Operator) -> str:
-    """The key that takes a composite operator apart, by its detour if it has one."""
-    return "BackendSelect" if operator in _detoured else ops.COMPOSITE
+    """Return the dispatch key that splits a composite operator, by its detour if it has one."""
+    if operator in _detoured:
+        return "BackendSelect"
+    return ops.COMPOSITE
 
 
 def _register(operator: Operator, kernel: Kernel, *keys: str) -> None:
@@ -183,21 +195,26 @@ def pass_ctc_lengths_as_lists(device: str) -> None:
         _register(operator, kernel, f"Autograd{device.upper()}", "BackendSelect")
 
 
+def _flags_against(label: str, device: str) -> dict[str, bool]:
+    """Return the switches that keep PyTorch from choosing this vendor's operator."""
+    for kind, flag in _BACK_ENDS.items():
+        if f"{kind}_att" in label:
+            return {f"sdp_use_{flag}": False, "sdp_use_math": True}
+    return _vendor_off(device)
+
+
 def apply(setting: str) -> None:
-    """Such as `cuda aten.gelu_backward=cpu aten.miopen_rnn=vendor-off`."""
+    """Install the detours of a setting such as `cuda aten.gelu_backward=cpu aten.mm=fp32`."""
     device, *words = setting.split()
     families: dict[str, dict[str, bool]] = {}
-    for text, _, by in (word.partition("=") for word in words):
+    for word in words:
+        text, _, by = word.partition("=")
         try:
             if not text.startswith("aten."):  # its library has yet to be imported
                 importlib.import_module(text.partition(".")[0])
             operator = ops.by_label(text)
             if family := family_of(operator):
-                off = [
-                    f"sdp_use_{flag}" for kind, flag in _BACK_ENDS.items() if f"{kind}_att" in text
-                ]
-                flags = {off[0]: False, "sdp_use_math": True} if off else _vendor_off(device)
-                families.setdefault(family, {}).update(flags)
+                families.setdefault(family, {}).update(_flags_against(text, device))
             else:
                 _register(operator, detour_of(operator, by, device), "BackendSelect")
         except (ImportError, AttributeError, KeyError, RuntimeError):

@@ -1,4 +1,4 @@
-"""How far one output of the card is from the CPU's, in each element."""
+"""Measure how far one output of the card is from the CPU's, in each element."""
 
 from __future__ import annotations
 
@@ -11,18 +11,23 @@ import torch
 from . import operators as ops
 from .operators import Tensor
 
-#: Values below this are a mask's. They must not make the other values look small.
+#: Values below this belong to an attention mask. They must not make the other values look small.
 _MASK = -9999.0
 
 
 def _precise_type(got: Tensor, reference: Tensor) -> object:
     if got.is_complex() or reference.is_complex():
         return torch.complex128
-    return torch.float32 if reference.dtype == torch.float32 else torch.float64
+    if reference.dtype == torch.float32:
+        return torch.float32
+    return torch.float64
 
 
 def at_a_glance(got: Tensor, reference: Tensor) -> tuple[float, float] | None:
-    """The worst error and the typical size, in few passes. None if it needs a closer look."""
+    """Return the worst error and the typical size, by a quick method.
+
+    Return None if the output needs a closer look.
+    """
     if not got.is_floating_point() or not reference.is_floating_point():
         return None
     wide = _precise_type(got, reference)
@@ -31,14 +36,18 @@ def at_a_glance(got: Tensor, reference: Tensor) -> tuple[float, float] | None:
     worst = max(-lowest.item(), highest.item())
     typical = torch.linalg.vector_norm(expected).item() / math.sqrt(expected.numel())
     has_a_mask = typical * math.sqrt(expected.numel()) > -_MASK and expected.min().item() < _MASK
-    return (worst, typical) if math.isfinite(worst + typical) and not has_a_mask else None
+    if math.isfinite(worst + typical) and not has_a_mask:
+        return (worst, typical)
+    return None
 
 
 class Difference:
-    """`error` and `size` are for each element. Both are 0 where no result is the right one.
+    """The difference between one output of the card and the CPU's.
 
-    `reach` gives the elements that NaN or infinity in the call may reach, or True for all.
-    It is told whether the right result has any.
+    `error` and `size` have a value for each element. Both are 0 where no single result is right.
+
+    `reach` returns the elements that a NaN or infinity in the call may reach, or True for all. Its
+    argument says whether the right result holds any.
     """
 
     def __init__(self, got: Tensor, reference: Tensor, reach: Callable[[bool], Any]) -> None:
@@ -58,7 +67,10 @@ class Difference:
             self._leave_out_what_is_not_finite(reach)
 
     def _leave_out_what_is_not_finite(self, reach: Callable[[bool], Any]) -> None:
-        """Devices may differ in how NaN and infinity spread. A mask's -inf must be kept."""
+        """Leave out the elements that cannot be judged because of NaN or infinity.
+
+        Devices may differ in how NaN and infinity spread. A mask's -inf must be kept.
+        """
         expected, actual = self.expected, self.actual
         is_mask = torch.zeros_like(self.size, dtype=torch.bool)
         if not expected.is_complex():
@@ -80,17 +92,18 @@ class Difference:
         self.size.masked_fill_(undefined | is_mask, 0.0)
 
     def typical(self) -> float:
-        """The root of the mean square of the right result."""
+        """Return the root of the mean square of the right result."""
         size = self.size
         if not self.expected.is_complex() and size.max().item() > -_MASK:
             size = size.masked_fill(self.expected < _MASK, 0.0).double()
         return float(torch.linalg.vector_norm(size).item()) / math.sqrt(size.numel())
 
     def share_of(self, allowed: Tensor) -> float:
-        """The worst error, as a share of what is allowed."""
+        """Return the worst error, as a share of what is allowed."""
         return float((self.error / allowed).nan_to_num_(0.0, math.inf).max().item())
 
     def describe(self, allowed: Tensor) -> str:
+        """Say how many elements are wrong, and by how much."""
         wrong = self.error > allowed
         worst, largest = self.error[wrong].max().item(), self.size.max().item()
         if not math.isfinite(worst):
@@ -103,11 +116,16 @@ class Difference:
 
 
 def largest_in(tensor: Tensor) -> float:
-    """The largest size in a tensor on the CPU, a mask's values aside. NaN counts as infinity."""
+    """Return the largest value in a tensor on the CPU.
+
+    Negative values, such as a mask's, do not count as large. NaN counts as infinity.
+    """
     if not ops.is_real(tensor) or not tensor.numel():
         return 0.0
     if tensor.is_complex():
         largest = tensor.to(torch.complex128).abs().max().item()
     else:
         largest = tensor.double().max().item()
-    return math.inf if math.isnan(largest) else float(largest)
+    if math.isnan(largest):
+        return math.inf
+    return float(largest)

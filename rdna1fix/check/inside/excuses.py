@@ -1,4 +1,4 @@
-"""Results that differ from the CPU's though nothing is wrong, because PyTorch leaves them open."""
+"""Recognise results that may differ from the CPU's because PyTorch does not define them."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _MASK = -9999.0
 
 
 def _times_written(name: str, a: Arguments, shape: torch.Size) -> Tensor | None:
-    """How many values go to each place of the output."""
+    """Return how many values go to each place of the output."""
     counts = torch.zeros(shape, dtype=torch.float64, device="cpu")
     if a.get("accumulate") or "reduce" in a:
         return None
@@ -29,17 +29,18 @@ def _times_written(name: str, a: Arguments, shape: torch.Size) -> Tensor | None:
     if name == "put":
         return counts.put(a["index"], counts.new_ones(a["index"].shape), accumulate=True)
     if name.startswith("max_unpool"):
-        places = a["indices"].flatten(-int(name[-2]))
-        flat = counts.flatten(-int(name[-2]))
+        dimensions = int(name[-2])  # as in max_unpool2d
+        places = a["indices"].flatten(-dimensions)
+        flat = counts.flatten(-dimensions)
         return flat.scatter_add(-1, places, counts.new_ones(places.shape)).reshape(shape)
     return None
 
 
 def undefined_places(operator: Operator, arguments: Arguments, output: Tensor) -> Tensor | None:
-    """The elements of the first output for which any value is right, if there are any.
+    """Return the elements of the first output for which any value is right, or None.
 
-    Of two values for one place, either may stay. A real number that is too large for a whole type
-    becomes another number on each device.
+    If two values are written to one place, either may stay. A real number that is too large for an
+    integer type becomes a different number on each device.
     """
     name = ops.name_of(operator).strip("_").replace("unsafe_", "")
     if name in ("to_copy", "copy") and not ops.is_real(output) and output.dtype != torch.bool:
@@ -52,11 +53,12 @@ def undefined_places(operator: Operator, arguments: Arguments, output: Tensor) -
 
 
 def is_pointwise(operator: Operator) -> bool:
+    """Return whether each element of the output depends only on the same element of the inputs."""
     return bool(torch.Tag.pointwise in operator.tags)
 
 
-def wild_places(arguments: Arguments, shape: torch.Size) -> Tensor:
-    """For a pointwise operator: the elements of the output with an input of NaN or +inf."""
+def places_with_nan_or_inf(arguments: Arguments, shape: torch.Size) -> Tensor:
+    """Return the elements of a pointwise operator's output that have NaN or +inf as an input."""
     places = torch.zeros(shape, dtype=torch.bool, device="cpu")
     for tensor in ops.tensors_in(arguments):
         if ops.is_real(tensor) and tensor.numel():
@@ -66,7 +68,10 @@ def wild_places(arguments: Arguments, shape: torch.Size) -> Tensor:
 
 
 def excuse_for(operator: Operator, arguments: Arguments, largest_input: float) -> str:
-    """Why any GPU may differ from the reference in this call. Empty if we know of no reason."""
+    """Return why any GPU may differ from the reference in this call.
+
+    Empty if we know of no reason.
+    """
     if _LARGEST_SAFE_INPUT < largest_input < math.inf and not is_pointwise(operator):
         return "its inputs are so large that float32 overflows"
     mask = arguments.get("attn_bias", arguments.get("attn_mask"))

@@ -30,11 +30,12 @@ _REPLACING = ("copy_", "fill_", "zero_", "_foreach_zero_", "_foreach_copy_")
 
 
 def size_in_bytes(tensors: list[Tensor]) -> int:
+    """Return the total size of the tensors' elements."""
     return sum(one.numel() * one.element_size() for one in tensors)
 
 
 def in_parts(tensor: Tensor, most: int = _ELEMENTS_AT_A_TIME) -> Iterator[Tensor]:
-    """Views that together are the tensor, each small enough to bring to the CPU."""
+    """Yield views that together cover the tensor, each small enough to bring to the CPU."""
     if tensor.numel() <= most:
         yield tensor
         return
@@ -45,9 +46,10 @@ def in_parts(tensor: Tensor, most: int = _ELEMENTS_AT_A_TIME) -> Iterator[Tensor
 
 
 def _bits(tensor: Tensor) -> Tensor:
-    """The same memory as whole numbers, in which a NaN equals itself."""
+    """Return the same memory as integers, so that a NaN equals itself."""
     tensor = tensor.resolve_conj().resolve_neg()
-    tensor = torch.view_as_real(tensor) if tensor.is_complex() else tensor
+    if tensor.is_complex():
+        tensor = torch.view_as_real(tensor)
     return tensor.view(_WHOLE_TYPES[tensor.element_size()])
 
 
@@ -60,7 +62,7 @@ def _checksum(tensor: Tensor, fetch: Fetch) -> list[int]:
 
 
 def overwritten(operator: Operator, arguments: Arguments) -> list[Tensor]:
-    """The inputs whose old values a call needs and destroys, also through another view."""
+    """Return the inputs whose old values a call needs and destroys, also through another view."""
     names = ops.written(operator, arguments)
     if not names:
         return []
@@ -73,7 +75,7 @@ def overwritten(operator: Operator, arguments: Arguments) -> list[Tensor]:
 
 
 def with_copies(operator: Operator, arguments: Arguments, copies: dict[int, Tensor]) -> Arguments:
-    """The arguments as they were before the call. `copies` are by the id of each tensor.
+    """Return the arguments as they were before the call. `copies` are by the id of each tensor.
 
     An `out` argument becomes an empty tensor, which PyTorch resizes. One that is replaced is zeros.
     """
@@ -93,7 +95,7 @@ def with_copies(operator: Operator, arguments: Arguments, copies: dict[int, Tens
 
 
 class KeptInputs:
-    """Made before the call. `arguments` are those of the call as they were then."""
+    """Keeps a call's inputs. It is made before the call, and `arguments` are as they were then."""
 
     def __init__(self, operator: Operator, arguments: Arguments, fetch: Fetch) -> None:
         self._fetch = fetch
@@ -115,7 +117,7 @@ class KeptInputs:
         self.arguments = with_copies(operator, arguments, copies)
 
     def changed(self) -> str:
-        """The name of an input that the call should only have read, and has changed. Or empty."""
+        """Return the name of an input that the call changed but should only have read, or ""."""
         for name, tensor in self._read:
             if id(tensor) in self._checksums:
                 is_same = _checksum(tensor, self._fetch) == self._checksums[id(tensor)]
@@ -128,23 +130,28 @@ class KeptInputs:
 
 
 class Writes:
-    """Which memory each thread has changed lately. A change by another is no fault of the card."""
+    """Records which memory each thread has changed lately.
+
+    A change by another thread is not a fault of the card.
+    """
 
     def __init__(self) -> None:
         self._now: dict[int, list[Tensor]] = {}
         self._earlier: deque[tuple[float, int, list[int]]] = deque(maxlen=_MOST_WRITES_KEPT)
 
     def begin(self, tensors: Any) -> None:
+        """Note that this thread starts to change these tensors."""
         self._now[threading.get_ident()] = tensors
 
     def end(self) -> None:
+        """Note that this thread has finished its change."""
         thread = threading.get_ident()
         if storages := _storages_of(self._now[thread]):
             self._earlier.append((time.monotonic(), thread, storages))
         del self._now[thread]
 
     def by_others(self, arguments: Arguments, since: float) -> bool:
-        """Whether another thread has changed one of these tensors, or another process could."""
+        """Return whether another thread changed one of these tensors, or another process could."""
         tensors = ops.tensors_in(arguments)
         if any(one.is_cpu and one.is_shared() for one in tensors):
             return True

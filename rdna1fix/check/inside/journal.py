@@ -23,12 +23,16 @@ import time
 from typing import Any
 
 #: What a thread does: the number of its call, whether the CPU is comparing it, and since when.
-SLOT, SLOTS = struct.Struct("<i?3xd"), 1024
+SLOT = struct.Struct("<i?3xd")
+SLOTS = 1024
 #: Of a distinct call: its repeats, how many were compared, the allowance used, and if it is large.
-COUNTS, MOST_COUNTS = struct.Struct("<qqf?3x"), 60_000
+COUNTS = struct.Struct("<qqf?3x")
+MOST_COUNTS = 60_000
 
 
 class CallJournal:
+    """Writes the files of one process."""
+
     def __init__(self, folder: str) -> None:
         self._start = os.path.join(folder, f"{os.getpid()}-{time.monotonic_ns()}")
         self._slots: dict[int, int] = {}
@@ -52,17 +56,22 @@ class CallJournal:
         if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
             faulthandler.register(signal.SIGTERM, self._create(".term"), False, chain=True)
         if inherited is not None:
-            os.dup2(own := self._create(".fault"), inherited, inheritable=False)
+            own = self._create(".fault")
+            os.dup2(own, inherited, inheritable=False)
             os.close(own)
             return inherited
         if faulthandler.is_enabled():
             self.tell(event="own-faulthandler")
             return None
-        faulthandler.enable(descriptor := self._create(".fault"))
+        descriptor = self._create(".fault")
+        faulthandler.enable(descriptor)
         return descriptor
 
     def tell(self, synced: bool = False, **event: Any) -> None:
-        """A synced event, and all before it, outlast a freeze of the machine."""
+        """Append an event to the journal.
+
+        A synced event, and all before it, outlast a freeze of the machine.
+        """
         with open(self._start + ".jsonl", "ab", buffering=0) as file:
             file.write(json.dumps(event).encode() + b"\n")
             if synced:
@@ -74,5 +83,6 @@ class CallJournal:
         SLOT.pack_into(self._now, place, number, is_comparing, time.monotonic())
 
     def count(self, number: int, times: int, compared: int, used: float, is_large: bool) -> None:
+        """Store the counts of one distinct call."""
         place = SLOTS * SLOT.size + number * COUNTS.size
         COUNTS.pack_into(self._now, place, times, compared, used, is_large)

@@ -23,9 +23,9 @@ _WORTH_CUTTING = 0.85
 
 
 class CallPiece(NamedTuple):
-    """An output that is None is not judged in this piece.
+    """A part of a call. An output that is None is not judged in this piece.
 
-    `rows` are the first row and the number of rows, of the CPU's output, that count. The others lie
+    `rows` says which rows of the CPU's output count: the first one, and how many. The others lie
     too near a cut.
     """
 
@@ -35,6 +35,7 @@ class CallPiece(NamedTuple):
 
     @property
     def elements(self) -> int:
+        """Return the number of elements that the CPU needs in memory to repeat this piece."""
         count = sum(one.numel() for one in ops.tensors_in([self.arguments, self.outputs]))
         if "query" in self.arguments and "key" in self.arguments:  # attention's scores
             count += self.arguments["query"].shape[:-1].numel() * self.arguments["key"].shape[-2]
@@ -63,7 +64,9 @@ def _cut(
             if tensor is None or dim is None or not -tensor.ndim <= dim < tensor.ndim:
                 return tensor
             width = tensor.shape[dim] // length
-            return tensor.narrow(dim, start * width, count * width) if width else tensor
+            if width:
+                return tensor.narrow(dim, start * width, count * width)
+            return tensor
 
         arguments = dict(piece.arguments)
         for name in inputs.keys() & arguments.keys():
@@ -80,7 +83,7 @@ def _cut(
 
 
 def _broadcast(piece: CallPiece, but: Sequence[int] = ()) -> Cuts:
-    """Along each dimension of the output, with all tensors lined up at their last dimension."""
+    """Cut along each dimension of the output, with all tensors lined up at their last dimension."""
     first = next(iter(ops.tensors_in(piece.outputs)), None)
     if first is None:
         return
@@ -95,12 +98,16 @@ def _all_but_the_last(count: int) -> Callable[[CallPiece], Cuts]:
 
 
 def _all_but_dim(default: int) -> Callable[[CallPiece], Cuts]:
-    """For an operator that works along its argument `dim`, and may drop that from its output."""
+    """Return the cutter for an operator that works along its argument `dim`.
+
+    The operator may drop that dimension from its output.
+    """
 
     def cuts(piece: CallPiece) -> Cuts:
         a = piece.arguments
         dims = a.get("dim", default)
-        dims = [dims] if isinstance(dims, int) else dims
+        if isinstance(dims, int):
+            dims = [dims]
         source = a.get("self")
         if not dims or (source is None and "tensors" not in a and "grad_output" not in a):
             return
@@ -142,7 +149,10 @@ def _matrix_product(piece: CallPiece) -> Cuts:
 
 
 def _rows_of_convolution(piece: CallPiece) -> Cuts:
-    """Each half gets the input rows that it needs. The CPU pads at the cut, so it makes more."""
+    """Cut a convolution into upper and lower rows.
+
+    Each half gets the input rows that it needs. The CPU pads at the cut, so it makes more.
+    """
     a, out = piece.arguments, piece.outputs[0]
     stride, padding = a["stride"][0], a["padding"][0]
     reach = (a["weight"].shape[2] - 1) * a["dilation"][0] + 1
@@ -169,11 +179,15 @@ def _convolution(piece: CallPiece) -> Cuts:
     if not a["transposed"]:
         yield from _rows_of_convolution(piece)
     if a["groups"] == 1:
-        yield from _cut(piece, out.shape[1], {"weight": int(a["transposed"]), "bias": 0}, [1])
+        weight_dim = 1 if a["transposed"] else 0
+        yield from _cut(piece, out.shape[1], {"weight": weight_dim, "bias": 0}, [1])
 
 
 def _convolution_backward(piece: CallPiece) -> Cuts:
-    """The gradients of the weights sum over the batch, and that of the input over the channels."""
+    """Cut a convolution's backward pass.
+
+    The gradients of the weights sum over the batch, and that of the input over the channels.
+    """
     a: Arguments = {**piece.arguments, "bias_sizes": None}
     piece = piece._replace(arguments=a)
     wants_input, wants_weights = a["output_mask"][0], any(a["output_mask"][1:])
@@ -192,7 +206,10 @@ def _convolution_backward(piece: CallPiece) -> Cuts:
 
 
 def _each_gradient_alone(piece: CallPiece) -> Iterator[CallPiece]:
-    """For a convolution's backward pass, whose gradients are cut in different ways."""
+    """Yield a convolution's input gradient and weight gradients as separate pieces.
+
+    They are cut in different ways.
+    """
     wants_input, *wants_weights = piece.arguments["output_mask"]
     if wants_input:
         arguments = {**piece.arguments, "output_mask": [True, False, False]}
@@ -217,7 +234,7 @@ def _attention(piece: CallPiece) -> Cuts:
 
 
 def _batch_norm(piece: CallPiece) -> Cuts:
-    """By channel. That is dimension 1 of the images, and the only dimension of all else."""
+    """Cut by channel. That is dimension 1 of the images, and the only dimension of the rest."""
     inputs = {
         name: min(value.ndim - 1, 1)
         for name, value in piece.arguments.items()
@@ -249,14 +266,17 @@ def _loss_backward(piece: CallPiece) -> Cuts:
 
 
 def list_length(operator: Operator, arguments: Arguments) -> int:
-    """How many tensors a foreach operator or a fused optimizer works on. 0 for other operators."""
+    """Return how many tensors a foreach operator or a fused optimizer works on.
+
+    0 for other operators.
+    """
     if not re.match(r"_foreach_|_amp_foreach_|_fused_(adam|sgd|adagrad)", ops.name_of(operator)):
         return 0
     return max(len(value) for value in arguments.values() if isinstance(value, (list, tuple)))
 
 
 def some_entries(piece: CallPiece, length: int, start: int, stop: int) -> CallPiece:
-    """The call for only these entries of its lists."""
+    """Return the call for only these entries of its lists."""
     arguments = dict(piece.arguments)
     for name, value in arguments.items():
         if name == "scalars" or isinstance(value, (list, tuple)):
@@ -264,7 +284,9 @@ def some_entries(piece: CallPiece, length: int, start: int, stop: int) -> CallPi
     outputs, flag = list(piece.outputs), []
     if "inv_scale" in arguments and outputs:  # GradScaler's flag is about all entries together
         found_inf = outputs.pop()
-        flag = [None if found_inf is None or found_inf.item() else found_inf]
+        flag = [found_inf]
+        if found_inf is not None and found_inf.item():
+            flag = [None]
     kept = [one for place, one in enumerate(outputs) if start <= place % length < stop]
     return CallPiece(arguments, [*kept, *flag])
 
@@ -331,14 +353,14 @@ def _halved(operator: Operator, piece: CallPiece, most: int) -> Iterator[CallPie
 
 
 def _best_first(cuts: Cuts) -> list[Halves]:
-    """The cut that repeats the least. Of those that are about equal, the first: the outermost."""
+    """Return the cuts that repeat the least work, in their order, the outermost first."""
     found = [(sum(half.elements for half in halves), halves) for halves in cuts]
     least = min((size for size, _ in found), default=0)
     return [halves for size, halves in found if size <= 1.05 * least]
 
 
 def split(operator: Operator, whole: CallPiece, most: int = ELEMENTS_IN_A_PIECE) -> list[CallPiece]:
-    """Pieces of at most `most` elements, as far as the call can be cut."""
+    """Cut a call into pieces of at most `most` elements, as far as it can be cut."""
     if whole.elements > most and ops.name_of(operator) == "convolution_backward":
         starts = list(_each_gradient_alone(whole))
     else:

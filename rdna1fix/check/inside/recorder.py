@@ -11,11 +11,11 @@ import torch
 from . import blame, describe, detours
 from . import operators as ops
 from .card import FINITE, Settings, WatchedCard, finish_nan_test, start_nan_test
-from .compare import Verdict
+from .compare import CallVerdict
+from .current_call import CurrentCall
 from .journal import CallJournal
 from .operators import Arguments, Operator, Tensor
 from .schedule import MOST_CALLS, DistinctCall, Schedule
-from .turn import Turn
 
 #: The operators by which we work on the card ourselves. A fault in them is theirs, not the call's.
 _COPY = torch.ops.aten._to_copy.default
@@ -24,10 +24,17 @@ _NAN_TEST = torch.ops.aten.sum.default
 
 
 def first_line(error: BaseException) -> str:
+    """Return an error's type and the first line of its message."""
     return f"{type(error).__name__}: {error}".strip().partition("\n")[0][:300]
 
 
 class Recorder:
+    """Writes what happens to each call into the journal.
+
+    Our own work on the card, such as copying a tensor, goes through it too. A fault in that work is
+    then not blamed on the program's call.
+    """
+
     def __init__(self, settings: Settings, card: WatchedCard, schedule: Schedule) -> None:
         self.journal = CallJournal(settings.folder)
         self._start, self._card, self._schedule = settings.start, card, schedule
@@ -37,6 +44,7 @@ class Recorder:
         self._said: set[str] = set()
 
     def note(self, text: str) -> None:
+        """Add a sentence to the report, once."""
         if text not in self._said:
             self._said.add(text)
             self.journal.tell(event="note", text=text)
@@ -54,25 +62,26 @@ class Recorder:
             **more,
         )
 
-    def introduce(self, turn: Turn, with_values: bool) -> None:
-        """Tell of a new distinct call. A look at its values makes its bug report more exact."""
-        gpu = self._card.name_of(turn.gpu) if self._card.is_gpu else ""
+    def introduce(self, current: CurrentCall, with_values: bool) -> None:
+        """Record a new distinct call. With `with_values`, its bug report gets more exact data."""
+        gpu = self._card.name_of(current.gpu) if self._card.is_gpu else ""
         where = describe.where(self._start)
         try:
-            self._describe(turn.call, turn.operator, turn.arguments, gpu=gpu, where=where)
+            self._describe(current.call, current.operator, current.arguments, gpu=gpu, where=where)
         finally:
-            turn.call.is_introduced = True
+            current.call.is_introduced = True
         if with_values:
-            recipe = describe.recipe(turn.operator, turn.arguments, self.fetch)
-            self.journal.tell(event="recipe", number=turn.call.number, recipe=recipe)
-        if turn.call.number >= MOST_CALLS:
+            recipe = describe.recipe(current.operator, current.arguments, self.fetch)
+            self.journal.tell(event="recipe", number=current.call.number, recipe=recipe)
+        if current.call.number >= MOST_CALLS:
             self.note(f"After {MOST_CALLS:,} distinct calls, new shapes counted as repeats.")
 
     def count(self, call: DistinctCall) -> None:
+        """Store a call's counts, and remember that this thread is working on it."""
         self._thread.number = call.number
         self.journal.count(call.number, call.times, call.compared, call.used, call.is_large)
 
-    def tell(self, call: DistinctCall, verdict: Verdict) -> None:
+    def tell(self, call: DistinctCall, verdict: CallVerdict) -> None:
         """Record a verdict. One that was told before only changes the counts."""
         call.take(verdict.status, verdict.used, verdict.again)
         self.count(call)
@@ -90,10 +99,14 @@ class Recorder:
             )
 
     def not_compared(self, call: DistinctCall, reason: str, again: bool = False) -> None:
-        self.tell(call, Verdict("unchecked", reason, again=again))
+        """Record why a call was not compared. With `again`, a later repeat may be."""
+        self.tell(call, CallVerdict("unchecked", reason, again=again))
 
     def _begin_own_work(self, operator: Operator, tensor: Tensor) -> None:
-        """Mark it as a call of its own, which the report shows only if the card fails in it."""
+        """Record our work as a call of its own.
+
+        The report shows it only if the card fails in it.
+        """
         call = self._own_calls.get(id(operator))
         if call is None:
             call = self._own_calls[id(operator)] = self._schedule.new_call()
@@ -112,32 +125,37 @@ class Recorder:
         return fetched
 
     def clone(self, tensors: list[Tensor]) -> dict[int, Tensor]:
-        """Copies on the card, by the id of each tensor."""
+        """Copy tensors on the card, and return the copies by the id of each original."""
         self._begin_own_work(_CLONE, tensors[0])
         return {id(one): one.clone() for one in tensors}
 
     def test_for_nan(self, tensors: list[Tensor]) -> int:
+        """Return whether the tensors are FINITE, or hold something INFINITE or a NAN."""
         if not tensors:
             return FINITE
         self._begin_own_work(_NAN_TEST, tensors[0])
         return finish_nan_test(start_nan_test(tensors))
 
-    def own_error(self, turn: Turn, error: Exception) -> None:
-        """An error in our own work is our bug, unless the memory ran out or the card failed."""
+    def own_error(self, current: CurrentCall, error: Exception) -> None:
+        """Record an error in our own work.
+
+        It is our bug, unless memory ran out or the card failed.
+        """
         if blame.is_from_a_signal_handler(error):  # it is the program's own
             raise error
         own_call = getattr(self._thread, "own_call", None)
         if blame.is_out_of_memory(error):
-            self.not_compared(turn.call, "there was not enough memory to compare it", again=True)
+            self.not_compared(current.call, "there was not enough memory to compare it", again=True)
         elif blame.is_failed_assertion(error):
-            self.not_compared(turn.call, "an earlier call had failed", again=True)
+            self.not_compared(current.call, "an earlier call had failed", again=True)
         elif blame.is_from_a_library(error) and own_call:
-            self.tell(own_call, Verdict("error", first_line(error)))
+            self.tell(own_call, CallVerdict("error", first_line(error)))
         else:
-            self.bug(turn.operator, error)
-            self.not_compared(turn.call, "rdna1fix has a bug")
+            self.bug(current.operator, error)
+            self.not_compared(current.call, "rdna1fix has a bug")
 
     def bug(self, operator: Operator, error: Exception) -> None:
+        """Record an error in our own code with its traceback, once."""
         summary = f"{ops.label(operator)}: {first_line(error)}"
         if summary not in self._said:
             self._said.add(summary)

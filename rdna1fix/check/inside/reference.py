@@ -33,31 +33,41 @@ class NoReference(Exception):
 
 
 def _flat(value: Any) -> list[Any]:
+    """Return a result as a flat list, with each number turned into a tensor."""
     if isinstance(value, (list, tuple)):
         return [one for item in value for one in _flat(item)]
     if isinstance(value, (float, complex)):
         dtype = torch.float64 if isinstance(value, float) else torch.complex128
         return [torch.tensor(value, dtype=dtype, device="cpu")]
-    return [torch.tensor(value, device="cpu") if isinstance(value, int) else value]
+    if isinstance(value, int):
+        return [torch.tensor(value, device="cpu")]
+    return [value]
 
 
 @functools.lru_cache(maxsize=None)
 def _public_outputs(operator: Operator) -> int | None:
+    """Return how many of the first outputs are the same on every device, or None for all."""
     name = ops.name_of(operator)
     if name == "_linalg_slogdet":
         return 2
-    return 1 if _FIRST_OUTPUT_ONLY.fullmatch(name) else None
+    if _FIRST_OUTPUT_ONLY.fullmatch(name):
+        return 1
+    return None
 
 
 def _saves_nothing_useful(operator: Operator, arguments: Arguments) -> bool:
-    """BatchNorm's statistics count only in training, and a loss's total weight only in a mean."""
-    if "native_batch_norm" in (name := ops.name_of(operator)) and "training" in arguments:
+    """Return whether only the first output of this call has a meaning.
+
+    BatchNorm's statistics count only in training, and a loss's total weight only in a mean.
+    """
+    name = ops.name_of(operator)
+    if "native_batch_norm" in name and "training" in arguments:
         return not arguments["training"]
     return name in ("nll_loss_forward", "nll_loss2d_forward") and arguments["reduction"] != _MEAN
 
 
 def outputs_of(operator: Operator, arguments: Arguments, result: Any) -> list[Any]:
-    """The arguments that a call changed, and then its results that mean the same everywhere."""
+    """Return the arguments that a call changed, and then its results that can be compared."""
     if type(result) is torch.Tensor and not ops.written(operator, arguments):
         return [result]
     if result is None:
@@ -72,7 +82,7 @@ def outputs_of(operator: Operator, arguments: Arguments, result: Any) -> list[An
 
 
 def with_values_for_indices(operator: Operator, arguments: Arguments, outputs: Any) -> list[Any]:
-    """The outputs, where indices are replaced by the values that they point at."""
+    """Return the outputs, where indices are replaced by the values that they point at."""
     kind = _CHOOSING.fullmatch(ops.name_of(operator))
     if not kind:
         return list(outputs)
@@ -80,7 +90,8 @@ def with_values_for_indices(operator: Operator, arguments: Arguments, outputs: A
     if not (only_indices or len(outputs) == 2) or not outputs[-1].numel():
         return list(outputs)
     source, indices, dim = arguments["self"], outputs[-1], arguments.get("dim", -1)
-    if pooled := int(kind["pool"] or kind["adaptive"] or 0):
+    if pooled_dimensions := kind["pool"] or kind["adaptive"]:
+        pooled = int(pooled_dimensions)
         source, indices, dim = source.flatten(-pooled), indices.flatten(-pooled), -1
     elif (only_indices and arguments.get("dim") is None) or not source.ndim:
         source, indices, dim = source.flatten(), indices.flatten(), 0
@@ -89,11 +100,13 @@ def with_values_for_indices(operator: Operator, arguments: Arguments, outputs: A
     inside = (indices >= 0) & (indices < source.shape[dim])
     picked = source.double().gather(dim, indices * inside).masked_fill(~inside, math.nan)
     both = [*outputs[:-1], picked]
-    return both if arguments.get("sorted", True) else [one.double().sort(dim)[0] for one in both]
+    if arguments.get("sorted", True):
+        return both
+    return [one.double().sort(dim)[0] for one in both]
 
 
 def _fresh(operator: Operator, arguments: Arguments, dtype: Any) -> Arguments:
-    """The arguments in this type, with copies of those that the call will change."""
+    """Return the arguments in this type, with copies of those that the call will change."""
     given = dict(arguments)
     if dtype is not None:
         given = ops.as_type(ops.with_fixed_meaning(operator, arguments), dtype, ops.NARROW)
@@ -107,12 +120,15 @@ def _fresh(operator: Operator, arguments: Arguments, dtype: Any) -> Arguments:
 def on_the_cpu(
     operator: Operator, arguments: Arguments, dtype: Any = torch.float64, kernel: Any = None
 ) -> list[Tensor]:
-    """The outputs for these arguments, which are on the CPU and stay as they are.
+    """Repeat a call on the CPU, and return its outputs.
 
-    The call is made in `dtype`, or for None in its own types. It raises `NoReference`.
+    The arguments must be on the CPU, and are not changed. The call is made in `dtype`, or for None
+    in its own types. Raise `NoReference` if the CPU refuses the call.
     """
     given, twin = _fresh(operator, arguments, dtype), twin_of(operator)
-    twin_call = twin.make(ops.each_tensor(given, torch.Tensor.detach)) if twin else None
+    twin_call = None
+    if twin:
+        twin_call = twin.make(ops.each_tensor(given, torch.Tensor.detach))
     try:
         if ops.name_of(operator) == "_ctc_loss_backward":  # the card's saved state is not trusted
             forward = [given[name] for name in _CTC_ARGUMENTS]

@@ -1,4 +1,4 @@
-"""Which calls can be compared with the CPU, and for the others, why not."""
+"""Decide which calls can be compared with the CPU, and say why the others cannot."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ _PACKED_TYPES = re.compile(r"torch\.(bits\w+|float4\w+|u?int[1-7])")
 
 
 def _is_no_kernel(operator: Operator) -> bool:
-    """Control flow such as torch.cond, the profiler's marks, and messages between processes."""
+    """Return whether this is control flow, a profiler's mark or a message between processes."""
     if not isinstance(operator, torch._ops.OpOverload):
         return True
     return operator.namespace in ("prim", "profiler") or "c10d" in operator.namespace
@@ -56,7 +56,7 @@ def _is_no_kernel(operator: Operator) -> bool:
 
 @functools.lru_cache(maxsize=None)
 def is_idle(operator: Operator) -> bool:
-    """Whether an operator gives the card no work."""
+    """Return whether an operator gives the card no work."""
     if _is_no_kernel(operator):
         return True
     is_view = operator.is_view or torch.Tag.inplace_view in operator.tags
@@ -65,7 +65,7 @@ def is_idle(operator: Operator) -> bool:
 
 @functools.lru_cache(maxsize=None)
 def is_composite(operator: Operator, device: str) -> bool:
-    """Whether PyTorch computes an operator by calling others."""
+    """Return whether PyTorch computes an operator by calling others."""
     if _is_no_kernel(operator):
         return False
     own_keys = (device.upper(), "CompositeExplicitAutograd")
@@ -75,26 +75,30 @@ def is_composite(operator: Operator, device: str) -> bool:
 
 @functools.lru_cache(maxsize=None)
 def why_never(operator: Operator) -> str:
-    """Why no call of this operator can be compared. Empty if they can."""
+    """Return why no call of this operator can be compared. Empty if they can."""
     if operator.namespace not in ("aten", "torchvision"):
         return "it is not one of PyTorch's own"
     for reason, names in _REASONS.items():
         if re.fullmatch(rf"aten\.({names})(\.\w+)?", ops.label(operator)):
             return reason
     is_seeded = torch.Tag.nondeterministic_seeded in operator.tags
-    return RANDOM if is_seeded and not twin_of(operator) else ""
+    if is_seeded and not twin_of(operator):
+        return RANDOM
+    return ""
 
 
 def is_ordinary(tensor: Tensor) -> bool:
-    """Whether a tensor is one block of numbers, with a shape and strides."""
+    """Return whether a tensor is one block of numbers, with a shape and strides."""
     return bool(tensor.layout is torch.strided and not tensor.is_nested and not tensor.is_quantized)
 
 
 def as_plain(value: Any, tensors: list[Tensor]) -> Any:
-    """The value that holds these tensors, without subclasses. Those may redefine even `shape`."""
+    """Return the value with its tensors as plain tensors. A subclass may redefine even `shape`."""
 
     def plain(tensor: Tensor) -> Tensor:
-        return torch.Tensor.as_subclass(tensor, torch.Tensor) if is_ordinary(tensor) else tensor
+        if is_ordinary(tensor):
+            return torch.Tensor.as_subclass(tensor, torch.Tensor)
+        return tensor
 
     if ops.PLAIN_TENSORS.issuperset(map(type, tensors)):
         return value
@@ -102,7 +106,7 @@ def as_plain(value: Any, tensors: list[Tensor]) -> Any:
 
 
 def why_not(operator: Operator, arguments: Arguments, tensors: list[Tensor]) -> str:
-    """Why this call cannot be compared. Empty if it can."""
+    """Return why this call cannot be compared. Empty if it can."""
     if reason := why_never(operator):
         return reason
     if not all(map(is_ordinary, tensors)):

@@ -1,6 +1,7 @@
-"""Rounding that any GPU would give, in operators where moving the inputs does not show it.
+"""Allow for rounding that any GPU has, in operators where moving the inputs does not show it.
 
-Each function takes a call's arguments in float64. It gives the extra error allowed in one output.
+Each function takes a call's arguments in float64, and returns the extra error that is allowed in
+output `number`.
 """
 
 from __future__ import annotations
@@ -22,7 +23,7 @@ _TERMS = ("source", "src", "values", "grad_output", "grad", "grad_in")
 
 
 def _long_sums(a: Arguments, number: int, eps: float, rerun: Rerun) -> Tensor | float:
-    """For an operator that adds one term at a time into its output, and rounds it each time.
+    """Allow for an operator that adds one term at a time into its output, and rounds each time.
 
     The errors of n terms of mixed signs grow like the root of n. Those of terms that are alike all
     lean one way, and grow like n.
@@ -33,7 +34,10 @@ def _long_sums(a: Arguments, number: int, eps: float, rerun: Rerun) -> Tensor | 
         ones["self"], sizes["self"] = torch.zeros_like(a["self"]), a["self"].abs()
     if "alpha" in a:
         ones["alpha"], sizes["alpha"] = 1, abs(a["alpha"])
-    if number != 0 or not all(runs := [rerun({}), rerun(ones), rerun(sizes)]):
+    if number != 0:
+        return 0.0
+    runs = [rerun({}), rerun(ones), rerun(sizes)]
+    if not all(runs):
         return 0.0
     size, count, total = (outputs[0].abs() for outputs in runs)
     count = count.clamp(min=1)
@@ -43,27 +47,35 @@ def _long_sums(a: Arguments, number: int, eps: float, rerun: Rerun) -> Tensor | 
 
 
 def _batch_norm_backward(a: Arguments, number: int, eps: float, rerun: Rerun) -> Tensor | float:
-    """In a batch of two, the terms of the input's gradient cancel wholly."""
+    """Allow for a batch of two, in which the terms of the input's gradient cancel completely."""
     images, upstream = a["input"], a.get("grad_out", a.get("grad_output"))
     dims = [dim for dim in range(images.ndim) if dim != 1]
     variance = images.var(dims, correction=0, keepdim=True) + a.get("eps", a.get("epsilon"))
     terms = upstream.abs().mean(dims, keepdim=True) / variance.sqrt()
     if a["weight"] is not None:
         terms = terms * a["weight"].abs().reshape(terms.shape)
-    return max(4 * eps, 1024 * _FLOAT32_EPS) * terms if number == 0 else 0.0
+    if number == 0:
+        return max(4 * eps, 1024 * _FLOAT32_EPS) * terms
+    return 0.0
 
 
 def _layer_norm(a: Arguments, number: int, eps: float, rerun: Rerun) -> Tensor | float:
-    """In a row of equal inputs, the scaled input and the scaled mean cancel wholly."""
+    """Allow for a row of equal inputs, in which the input and the mean cancel completely."""
     if number != 0:
         return 0.0
     scales = rerun({})[2].reshape(-1, 1)
     terms = (a["input"].reshape(len(scales), -1) * scales).abs().reshape(a["input"].shape)
-    return 4 * _FLOAT32_EPS * terms * (1 if a["weight"] is None else a["weight"].abs().max())
+    error = 4 * _FLOAT32_EPS * terms
+    if a["weight"] is not None:
+        error = error * a["weight"].abs().max()
+    return error
 
 
 def _attention_backward(a: Arguments, number: int, eps: float, rerun: Rerun) -> Tensor | float:
-    """It subtracts a sum over its rounded output. In sharp attention, only that error is left."""
+    """Allow for subtracting a sum over the rounded output.
+
+    In sharp attention, the error of that sum is all that is left.
+    """
     upstream = a.get("grad_out", a.get("grad_out_"))
     error = eps * (upstream * a["out"]).abs().sum(-1).max()
     scale = a.get("scale") or 1 / math.sqrt(a["query"].shape[-1])
@@ -72,15 +84,16 @@ def _attention_backward(a: Arguments, number: int, eps: float, rerun: Rerun) -> 
 
 
 def _log_softmax_backward(a: Arguments, number: int, eps: float, rerun: Rerun) -> Tensor | float:
-    """Where a model is sure of its answer, it subtracts two numbers that are nearly the same."""
+    """Allow for subtracting two nearly equal numbers, where a model is sure of its answer."""
     return 8 * _FLOAT32_EPS * a["grad_output"].abs()
 
 
 def _loss_with_logits(a: Arguments, number: int, eps: float, rerun: Rerun) -> Tensor | float:
-    """It subtracts two terms of about the logit's size, each rounded to the tensor's type."""
+    """Allow for subtracting two terms of about the logit's size, each of them rounded."""
     factors = [a[name].abs().max() for name in ("weight", "pos_weight") if a.get(name) is not None]
     terms = eps * a["self"].abs() * math.prod(one.clamp(min=1) for one in factors)
-    return (terms, terms.mean(), terms.sum())[a.get("reduction", 1)]
+    by_reduction = {0: terms, 1: terms.mean(), 2: terms.sum()}  # PyTorch's none, mean and sum
+    return by_reduction[a.get("reduction", 1)]
 
 
 _BY_NAME = {
@@ -97,5 +110,5 @@ _BY_NAME = {
 
 
 def known_rounding(name: str) -> Callable[[Arguments, int, float, Rerun], Tensor | float] | None:
-    """The function for an operator, if it has one."""
+    """Return the function of this module for an operator, or None if there is none."""
     return next((one for names, one in _BY_NAME.items() if re.fullmatch(names, name)), None)

@@ -60,10 +60,12 @@ class DistinctCall:
 
     @property
     def purpose(self) -> str:
-        """The key of _TIME that pays for comparing its next repeat."""
+        """Return the key of _TIME that pays for comparing its next repeat."""
         if self.is_large:
             return "large"
-        return "first" if self.times <= _FIRST_REPEATS else "small"
+        if self.times <= _FIRST_REPEATS:
+            return "first"
+        return "small"
 
     def take(self, status: str, used: float, again: bool) -> None:
         """Learn from a verdict. With `again`, its values proved nothing and a later call's may."""
@@ -75,12 +77,15 @@ class DistinctCall:
 
 
 def elements_of(values: Any) -> int:
-    """Those of the largest value. A list of tensors counts as one."""
+    """Return the number of elements in the largest value. A list of tensors is one value."""
     return max((sum(one.numel() for one in ops.tensors_in(value)) for value in values), default=0)
 
 
 def kind_of(value: Any, scalars: list[str]) -> Any:
-    """What makes one value another case for a kernel. Real numbers go into `scalars`."""
+    """Return the properties of a value that can make a kernel take another path.
+
+    Real numbers are added to `scalars`.
+    """
     kind = type(value)
     if kind in ops.PLAIN_TENSORS:
         try:  # kernels take another path for memory that is not aligned
@@ -111,6 +116,8 @@ def _scalar_names(operator: Operator) -> set[str]:
 
 
 class Schedule:
+    """Decides which repeats are compared, within a budget of time."""
+
     def __init__(self) -> None:
         self._calls: dict[int, dict[int, DistinctCall]] = {}
         self._numbers, self._count = itertools.count(1), 0
@@ -122,12 +129,14 @@ class Schedule:
         self._all_large = 0.0
 
     def new_call(self) -> DistinctCall:
+        """Return a new distinct call with the next number."""
         self._began = self._began or time.monotonic()
         self._count = number = next(self._numbers)
         return DistinctCall(number)
 
     def find(self, operator: Operator, arguments: Arguments, is_recorded: bool) -> DistinctCall:
-        """The distinct call that this is one of. `is_recorded` says that it goes into a graph.
+        """Return the distinct call that this is one of. `is_recorded` says that it goes into a
+        graph.
 
         Past MOST_CALLS, all new calls of an operator count as one.
         """
@@ -153,7 +162,7 @@ class Schedule:
         return at_the_start + share * own_work - self._spent[call.purpose]
 
     def wants(self, call: DistinctCall) -> bool:
-        """Whether to compare the repeat that is about to run."""
+        """Return whether to compare the repeat that is about to run."""
         if call.is_settled:
             return False
         if call.times >= call.due:
@@ -167,8 +176,8 @@ class Schedule:
             return False
         return call.times <= _PROMISED_REPEATS or self._seconds_left(call) > 0
 
-    def heeds_alarm(self, call: DistinctCall) -> bool:
-        """Whether to compare a result that newly holds NaN or infinity."""
+    def wants_late_look(self, call: DistinctCall) -> bool:
+        """Return whether to compare a result that newly holds NaN or infinity."""
         call.alarms += 1
         return call.alarms <= _FREE_ALARMS or self._seconds_left(call) > 0
 
@@ -177,10 +186,11 @@ class Schedule:
         call.cost = seconds
         self._comparing += seconds
         if call.times == 1:
-            self._all_large += seconds if call.is_large else 0.0
+            if call.is_large:
+                self._all_large += seconds
         elif call.purpose != "small" or call.times > _PROMISED_REPEATS:
             self._spent[call.purpose] += seconds
 
     def leave_out(self, seconds: float) -> None:
-        """Time that is not the program's usual work, and so earns no comparisons."""
+        """Leave out time that is not the program's usual work, so that it earns no comparisons."""
         self._comparing += seconds

@@ -25,15 +25,19 @@ _MOST_REMEMBERED = 4096
 
 
 def _result_type(name: str, arguments: Arguments) -> Any:
-    """The type of a call's real results. None if it has no real input."""
+    """Return the type of a call's real results, or None if it has no real input."""
     named = [value for value in arguments.values() if isinstance(value, torch.dtype)]
-    if named or arguments.get("half_to_float"):
-        return named[0] if named else torch.float32
+    if named:
+        return named[0]
+    if arguments.get("half_to_float"):
+        return torch.float32
     reals = [one for one in ops.tensors_in(arguments) if one.is_floating_point()]
     if "norm" in name or "embedding" in name:  # their weights may be wider
         reals = reals[:1]
     shaped = [one for one in reals if one.ndim] or reals
-    return functools.reduce(torch.promote_types, (one.dtype for one in shaped)) if reals else None
+    if reals:
+        return functools.reduce(torch.promote_types, (one.dtype for one in shaped))
+    return None
 
 
 def _entry(arguments: Arguments, place: int) -> Arguments:
@@ -41,9 +45,15 @@ def _entry(arguments: Arguments, place: int) -> Arguments:
 
 
 def elsewhere(operator: Operator, kernel: Kernel, by: str) -> Kernel:
-    """In a wider type or on the CPU, with all results back where and as they would have been."""
+    """Return a kernel that computes in a wider type or on the CPU.
+
+    Its results have the device and the type that the original's would have had.
+    """
     name = ops.name_of(operator)
-    dtype, sources = (torch.float64, ops.NARROW) if by == "float64" else (torch.float32, ops.HALF)
+    sources: tuple[Any, ...]
+    dtype, sources = torch.float32, ops.HALF
+    if by == "float64":
+        dtype, sources = torch.float64, ops.NARROW
 
     def detour(*args: Any, **kwargs: Any) -> Any:
         arguments = ops.bind(operator, args, kwargs)
@@ -62,7 +72,9 @@ def elsewhere(operator: Operator, kernel: Kernel, by: str) -> Kernel:
             for own, changed in zip(ops.tensors_in(arguments[key]), ops.tensors_in(moved[key])):
                 if own.shape != changed.shape:
                     own.resize_(changed.shape)
-                theirs[id(changed)] = own if own is changed else own.copy_(changed)
+                if own is not changed:
+                    own.copy_(changed)
+                theirs[id(changed)] = own
         if name.startswith("_foreach_") and result is not None:  # each entry has its own type
             types = [_result_type(name, _entry(arguments, n)) for n in range(len(result))]
             return [back(one, wanted, device) for one, wanted in zip(result, types)]
@@ -74,7 +86,9 @@ def elsewhere(operator: Operator, kernel: Kernel, by: str) -> Kernel:
             is_statistic = (
                 name in _KEEP_STATISTICS and one is not first[0] and device.type == "cuda"
             )
-            return back(one, None if is_statistic else wanted, device)
+            if is_statistic:
+                return back(one, None, device)
+            return back(one, wanted, device)
 
         return ops.each_tensor(result, each_back)
 
@@ -89,7 +103,7 @@ def elsewhere(operator: Operator, kernel: Kernel, by: str) -> Kernel:
 
 
 def _outline(value: Any) -> Any:
-    """All that PyTorch's checks of an argument look at."""
+    """Return all that PyTorch's checks of an argument look at."""
     if isinstance(value, torch.Tensor):
         return (value.shape, value.stride(), value.storage_offset(), value.dtype)
     if isinstance(value, (list, tuple)):
@@ -98,7 +112,9 @@ def _outline(value: Any) -> Any:
 
 
 def _may_be_refused(operator: Operator, arguments: Arguments) -> bool:
-    """Whether PyTorch may refuse a call for a reason that a copy in a wider type does not have."""
+    """Return whether PyTorch may refuse a call for a reason that a copy in a wider type does not
+    have.
+    """
     tensors = ops.tensors_in(arguments)
     types = {one.dtype for one in tensors if one.is_floating_point()}
     largest = min((torch.finfo(one).max for one in types), default=float("inf"))
@@ -114,7 +130,7 @@ def _may_be_refused(operator: Operator, arguments: Arguments) -> bool:
 
 
 def _copied_with_overlaps(arguments: Arguments) -> Arguments:
-    """A copy on the CPU, in which tensors share memory just as these do."""
+    """Return a copy on the CPU, in which tensors share memory just as these do."""
     storages: dict[int, Any] = {}
 
     def copy(tensor: Tensor) -> Tensor:
@@ -128,9 +144,9 @@ def _copied_with_overlaps(arguments: Arguments) -> Arguments:
 
 
 def like_the_original(operator: Operator, stand_in: Kernel) -> Kernel:
-    """A stand-in that raises the errors which the operator itself raises on any device.
+    """Wrap a stand-in so that it raises the errors that the operator raises on any device.
 
-    A program may rely on them, as one does that tries a value first and catches the error.
+    A program may rely on those errors. For example, it may try a value and catch the error.
     """
     accepted: set[Any] = set()
 

@@ -1,4 +1,4 @@
-"""What the CPU computes in place of an operator that only a GPU has. We call that its twin.
+"""Give each operator that only a GPU has a twin, which the CPU computes in its place.
 
 The twin of a vendor's operator is the plain operator that chose it. A backward operator is compared
 with its twin's gradients, worked out afresh, so its saved state does not have to be understood.
@@ -24,7 +24,9 @@ _ATTENTION = "aten.scaled_dot_product_attention"
 
 
 class TwinCall(NamedTuple):
-    """`function` is an operator's label, or a formula.
+    """A call for the CPU to make.
+
+    `function` is an operator's label, or a formula.
 
     For a backward operator, `upstream` has the gradients of the outputs, and `inputs` the tensors
     whose gradients it gives, in its order.
@@ -38,11 +40,15 @@ class TwinCall(NamedTuple):
 
     @property
     def is_backward(self) -> bool:
+        """Return whether the call's gradients are wanted, and not its outputs."""
         return any(one is not None for one in self.upstream)
 
 
 class Twin(NamedTuple):
-    """`family` names the plain operators in which PyTorch chooses the vendor's, if any."""
+    """The way to make a twin's call from an operator's arguments.
+
+    `family` names the plain operators in which PyTorch chooses the vendor's, if there are any.
+    """
 
     make: Callable[[Arguments], TwinCall]
     family: str = ""
@@ -52,7 +58,9 @@ def _batch_norm(a: Arguments) -> TwinCall:
     is_backward = "save_mean" in a
     training = a.get("training", a.get("update", True))
     bias = torch.zeros_like(a["weight"]) if is_backward else a["bias"]
-    running = [None, None] if is_backward and training else [a["running_mean"], a["running_var"]]
+    running = [None, None]
+    if not (is_backward and training):
+        running = [a["running_mean"], a["running_var"]]
     momentum = a.get("exponential_average_factor", a.get("momentum", 0.1))
     eps = a.get("epsilon", a.get("eps"))
     args = [a["input"], a["weight"], bias, *running, training, momentum, eps, True]
@@ -60,7 +68,7 @@ def _batch_norm(a: Arguments) -> TwinCall:
 
 
 def _rnn_weights(a: Arguments, gates: int) -> list[Tensor]:
-    """In their usual shapes. Under autocast they arrive as single columns."""
+    """Return the weights in their usual shapes. Under autocast they arrive as single columns."""
     rows, count = gates * a["hidden_size"], a["weight_stride0"]
     shapes: list[tuple[int, ...]] = [(rows, -1), (rows, -1)]
     if count >= 4:
@@ -85,7 +93,7 @@ def _rnn(a: Arguments) -> TwinCall:
 
 
 def _lstm_layer(a: Arguments) -> TwinCall:
-    """The CPU's own, with one layer in one direction."""
+    """Return the twin of the CPU's own LSTM kernel, which has one layer in one direction."""
     weights = [a[name] for name in sorted(a) if name.startswith("weight")]
     state = [a["hx_"], a.get("cx_", a.get("cx_tmp"))]
     if a["has_biases"]:
@@ -99,13 +107,14 @@ def _lstm_layer(a: Arguments) -> TwinCall:
 
 
 def _attention(a: Arguments) -> TwinCall:
-    """`first_row` is set in a piece of a larger call: see pieces.py."""
+    """Return attention's twin. pieces.py sets `first_row` in a piece of a larger call."""
     query, key = a["query"], a["key"]
     bias, is_causal = a.get("attn_bias", a.get("attn_mask")), a.get("is_causal", False)
     if is_causal and ("first_row" in a or bias is not None):
         later = query.new_full((query.shape[-2], key.shape[-2]), -torch.inf)
         later = later.triu(a.get("first_row", 0) + 1)
-        bias, is_causal = later if bias is None else bias + later, False
+        bias = later if bias is None else bias + later
+        is_causal = False
     options = {"scale": a.get("scale")}
     if query.shape[-3] != key.shape[-3]:
         options["enable_gqa"] = True
@@ -127,7 +136,7 @@ def _grid_sampler(a: Arguments) -> TwinCall:
 
 
 def _matrix_product(name: str) -> Twin:
-    """For the overloads that take an `out_dtype`."""
+    """Return the twin for the overloads that take an `out_dtype`."""
 
     def make(a: Arguments) -> TwinCall:
         options = {key: a[key] for key in ("alpha", "beta") if key in a}
@@ -174,6 +183,7 @@ _TWINS = {
 
 @functools.lru_cache(maxsize=None)
 def twin_of(operator: Operator) -> Twin | None:
+    """Return an operator's twin, or None if the CPU has the operator itself."""
     for names, twin in _TWINS.items():
         if re.fullmatch(rf"aten\.({names})(\.\w+)?", ops.label(operator)):
             return twin
@@ -181,12 +191,15 @@ def twin_of(operator: Operator) -> Twin | None:
 
 
 def family_of(operator: Operator) -> str:
+    """Return the family of a vendor's operator, such as "attention", or ""."""
     twin = twin_of(operator)
     return twin.family if twin else ""
 
 
 def _outputs(call: TwinCall) -> list[Tensor]:
-    function = formulas.attention if call.function == _ATTENTION else call.function
+    function = call.function
+    if function == _ATTENTION:
+        function = formulas.attention
     if isinstance(function, str):
         function = ops.by_label(function)
     return ops.tensors_in(function(*call.args, **(call.options or {})))
@@ -211,6 +224,7 @@ class Unwatched(threading.Thread):
         self.error: Exception | None = None
 
     def run(self) -> None:
+        """Compute the gradients, and keep any error for the thread that waits."""
         try:
             self.gradients = _gradients(self.call)
         except Exception as error:
@@ -218,7 +232,7 @@ class Unwatched(threading.Thread):
 
 
 def run_twin(call: TwinCall) -> list[Tensor]:
-    """The first outputs of the operator that it stands for. None stands for no output."""
+    """Run a twin, and return the first outputs of its operator. None stands for no output."""
     if not call.is_backward:
         return _outputs(call)
     thread = Unwatched(call)

@@ -1,4 +1,4 @@
-"""The dispatch mode through which every operator of the program passes."""
+"""Install the dispatch mode through which every operator of the program passes."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ import threading
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode_stack
+from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
 from . import detours, roles
 from . import operators as ops
@@ -47,8 +47,8 @@ def _traced(state: Any, operator: Operator, *args: Any, **kwargs: Any) -> Any:
         torch._C._set_tracing_state(None)
 
 
-class Watcher(TorchDispatchMode):  # type: ignore[misc]
-    """One for each thread. It hands the card's calls to the checker, and leaves the rest alone."""
+class Watcher(ops.DispatchMode):
+    """Hands the card's calls to the checker, and leaves the rest alone. Each thread has one."""
 
     supports_higher_order_operators = True
 
@@ -58,20 +58,19 @@ class Watcher(TorchDispatchMode):  # type: ignore[misc]
         self._roles: dict[int, str] = {}  # by id, as an operator's own hash is slow
 
     @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # or the compiler would be imported into every program
-
-    @classmethod
     def ignore_compile_internals(cls) -> bool:
+        """Tell PyTorch that this mode need not see the compiler's own work."""
         return True
 
     def __torch_dispatch__(
         self, operator: Operator, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
-        subclasses = types and [
-            one.__name__ for one in types if one.__torch_dispatch__ is not _NO_DISPATCH
-        ]
+        subclasses = None
+        if types:
+            subclasses = [
+                one.__name__ for one in types if one.__torch_dispatch__ is not _NO_DISPATCH
+            ]
         if subclasses and not any(name in _COMPILERS_TENSORS for name in subclasses):
             self._note_subclass(subclasses[0], operator, args)
             return NotImplemented  # PyTorch now asks the subclass, with this mode still on
@@ -83,7 +82,8 @@ class Watcher(TorchDispatchMode):  # type: ignore[misc]
                 _set_excluded(key, False)
             if role == "changes lists":
                 _set_excluded("ADInplaceOrView", False)  # it counts the versions of the tensors
-            if (state := torch._C._get_tracing_state()) is None:
+            state = torch._C._get_tracing_state()
+            if state is None:
                 return self._dispatch(operator, role, operator, args, kwargs)
             _set_excluded("Tracer", False)
             torch._C._set_tracing_state(None)
@@ -100,10 +100,10 @@ class Watcher(TorchDispatchMode):  # type: ignore[misc]
             role = "composite"
         elif roles.is_idle(operator):
             role = "idle"
+        elif re.fullmatch(r"_foreach_\w+_", ops.name_of(operator)):
+            role = "changes lists"
         else:
-            role = (
-                "changes lists" if re.fullmatch(r"_foreach_\w+_", ops.name_of(operator)) else "work"
-            )
+            role = "work"
         return self._roles.setdefault(id(operator), role)
 
     def _note_subclass(self, name: str, operator: Operator, args: Any) -> None:
@@ -117,9 +117,10 @@ class Watcher(TorchDispatchMode):  # type: ignore[misc]
 
     def _dispatch(self, operator: Operator, role: str, run: Any, args: Any, kwargs: Any) -> Any:
         key = None
-        if (checker := self._process.made_checker) and role == "work" and run is operator:
+        checker = self._process.made_checker
+        if checker and role == "work" and run is operator:
             key = key_of(operator, args, kwargs)
-            if repeat := checker.short_way(key):
+            if repeat := checker.fast_path_for(key):
                 return checker.repeat(repeat, operator, args, kwargs)
         tensors = ops.tensors_in([*args, *kwargs.values()])
         device = self._card.device_of(tensors, kwargs)
@@ -131,9 +132,9 @@ class Watcher(TorchDispatchMode):  # type: ignore[misc]
         given = ops.bind(operator, args, kwargs)
         arguments = roles.as_plain(given, tensors)
         call = functools.partial(run, *args, **kwargs)
-        return self._process.checker().check(
-            operator, arguments, device, call, key if arguments is given else None
-        )
+        if arguments is not given:  # tensor subclasses never take the fast path
+            key = None
+        return self._process.checker().check(operator, arguments, device, call, key)
 
 
 class WatchedProcess:
@@ -146,6 +147,7 @@ class WatchedProcess:
         self._fault_file: int | None = None
 
     def checker(self) -> Checker:
+        """Return the process's checker, and make it if this is the first use."""
         if self.made_checker is None:
             with self._lock:
                 if self.made_checker is None:
@@ -155,17 +157,19 @@ class WatchedProcess:
         return self.made_checker
 
     def after_fork(self) -> None:
-        """The child keeps files of its own."""
+        """Forget the parent's checker in a child process, which keeps files of its own."""
         if self.made_checker and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
             faulthandler.unregister(signal.SIGTERM)
         self.made_checker, self._lock = None, threading.Lock()
 
     def watch_this_thread(self) -> None:
+        """Start watching this thread, unless it is watched already or is one of ours."""
         is_watched = any(isinstance(mode, Watcher) for mode in _get_current_dispatch_mode_stack())
         if not is_watched and not isinstance(threading.current_thread(), Unwatched):
             Watcher(self._card, self).__enter__()
 
     def at_exit(self) -> None:
+        """Record that the process ended in the normal way."""
         if self.made_checker:
             self.made_checker.recorder.journal.tell(event="exit")
 

@@ -1,4 +1,4 @@
-"""One call of the program, while we handle it."""
+"""Hold the state of the call that the checker is handling."""
 
 from __future__ import annotations
 
@@ -16,10 +16,11 @@ from .reference import outputs_of
 from .schedule import DistinctCall
 
 
-class Turn:
-    """A call is compared if its inputs were `kept` beforehand.
+class CurrentCall:
+    """One call of the program, from its start until it has been checked.
 
-    Any other call gets a "late look" if its result turns out to hold NaN or infinity.
+    A call is compared if its inputs were `kept` beforehand. Any other call is compared afterwards
+    if its result turns out to hold NaN or infinity. We call that a late look.
     """
 
     def __init__(self, call: DistinctCall, operator: Operator, arguments: Arguments, gpu: int):
@@ -40,29 +41,33 @@ class Turn:
 
     @property
     def _changes_only_statistics(self) -> bool:
-        """BatchNorm's running statistics do not affect its result, so a late look does without."""
+        """Return whether the call changes only BatchNorm's running statistics.
+
+        They do not affect its result, so a late look does not need them.
+        """
         return self.changed == list(ops.RUNNING) and "weight" in self.arguments
 
     def changed_tensors(self) -> list[Tensor]:
+        """Return the tensors that the call changes."""
         return ops.tensors_in([self.arguments[name] for name in self.changed])
 
     def inputs_to_spare(self) -> list[Tensor]:
-        """The inputs that it overwrites, and that a late look would need."""
-        changed = [] if self._changes_only_statistics else self.changed_tensors()
-        if not may_hold_nan(changed):
+        """Return the inputs that it overwrites, and that a late look would need."""
+        if self._changes_only_statistics or not may_hold_nan(self.changed_tensors()):
             return []
         return overwritten(self.operator, self.arguments)
 
     def outputs(self, result: Any) -> list[Any]:
-        """Those that can be compared. None stands for one that cannot."""
+        """Return the call's outputs, with None in place of each that cannot be compared."""
         result = roles.as_plain(result, ops.tensors_in(result))
         outputs = outputs_of(self.operator, self.arguments, result)
         if not self.kept and self._changes_only_statistics:
-            outputs[: len(self.changed)] = [None] * len(self.changed)
+            count = len(self.changed)
+            return [None] * count + outputs[count:]
         return outputs
 
     def outputs_to_test(self, result: Any) -> list[Tensor]:
-        """Those that may hold NaN."""
+        """Return the outputs that may hold NaN."""
         if type(result) is torch.Tensor:
             return may_hold_nan([result])
         if self._changes_only_statistics:
