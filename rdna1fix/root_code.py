@@ -41,7 +41,7 @@ ON_REQUEST = [
     *("builder/__init__", "builder/ctext", "builder/packages", "builder/target"),
     *("probes/environment", "probes/past_tests", "probes/kernels", "probes/secureboot"),
     *("profiles/__init__", "profiles/setups"),
-    *("smoke/__init__", "smoke/link", "smoke/marks", "smoke/plan", "smoke/refusals"),
+    *("smoke/__init__", "smoke/worker_process", "smoke/marks", "smoke/plan", "smoke/refusals"),
     *("smoke/results", "smoke/supervisor", "smoke/worker", "smoke/workloads"),
     *("probes/rocm_libraries", "smoke/workers", "smoke/rocm_calls", "smoke/rocm_reference"),
     *("smoke/rocm_worker", "smoke/rocm_workloads"),

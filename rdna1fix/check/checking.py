@@ -22,7 +22,7 @@ from rdna1fix.profiles.program import SECONDS_TO_SAVE, SOURCE, Program, run_prog
 from rdna1fix.profiles.saved import Profile
 from rdna1fix.progress import Audience
 from rdna1fix.smoke.marks import marking, process_name
-from rdna1fix.smoke.planning import DiagnosedPlan, apart
+from rdna1fix.smoke.preparation import DiagnosedPlan, plan_for_other_work
 from rdna1fix.smoke.supervisor import why_card_is_lost
 
 OLDEST_TORCH = "2.1"
@@ -90,7 +90,7 @@ def check_once(tested: ProgramUnderTest, user: Audience, until_bad: bool = False
             "`rdna1fix smoke` can test this version. `rdna1fix fix` installs a newer one.",
         )
     work = runner.pasteable([program.cwd, *program.argv, setup.variables.get(DETOURS, "")])
-    plan = apart(tested.plan, work)
+    plan = plan_for_other_work(tested.plan, work)
     folder = storage.state_dir(plan.env) / "check/running" / plan.combination
     if plan.freeze and not plan.options.retry:
         return _after_the_freeze(folder)

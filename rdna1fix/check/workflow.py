@@ -24,7 +24,7 @@ from rdna1fix.profiles.saved import Profile, drift, serves
 from rdna1fix.profiles.store import load_pytorch_profile, store
 from rdna1fix.progress import Audience
 from rdna1fix.smoke.plan import SmokeOptions
-from rdna1fix.smoke.planning import accepts_risk, ask_about_freezes, prepare
+from rdna1fix.smoke.preparation import accepts_risk, ask_about_freezes, prepare
 from rdna1fix.smoke.refusals import users_python
 
 

@@ -15,7 +15,7 @@ from rdna1fix.profiles.setups import Setup
 from rdna1fix.profiles.store import all_profiles, nearest_profile
 from rdna1fix.report.fallback import plan_view, search_json, search_view
 from rdna1fix.smoke.plan import SmokeOptions
-from rdna1fix.smoke.planning import ask_about_freezes
+from rdna1fix.smoke.preparation import ask_about_freezes
 from rdna1fix.smoke.refusals import any_python, users_python
 from rdna1fix.smoke.search import find_profile, forget_search, plan_search, predict_obstacle
 

@@ -8,7 +8,7 @@ from rdna1fix import runner
 from rdna1fix.errors import Refused
 from rdna1fix.profiles.changes import changes
 from rdna1fix.profiles.commands import command_under
-from rdna1fix.profiles.cut_off import CUT_OFF, look_on_from_aside, needs_pythonpath
+from rdna1fix.profiles.cut_off import CUT_OFF, needs_pythonpath, watch_in_background
 from rdna1fix.profiles.saved import Profile, drift, serves
 from rdna1fix.profiles.store import load_profile
 
@@ -73,5 +73,5 @@ def launch(project: str | None, command: Sequence[str]) -> NoReturn:
     variables = changes(profile, os.environ).apply(os.environ)
     argv = command_under(profile.setup.python, command, variables)
     if needs_pythonpath(profile.setup.python, argv, variables):
-        look_on_from_aside(lambda: _warn_of_cut_off(command))
+        watch_in_background(lambda: _warn_of_cut_off(command))
     runner.become(argv, variables)

@@ -18,7 +18,7 @@ from rdna1fix.errors import Refused
 from rdna1fix.report.smoke import smoke_json, smoke_view
 from rdna1fix.smoke.plan import SmokeOptions
 from rdna1fix.smoke.refusals import any_python, users_python
-from rdna1fix.smoke.testing import smoke_test
+from rdna1fix.smoke.workflow import smoke_test
 
 
 @click.command()

@@ -14,7 +14,7 @@ from rdna1fix.probes.installed import running_patches
 from rdna1fix.probes.tree import Tree
 from rdna1fix.profiles.setups import Setup
 from rdna1fix.smoke.search import plan_search, run_search
-from rdna1fix.smoke.testing import run_and_explain
+from rdna1fix.smoke.workflow import run_and_explain
 from rdna1fix.trial.verify import status
 
 _IN_EFFECT = ("awaiting-reboot", "on-trial", "kept")

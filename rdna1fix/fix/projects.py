@@ -21,9 +21,9 @@ from rdna1fix.profiles.changes import changes
 from rdna1fix.profiles.saved import Profile
 from rdna1fix.profiles.shells import env_text
 from rdna1fix.progress import Audience
-from rdna1fix.smoke.planning import DiagnosedPlan, apart
+from rdna1fix.smoke.preparation import DiagnosedPlan, plan_for_other_work
 from rdna1fix.smoke.results import Report
-from rdna1fix.smoke.testing import run_and_explain
+from rdna1fix.smoke.workflow import run_and_explain
 
 
 def for_project(profile: Profile, project: Project) -> Profile:
@@ -48,7 +48,9 @@ def for_project(profile: Profile, project: Project) -> Profile:
 
 def test_fp16(plan: DiagnosedPlan, user: Audience) -> Report | None:
     """Run the smoke test's other cases too. What harmed the card once is not run again."""
-    whole = replace(apart(plan, "whole"), options=replace(plan.options, verdict_only=False))
+    whole = replace(
+        plan_for_other_work(plan, "whole"), options=replace(plan.options, verdict_only=False)
+    )
     note = storage.state_dir(plan.env) / f"fix/harmed-by-{whole.combination}"
     if OVERRIDE in plan.variables or whole.freeze or note.exists():
         return None

@@ -18,7 +18,7 @@ from rdna1fix.profiles.program import REALLY_RUNS, SOURCE, run_program
 from rdna1fix.profiles.saved import Profile
 from rdna1fix.progress import Audience
 from rdna1fix.smoke.marks import marking
-from rdna1fix.smoke.planning import apart
+from rdna1fix.smoke.preparation import plan_for_other_work
 
 _AGAIN = "Run this again, and let the program do some work on the card: it goes on from here."
 
@@ -36,7 +36,7 @@ class Judged:
 def _unwatched(subject: ProgramUnderTest, user: Audience) -> CheckResult:
     """For a PyTorch that is too old for `check`."""
     program, profile = subject.program, subject.profile
-    plan = apart(subject.plan, runner.pasteable([program.cwd, *program.argv]))
+    plan = plan_for_other_work(subject.plan, runner.pasteable([program.cwd, *program.argv]))
     if plan.freeze:
         return CheckResult((), None)
     profile.setup.write_hook(plan.env)

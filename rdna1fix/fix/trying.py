@@ -25,10 +25,10 @@ from rdna1fix.profiles.goal import Goal
 from rdna1fix.profiles.saved import Profile
 from rdna1fix.profiles.store import store
 from rdna1fix.smoke.plan import SmokeOptions
-from rdna1fix.smoke.planning import DiagnosedPlan, accepts_risk, prepare
+from rdna1fix.smoke.preparation import DiagnosedPlan, accepts_risk, prepare
 from rdna1fix.smoke.results import Report
 from rdna1fix.smoke.search import plan_search, run_search
-from rdna1fix.smoke.testing import profile_of, run_and_explain
+from rdna1fix.smoke.workflow import profile_of, run_and_explain
 
 REPAIR_THAT = "The lines above say why; repair that and run this again."
 _DONE = {"rename": "Disabled for new shells.", "block": "Added.", "setting": "Changed."}

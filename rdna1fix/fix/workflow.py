@@ -27,7 +27,7 @@ from rdna1fix.profiles.goal import Goal
 from rdna1fix.profiles.program import Program
 from rdna1fix.progress import User
 from rdna1fix.smoke.plan import SmokeOptions
-from rdna1fix.smoke.planning import ask_about_freezes
+from rdna1fix.smoke.preparation import ask_about_freezes
 
 
 @frozen

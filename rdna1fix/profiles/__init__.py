@@ -1,1 +1,1 @@
-"""Profiles, the hook that applies them inside a program, and running a program under one."""
+"""Save profiles, apply them inside a program by a hook, and run programs under them."""

@@ -13,9 +13,13 @@ from rdna1fix.probes.tree import Tree
 from rdna1fix.profiles.setups import hooks_in
 
 CUT_OFF = (
-    "Your launcher has cut the fix off: it sets PYTHONPATH, or starts Python with -I, -E or -S."
+    "Your launcher keeps the fix from loading. "
+    "It sets PYTHONPATH, or starts Python with -I, -E or -S."
 )
-_CLOSE_SECONDS, _CLOSE_TICK, _LATER_TICK = 60.0, 0.1, 2.0
+#: Most launchers start PyTorch soon, so we look often for the first minute and then seldom.
+_EARLY_SECONDS = 60.0
+_EARLY_TICK = 0.1
+_LATER_TICK = 2.0
 
 
 def _ignores_pythonpath(arguments: Sequence[str]) -> bool:
@@ -28,13 +32,15 @@ def _ignores_pythonpath(arguments: Sequence[str]) -> bool:
 
 
 def needs_pythonpath(python: str, argv: Sequence[str], env: Mapping[str, str]) -> bool:
-    """Whether a command could lose the hook. It cannot if `python` has a link."""
+    """Return whether a command could lose the hook. It cannot if `python` has a link."""
     is_direct = is_python(argv[0]) and not _ignores_pythonpath(argv[1:])
     return bool(hooks_in(env)) and not is_direct and not read_interpreter(Tree(), python, env).link
 
 
 def _family_of(first: int) -> list[int]:
-    tree, children = Tree(), dict[int, list[int]]()
+    """Return a process and all of its descendants."""
+    tree = Tree()
+    children: dict[int, list[int]] = {}
     for pid in map(int, filter(str.isdecimal, tree.names("/proc"))):
         if stat := read_stat(tree, pid):
             children.setdefault(stat.parent, []).append(pid)
@@ -51,18 +57,25 @@ def _has_torch_without_hook(pid: int) -> bool:
     program, *arguments = words("cmdline")
     if not is_python(basename(program)):
         return False
-    env = dict(entry.partition("=")[::2] for entry in words("environ"))
+    env = {}
+    for entry in words("environ"):
+        name, _, value = entry.partition("=")
+        env[name] = value
     has_hook = hooks_in(env) and not _ignores_pythonpath(arguments)
     return not has_hook and b"/libtorch" in (Tree().data(f"/proc/{pid}/maps") or b"")
 
 
 def is_cut_off(first: int) -> bool:
-    """Whether this process, or one that it has started, has loaded PyTorch without the hook."""
+    """Return whether this process, or one that it started, has loaded PyTorch without the hook."""
     return any(map(_has_torch_without_hook, _family_of(first)))
 
 
-def look_on_from_aside(warn: Callable[[], None]) -> None:
-    """For `run`, which becomes the program. A process that is not its child keeps looking."""
+def watch_in_background(warn: Callable[[], None]) -> None:
+    """Start a background process that calls `warn` if PyTorch is loaded without the hook.
+
+    `run` replaces itself with the program, so it cannot watch. The second fork keeps the watching
+    process from being the program's child.
+    """
     tree, program = Tree(), os.getpid()
     if child := os.fork():
         os.waitpid(child, 0)
@@ -76,8 +89,7 @@ def look_on_from_aside(warn: Callable[[], None]) -> None:
                 if is_cut_off(program):
                     warn()
                     break
-                time.sleep(
-                    _CLOSE_TICK if time.monotonic() < began + _CLOSE_SECONDS else _LATER_TICK
-                )
+                is_early = time.monotonic() < began + _EARLY_SECONDS
+                time.sleep(_EARLY_TICK if is_early else _LATER_TICK)
     finally:
         os._exit(0)

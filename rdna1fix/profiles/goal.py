@@ -1,4 +1,4 @@
-"""What the owner wants running: a project, and perhaps the command that is the last judge."""
+"""Describe what the owner wants to run: a project, and perhaps a command that must work."""
 
 import os
 import shutil
@@ -10,63 +10,89 @@ from rdna1fix.credentials import without_secrets
 from rdna1fix.diagnosis.evidence import shell_path
 from rdna1fix.errors import BadInput
 from rdna1fix.frozen import frozen
-from rdna1fix.probes.apps import Project
+from rdna1fix.probes.apps import App, Project
 from rdna1fix.probes.project import read_project
 from rdna1fix.profiles.program import Program
 
 
 @frozen
 class Goal:
-    """Without a project, the result is the default profile."""
+    """The project and the program to fix. Without a project, the result is the default profile."""
 
     project: Project | None = None
     program: Program | None = None
     python: str = ""
-    """The one that failed."""
+    """The Python that failed."""
 
     @property
     def key(self) -> str:
-        """By which an unfinished walk is known again."""
+        """Return the text by which an unfinished `fix` of this goal is recognised."""
+        if self.project is None:
+            return ""
         words = self.program.argv if self.program else ()
-        return (
-            without_secrets(runner.pasteable([self.project.folder, *words])) if self.project else ""
-        )
+        return without_secrets(runner.pasteable([self.project.folder, *words]))
+
+    @property
+    def _app(self) -> App | None:
+        return self.project.app if self.project else None
+
+    @property
+    def _folder(self) -> str:
+        """Return the folder in which the program starts."""
+        assert self.project is not None
+        if self.program:
+            return self.program.cwd
+        return self.project.folder
 
     def arguments(self, fp32: bool) -> tuple[str, ...]:
-        """The command, or the app's own. It gets the app's flag only if it starts the app."""
-        app = self.project.app if self.project else None
-        argv = self.program.argv if self.program else app.start if app else ("python", "PROGRAM.py")
-        wanted = app and fp32 and self._starts_app and app.fp32 not in argv
-        return (*argv, app.fp32) if app and wanted else argv
+        """Return the owner's command, or else the app's own.
+
+        With `fp32`, add the flag that keeps the app from fp16, if the command starts that app.
+        """
+        app = self._app
+        if self.program:
+            argv = self.program.argv
+        elif app:
+            argv = app.start
+        else:
+            argv = ("python", "PROGRAM.py")
+        if app and fp32 and self._starts_app and app.fp32 not in argv:
+            return (*argv, app.fp32)
+        return argv
 
     @property
     def _starts_app(self) -> bool:
-        app = self.project.app if self.project else None
-        if app is None or self.program is None:
-            return app is not None
+        app = self._app
+        if app is None:
+            return False
+        if self.program is None:
+            return True
         own = os.path.basename(next(word for word in app.start if word != "python"))
         return own in map(os.path.basename, self.program.argv[:4])
 
     def launcher_line(self) -> str | None:
-        """For an app whose own settings now hold the profile, if its launcher is what is run."""
+        """Return the shell line that starts the app's launcher, or None if that is not what is run.
+
+        It is for an app whose own settings now hold the profile.
+        """
         if not (self.project and self._starts_app):
             return None
-        folder = self.program.cwd if self.program else self.project.folder
-        return f"cd {shell_path(folder)} && {runner.pasteable(self.arguments(fp32=False))}"
+        return f"cd {shell_path(self._folder)} && {runner.pasteable(self.arguments(fp32=False))}"
 
     def own_line(self, python: str, env: Mapping[str, str]) -> str:
-        """The line that starts the program in a linked environment: the owner's own."""
-        assert self.project is not None
-        folder = self.program.cwd if self.program else self.project.folder
+        """Return the shell line that starts the program in a linked environment, without `run`."""
+        folder = self._folder
         program, *arguments = self.arguments(fp32=False)
-        own = Path(python).with_name(program) if "/" not in program else None
-        if own and own.exists() and shutil.which(program, path=env.get("PATH")) != str(own):
-            program = str(own.relative_to(folder) if own.is_relative_to(folder) else own)
+        if "/" not in program:
+            own = Path(python).with_name(program)
+            if own.exists() and shutil.which(program, path=env.get("PATH")) != str(own):
+                program = str(own.relative_to(folder) if own.is_relative_to(folder) else own)
         return f"cd {shell_path(folder)} && {runner.pasteable([program, *arguments])}"
 
     def start_line(self, fp32: bool) -> str:
+        """Return the shell line that starts the program through `rdna1fix run`."""
         assert self.project is not None
-        folder = self.program.cwd if self.program else self.project.folder
+        folder = self._folder
         is_inside = Path(folder).is_relative_to(self.project.folder)
         project = [] if is_inside else ["--project", self.project.folder]
         run = runner.pasteable(["rdna1fix", "run", *project, "--", *self.arguments(fp32)])
@@ -76,9 +102,14 @@ class Goal:
 def read_goal(
     folder: str | None, command: Sequence[str], seconds: float | None, env: Mapping[str, str]
 ) -> Goal:
-    """The command runs in the project, unless it names a file that is only where the caller is."""
+    """Make a goal from the project's folder and the command, either of which may be missing.
+
+    The command runs in the project, unless it names a file that is only in the current folder.
+    """
     if not command:
-        return Goal(None if folder is None else read_project(folder, env))
+        if folder is None:
+            return Goal()
+        return Goal(read_project(folder, env))
     if "=" in command[0]:
         raise BadInput(
             f"{command[0]} is a variable, not a program.", "Put it before `rdna1fix fix`."

@@ -25,7 +25,7 @@ _STEERING_MIOPEN = ("MIOPEN_DEBUG_", "MIOPEN_FIND_", "MIOPEN_DEVICE_")
 
 
 def _module(name: str) -> Any:
-    """Another of the files that rdna1fix has copied."""
+    """Import another of the files that rdna1fix has copied."""
     return __import__(f"rdna1fix_inside.{name}", fromlist=[name])
 
 
@@ -34,7 +34,7 @@ def _say(message: str) -> None:
 
 
 def leave_the_old_environment() -> None:
-    """A launcher has started the Python that failed. Give its arguments to the one that passed."""
+    """If a launcher has started the Python that failed, replace it with the one that passed."""
     python = os.environ.get("RDNA1FIX_NEW_PYTHON")
     is_old = os.path.realpath(sys.prefix) == os.environ.get("RDNA1FIX_OLD_PREFIX")
     if python and is_old and python != sys.executable:
@@ -49,7 +49,10 @@ def leave_the_old_environment() -> None:
 
 
 def keep_the_override_out() -> None:
-    """What a launcher has set goes. What the program sets later stays in Python, unseen by ROCm."""
+    """Remove the override, and keep the program from setting it again.
+
+    If the program sets it later, `os.environ` shows the value, but ROCm does not see it.
+    """
     os.unsetenv(OVERRIDE)  # also if `os.putenv` has set it
     for name in [name for name in os.environ if name.startswith(OVERRIDE)]:
         del os.environ[name]
@@ -66,15 +69,19 @@ def lay_over(build: str) -> None:
     """Put a shared PyTorch before this environment's packages, and its dependencies after them."""
     import site
 
-    overlay, own = _module("overlay"), [one for one in sys.path if one.endswith("-packages")]
+    overlay = _module("overlay")
+    own = [one for one in sys.path if one.endswith("-packages")]
     rows, newly_hidden = overlay.arrangement(build, own)
     if overlay.values_of(rows, "python") != ["{}.{}".format(*sys.version_info)]:
         raise ValueError(f"{build} is for another version of Python")
     before = list(sys.path)
     for folder in overlay.values_of(rows, "first"):
         site.addsitedir(folder)
-    first, place = sys.path[len(before) :], before.index(own[0]) if own else len(before)
-    sys.path[:] = [*before[:place], *first, *before[place:], *overlay.values_of(rows, "last")]
+    first = sys.path[len(before) :]
+    last = overlay.values_of(rows, "last")
+    place = before.index(own[0]) if own else len(before)
+    # The list is changed in place, because other code may hold a reference to it.
+    sys.path[:] = before[:place] + first + before[place:] + last
     for modules in overlay.hidden_in(rows).values():
         sys.modules.update(dict.fromkeys(modules))
     for name in newly_hidden:
@@ -94,18 +101,25 @@ def add_argument(flag: str, script: str, mark: str, *words: str) -> None:
 
 
 class Hook:
-    """An import finder. It does its first work when Python has found all its packages' folders."""
+    """An import finder that applies the profile when PyTorch is imported."""
 
     def __init__(self) -> None:
         #: The link's folder of settings, and the folder that the link itself is in.
-        self.link = self.site = ""
-        self._has_begun = self._is_asking = False
-        self._detours, self._miopen = "", True
+        self.link = ""
+        self.site = ""
+        self._has_begun = False
+        self._is_asking = False
+        self._detours = ""
+        self._miopen = True
         #: A link's variables. They are applied when PyTorch is imported.
         self._to_set: dict[str, str] | None = None
         self._to_unset: list[str] = []
 
     def begin(self) -> None:
+        """Read the settings, and put any shared PyTorch on the path.
+
+        This runs once, after Python has found all the folders of its packages.
+        """
         if self._has_begun:
             return
         self._has_begun = True
@@ -116,7 +130,9 @@ class Hook:
                 build = self._read_link()
             else:
                 self._read_variables()
-                build = os.environ.get("RDNA1FIX_TORCH", "") if is_meant else ""
+                build = ""
+                if is_meant:
+                    build = os.environ.get("RDNA1FIX_TORCH", "")
             if build:
                 lay_over(build)
         except (OSError, ValueError, LookupError) as error:
@@ -133,27 +149,26 @@ class Hook:
             keep_the_override_out()
 
     def _read_link(self) -> str:
-        """Returns the folder of the shared PyTorch, if there is one."""
+        """Read the link's settings, and return the folder of the shared PyTorch or ""."""
         overlay = _module("overlay")
         rows = overlay.read_rows("link", os.path.join(self.link, "settings"))
         if not rows:  # no route has passed yet
             return ""
         variables = {row[1]: row[2] for row in rows if row[0] == "set"}
-        self._detours, self._miopen = (
-            variables.get("RDNA1FIX_DETOURS", ""),
-            ["no-miopen"] not in rows,
-        )
+        self._detours = variables.get("RDNA1FIX_DETOURS", "")
+        self._miopen = ["no-miopen"] not in rows
         self._to_set = {n: v for n, v in variables.items() if not n.startswith("RDNA1FIX_")}
         strays = [name for name in os.environ if name.startswith((*_STEERING_MIOPEN, OVERRIDE))]
         self._to_unset = [*overlay.values_of(rows, "unset"), *strays]
-        for row in (row for row in rows if row[0] == "argument"):
-            add_argument(*row[1:])
+        for row in rows:
+            if row[0] == "argument":
+                add_argument(*row[1:])
         if os.path.realpath(self.site) != variables["RDNA1FIX_SITE"]:
-            self._leave_our_address()
+            self._record_new_place()
         return str(variables.get("RDNA1FIX_TORCH", ""))
 
-    def _leave_our_address(self) -> None:
-        """The environment has been moved or copied. This lets `rollback` find the link again."""
+    def _record_new_place(self) -> None:
+        """Record where a moved or copied environment is, so that `rollback` finds its link."""
         place = os.path.realpath(self.site)
         note = os.path.join(self.link, f"place-{os.stat(place).st_ino}")
         try:
@@ -164,6 +179,7 @@ class Hook:
             pass
 
     def before_torch(self) -> None:
+        """Apply a link's variables, just before PyTorch is imported."""
         if self._to_set is not None:
             for name in self._to_unset:
                 os.environ.pop(name, None)
@@ -172,6 +188,7 @@ class Hook:
                 keep_the_override_out()
 
     def after_torch(self, torch: Any) -> None:
+        """Turn MIOpen off, install the detours and start `check`, as the settings ask."""
         if not self._miopen:
             torch.backends.cudnn.enabled = False
         if self._detours:
@@ -180,7 +197,10 @@ class Hook:
             _module("watch").start()
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        """It stays in place, for a library may look PyTorch up long before it imports it."""
+        """Wrap PyTorch's loader, and leave all other imports alone.
+
+        The finder stays installed, because a library may look PyTorch up long before importing it.
+        """
         if name in ("sitecustomize", "torch"):
             self.begin()
         if name != "torch" or self._is_asking:
@@ -207,6 +227,7 @@ class Loader:
         return getattr(self._real, name)
 
     def exec_module(self, module: Any) -> None:
+        """Import PyTorch, with the hook's steps before and after."""
         module.__loader__ = module.__spec__.loader = self._real
         self._hook.before_torch()
         self._real.exec_module(module)
@@ -214,22 +235,27 @@ class Loader:
 
 
 def _installed() -> Hook:
+    """Return the hook, and install it first if that has not been done."""
     for finder in sys.meta_path:
         if isinstance(finder, Hook):
             return finder
-    sys.meta_path.insert(0, hook := Hook())
+    hook = Hook()
+    sys.meta_path.insert(0, hook)
     return hook
 
 
 def start_from_link(folder: str, site: str) -> None:
-    """A venv that sees its base's packages may meet two links. Its own comes first, and holds."""
+    """Install the hook for a link. Links that are already installed call this by its name.
+
+    A venv that sees its base's packages may have two links. Its own comes first, and is used.
+    """
     hook = _installed()
     if not hook.link:
         hook.link, hook.site = folder, site
 
 
 def _run_hidden_sitecustomize() -> None:
-    """Python loads only the first sitecustomize that it finds, and the user may have another."""
+    """Run the user's own sitecustomize, if any. Python loads only the first that it finds."""
     import importlib.machinery
     import importlib.util
 
@@ -237,11 +263,13 @@ def _run_hidden_sitecustomize() -> None:
     others = [folder for folder in sys.path if os.path.realpath(folder) not in ours]
     spec = importlib.machinery.PathFinder.find_spec("sitecustomize", others)
     if spec and spec.loader:
-        sys.modules["sitecustomize"] = module = importlib.util.module_from_spec(spec)
+        module = importlib.util.module_from_spec(spec)
+        sys.modules["sitecustomize"] = module
         spec.loader.exec_module(module)
 
 
 def start_as_sitecustomize() -> None:
+    """Install the hook for `rdna1fix run` or `env`, from our sitecustomize.py."""
     leave_the_old_environment()
     hook = _installed()
     hook.begin()

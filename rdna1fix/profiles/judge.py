@@ -1,4 +1,4 @@
-"""Whether the owner's program ran, and if not, whether the card can be the cause."""
+"""Decide whether the owner's program failed, and whether the card can be the cause."""
 
 import re
 import signal
@@ -18,7 +18,10 @@ _NOT_THE_CARD = re.compile(
     r"(?:Syntax|Indentation|Name|ModuleNotFound|FileNotFound|Permission|Connection\w*|EOF)Error\b"
     r"|can't open file|No module named|: error: |Address already in use|command not found"
 )
-_AGAIN = "No other route would change that. Repair it and run this again: it goes on from here."
+_AGAIN = (
+    "Another route would not help. Correct this error, and run the same command again. "
+    "It will continue from this step."
+)
 
 
 def _last_line(run: ProgramRun) -> str:
@@ -34,9 +37,9 @@ def _grave_sign(run: ProgramRun) -> str | None:
 
 
 def how_it_failed(run: ProgramRun) -> str:
-    """The one judge of a program: a sentence, or nothing if it did not fail.
+    """Return a sentence that says how the program failed, or "" if it did not.
 
-    Some launchers exit with 0 whatever happens, so what it printed counts too.
+    Some launchers exit with 0 whatever happens, so what the program printed counts too.
     """
     if grave := _grave_sign(run):
         return f"Your program's output shows {MEANINGS[grave].shows} [{grave}]."
@@ -45,11 +48,16 @@ def how_it_failed(run: ProgramRun) -> str:
     if run.stopped or not (run.code or raised):
         return ""
     ending = runner.ending(run.code) if run.code else "failed"
-    return f"Your program {ending}: {last}" if last else f"Your program {ending}."
+    if last:
+        return f"Your program {ending}: {last}"
+    return f"Your program {ending}."
 
 
 def how_the_route_failed(run: ProgramRun, user: User) -> str:
-    """As `how_it_failed`, for `fix`. A failure that no route can change raises `NoVerdict`."""
+    """Return how the program failed under a route of `fix`, or "" if it worked.
+
+    Raise `NoVerdict` for a failure that no route can change.
+    """
     said = how_it_failed(run)
     if said and not _grave_sign(run):
         ran_out = run.code == -signal.SIGKILL or "out-of-memory" in _signs(run)
@@ -59,4 +67,6 @@ def how_the_route_failed(run: ProgramRun, user: User) -> str:
         return said
     if user.yes:
         raise KeyboardInterrupt
-    return "" if user.ask("Did your program work until you stopped it?") else "You stopped it."
+    if user.ask("Did your program work until you stopped it?"):
+        return ""
+    return "You stopped it."

@@ -1,4 +1,7 @@
-"""Write a link, and the settings that it applies."""
+"""Write a link, and the settings that it applies.
+
+A link is a .pth file in the owner's environment. It loads the hook at each start of Python.
+"""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -32,7 +35,7 @@ if not hasattr(sys, "_rdna1fix"):
 
 
 def why_no_link(python: str, env: Mapping[str, str]) -> str:
-    """Why this Python's environment takes no link. Empty if it does."""
+    """Return why this Python's environment takes no link. Empty if it does."""
     found = read_interpreter(Tree(), python, env)
     if not is_an_environment(prefix_of(found.executable)):
         return f"{python} is a system Python or conda's base, on which other programs rely"
@@ -42,7 +45,7 @@ def why_no_link(python: str, env: Mapping[str, str]) -> str:
 
 
 def link_text(folder: Path, name: str, env: Mapping[str, str]) -> str:
-    """The link itself. Whatever goes wrong, it says so in one line and lets Python go on."""
+    """Return the text of a link. If it fails, it prints one line and lets Python continue."""
     start = _START.format(hook=str(storage.data_dir(env) / "hook"), folder=str(folder), name=name)
     return (
         "# Added by rdna1fix, so that this environment gets the PyTorch for your card.\n"
@@ -53,16 +56,24 @@ def link_text(folder: Path, name: str, env: Mapping[str, str]) -> str:
 
 
 def _all_detours(profiles: Sequence[Profile]) -> str:
-    """One project's detour does no harm to another, and leaving it out would."""
-    settings = [
-        one.setup.variables[DETOURS].split() for one in profiles if DETOURS in one.setup.variables
-    ]
-    ways = dict(word.partition("=")[::2] for words in settings for word in words[1:])
-    return " ".join([settings[-1][0], *map("=".join, ways.items())]) if ways else ""
+    """Merge the detours of all projects that share a link.
+
+    One project's detour does no harm to another, but leaving it out would harm the first.
+    """
+    device, detours = "", {}
+    for profile in profiles:
+        if setting := profile.setup.variables.get(DETOURS, "").split():
+            device = setting[0]
+        for word in setting[1:]:
+            operator, _, detour = word.partition("=")
+            detours[operator] = detour
+    if not detours:
+        return ""
+    return " ".join([device, *(f"{operator}={detour}" for operator, detour in detours.items())])
 
 
 def _arguments(profiles: Sequence[Profile]) -> list[list[str]]:
-    """For apps that have no file of settings: the argument that keeps each from fp16."""
+    """Return a row for each app that needs an argument to keep it from fp16."""
     names = {one.app for one in profiles if one.fp32}
     return [
         ["argument", app.fp32, *app.known_by] for app in APPS if app.name in names and app.known_by
@@ -70,7 +81,10 @@ def _arguments(profiles: Sequence[Profile]) -> list[list[str]]:
 
 
 def write_settings(folder: Path, profiles: Sequence[Profile], env: Mapping[str, str]) -> None:
-    """It applies the last of its profiles, with the detours and MIOpen settings of them all."""
+    """Write a link's settings, and bring the hook up to date.
+
+    The link applies the last profile, with the detours and MIOpen settings of them all.
+    """
     rows = []
     if profiles:
         setup = profiles[-1].setup
@@ -85,16 +99,18 @@ def write_settings(folder: Path, profiles: Sequence[Profile], env: Mapping[str, 
         rows += [["set", name, value] for name, value in variables.items()]
         unset = relevant(dict.fromkeys(setup.unset, ""))
         rows += [["unset", name] for name in unset if name not in variables]
-        rows += [] if all(one.setup.miopen for one in profiles) else [["no-miopen"]]
+        if not all(one.setup.miopen for one in profiles):
+            rows.append(["no-miopen"])
         rows += _arguments(profiles)
     write_hook_into(storage.data_dir(env) / "hook")
-    if (other := storage.data_dir(env) / NO_MIOPEN_FOLDER).exists():  # PYTHONPATH may name it
+    other = storage.data_dir(env) / NO_MIOPEN_FOLDER
+    if other.exists():  # PYTHONPATH may name it
         write_hook_into(other)
     storage.write_synced(folder / "settings", overlay.text_of("link", rows))
 
 
 def link_works(profile: Profile, env: Mapping[str, str]) -> bool:
-    """Whether a plain start of its Python would get the profile's PyTorch."""
+    """Return whether a plain start of its Python would get the profile's PyTorch."""
     link, build = link_in([profile.setup.variables.get(SITE, "")]), profile.setup.build
     if link is None or not link.variables or (link.folder, link.build) != (profile.link, build):
         return False
@@ -103,4 +119,5 @@ def link_works(profile: Profile, env: Mapping[str, str]) -> bool:
 
 
 def new_link_folder(env: Mapping[str, str]) -> Path:
+    """Return a new, random path for the settings of a link."""
     return storage.data_dir(env) / "links" / os.urandom(6).hex()

@@ -16,10 +16,10 @@ _WITHOUT_OVERRIDE = {"AMDGCN_USE_BUFFER_OPS": "0"}
 def make_profile(
     setup: Setup, machine: Machine, route: str, need: str = "training", summary: str = ""
 ) -> Profile:
-    """The one way to make a profile: of a set-up that passed today on this machine.
+    """Make a profile of a set-up that passed today on this machine. All profiles are made here.
 
-    It takes in the variables that ROCm inherited in the test, and keeps out any override that it
-    did not have.
+    The profile includes the variables that ROCm inherited in the test. It unsets any override that
+    the test did not have.
     """
     inherited = machine.environment.variables
     variables = {name: value for name, value in inherited.items() if not name.startswith(LOGGING)}
@@ -33,5 +33,8 @@ def make_profile(
 
 
 def tested_on_now(machine: Machine, rocm: str = "") -> TestedOn:
+    """Return the card, kernel and software that this machine has now."""
     now = tested_on(machine.pci, machine.system.kernel, machine.driver.version, machine.stack.torch)
-    return replace(now, rocm=fingerprint(rocm)) if rocm else now
+    if rocm:
+        return replace(now, rocm=fingerprint(rocm))
+    return now

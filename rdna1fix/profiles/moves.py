@@ -19,24 +19,32 @@ def _has(site: str, folder: str) -> bool:
 
 
 def places_of(folder: str, near: Path | None = None) -> Iterator[str]:
-    """Where a link is now: where it has run, and in a venv of the folder `near` or of one above."""
+    """Yield the folders in which a link is now.
+
+    We look where it has run, and in the venvs of the folder `near` and of three folders above.
+    """
     places = [os.path.realpath(note) for note in sorted(Path(folder).glob("place-*"))]
-    for above in (near, *near.parents[:3]) if near else ():
+    nearby = [near, *near.parents[:3]] if near else []
+    for above in nearby:
         with debug.ignoring(OSError):
             places += map(str, above.glob("*/lib/python*/site-packages"))
     return (place for place in dict.fromkeys(places) if _has(place, folder))
 
 
 def has_its_link(profile: Profile) -> bool:
+    """Return whether the profile's link is still in the place that the profile names."""
     return bool(profile.link) and _has(profile.setup.variables.get(SITE, ""), profile.link)
 
 
 def inode_of(folder: str) -> int:
-    return os.stat(folder).st_ino if os.path.isdir(folder) else 0
+    """Return a folder's inode number, or 0 if it is gone."""
+    if os.path.isdir(folder):
+        return os.stat(folder).st_ino
+    return 0
 
 
 def where_it_is_now(profile: Profile, near: Path | None = None) -> Profile:
-    """The profile with its paths changed, if its link has turned up somewhere else."""
+    """Return the profile with its paths changed, if its link has turned up somewhere else."""
     if not profile.link or has_its_link(profile):
         return profile
     site = next(places_of(profile.link, near), None)
@@ -47,13 +55,17 @@ def where_it_is_now(profile: Profile, near: Path | None = None) -> Profile:
         old, new = old.parent, new.parent
 
     def moved(path: str) -> str:
-        return str(new / Path(path).relative_to(old)) if Path(path).is_relative_to(old) else path
+        if Path(path).is_relative_to(old):
+            return str(new / Path(path).relative_to(old))
+        return path
 
     setup = profile.setup
     setup = replace(setup, python=moved(setup.python), variables={**setup.variables, SITE: site})
-    has_stayed = inode_of(profile.project) == profile.project_inode != 0  # only its venv has moved
-    project = profile.project if has_stayed else moved(profile.project)
+    only_venv_moved = profile.project_inode and inode_of(profile.project) == profile.project_inode
+    project = profile.project if only_venv_moved else moved(profile.project)
     start = re.sub(r"^cd .*?(?= && )", lambda _: f"cd {shell_path(project)}", profile.start)
-    former = (*profile.former_folders, *({profile.project} - {project}))
+    former = profile.former_folders
+    if project != profile.project:
+        former += (profile.project,)
     profile = replace(profile, replaces=moved(profile.replaces), former_folders=former)
     return replace(profile, setup=setup, project=project, start=start)

@@ -33,12 +33,15 @@ Stop = Literal["time", "ctrl-c", "enough"]
 
 @frozen
 class Program:
+    """A command to run, its folder, and how to run it."""
+
     argv: tuple[str, ...]
     cwd: str
     seconds: float | None = None
-    """After this long it is stopped, for a server never ends."""
+    """The program is stopped after this time. A server would never end by itself."""
     takes_input: bool = False
-    """From a pipe too, which otherwise holds the answers to our questions."""
+    """The program may read our standard input even if that is a pipe. Otherwise a pipe is kept for
+    the answers to our own questions."""
     shared_input: SharedInput | None = None
     """For a program that is started several times, and must get the same input each time."""
     seconds_to_save: float = SECONDS_TO_SAVE
@@ -49,10 +52,11 @@ class Program:
 
 @frozen
 class ProgramRun:
-    """`stopped` is why we asked it to end, and `code` is None if it would not end.
+    """How one run of a program ended.
 
-    `killed` is why we did not wait for its end. `tail` and `events` are of what it printed before
-    it was asked to end.
+    `stopped` is why we asked it to end, and `killed` is why we did not wait for that. `code` is
+    None if it could not be ended. `tail` and `events` come from what it printed before it was asked
+    to end.
     """
 
     code: int | None
@@ -61,26 +65,29 @@ class ProgramRun:
     events: tuple[LogEvent, ...]
     killed: Literal["time", "ctrl-c"] | None = None
     is_cut_off: bool = False
-    """It was stopped for want of the hook."""
+    """It was stopped because PyTorch was loaded without the hook."""
 
 
 class Follower:
-    """Knows what a program is doing. This one knows nothing; `check` has one that does."""
+    """Follows a running program. This base class does nothing; `check` and others extend it."""
 
     def __init__(self) -> None:
         self.news: list[str] = []
         """Lines for the user, which are shown between the program's own."""
 
     def look(self, pid: int, tail: bytes) -> bool:
-        """Called ten times a second, with the end of its output. True stops the program."""
+        """Look at the program, and return True to stop it.
+
+        This is called ten times a second. `tail` is the end of the program's output.
+        """
         return False
 
     def awaited(self) -> str:
-        """The name of a call that must end before the program is stopped, if there is one."""
+        """Return the name of a call that must end before the program is stopped, or ""."""
         return ""
 
     def is_running(self, first_is_running: bool) -> bool:
-        """Whether any process that matters is still running."""
+        """Return whether any process that matters is still running."""
         return first_is_running
 
 
@@ -96,15 +103,20 @@ class _Running:
         self.is_cut_off = False
 
     def on_ctrl_c(self, *_: object) -> None:
+        """Ask the program to stop at the first Ctrl-C, and kill it at the second."""
         if self.stopped:
             self.killed = "ctrl-c"
         else:
             self.stopped = "ctrl-c"
 
     def start(self, env: Mapping[str, str]) -> runner.Process:
+        """Start the program."""
         program, stdin = self._program, None
-        if not os.isatty(0) and (program.shared_input or not program.takes_input):
-            stdin = runner.PIPE if program.shared_input else runner.DEVNULL
+        if not os.isatty(0):
+            if program.shared_input:
+                stdin = runner.PIPE
+            elif not program.takes_input:
+                stdin = runner.DEVNULL
         env = {**env, "PYTHONUNBUFFERED": "1"}
         self._process = process = runner.start(program.argv, cwd=program.cwd, env=env, stdin=stdin)
         self._pipes = [pipe for pipe in (process.stdout, process.stderr) if pipe]
@@ -116,7 +128,10 @@ class _Running:
         return self._process.poll() is not None
 
     def tell_news(self, patience: float = _SECONDS_OF_PATIENCE) -> None:
-        """Between the program's lines. One that stays open, as a progress bar's does, is ended."""
+        """Show the follower's news between the program's lines.
+
+        If a line stays unfinished for `patience` seconds, as a progress bar does, we end it.
+        """
         news = self._follower.news
         if not (news and self._user):
             return
@@ -129,20 +144,21 @@ class _Running:
         while news:
             self._user.note(news.pop(0), "rdna1fix: ")
 
+    def _look(self) -> None:
+        """Mark the program to be stopped if the follower asks for that, or the hook is missing."""
+        if self._follower.look(self._process.pid, self.tail):
+            self.stopped = self.stopped or "enough"
+        if self._program.needs_pythonpath and not self.stopped and is_cut_off(self._process.pid):
+            self.stopped = "enough"
+            self.is_cut_off = True
+
     def _output_while(self, goes_on: Callable[[], bool], then_say: str = "") -> Iterator[bytes]:
-        """Pass its output on. `then_say` is told if that takes more than a moment."""
+        """Show and yield the output while `goes_on`. Say `then_say` if that takes long."""
         began, last_look = time.monotonic(), 0.0
         while not self.killed:
             if time.monotonic() >= last_look + _TICK or self._has_ended():
                 last_look = time.monotonic()
-                if self._follower.look(self._process.pid, self.tail):
-                    self.stopped = self.stopped or "enough"
-                if (
-                    self._program.needs_pythonpath
-                    and not self.stopped
-                    and is_cut_off(self._process.pid)
-                ):
-                    self.stopped, self.is_cut_off = "enough", True
+                self._look()
             if then_say and time.monotonic() > began + _SECONDS_OF_PATIENCE:
                 self._follower.news.append(then_say)
                 then_say = ""
@@ -160,7 +176,10 @@ class _Running:
                 return
 
     def output(self) -> Iterator[bytes]:
-        """Until it ends or is to be stopped, and then until the card has finished its call."""
+        """Yield the output until the program ends or is to be stopped.
+
+        If the card is in a call at that moment, go on until the call has finished.
+        """
         deadline = time.monotonic() + (self._program.seconds or math.inf)
 
         def goes_on() -> bool:
@@ -172,7 +191,8 @@ class _Running:
         self._follower.look(self._process.pid, self.tail)
         if name := self._follower.awaited():
             said = f"waiting for {name}, which may be compiling or may hang. Ctrl-C ends it now."
-            self.stopped, before = self.stopped or "enough", self.stopped
+            before = self.stopped
+            self.stopped = before or "enough"  # so that one more Ctrl-C kills it
             yield from self._output_while(lambda: bool(self._follower.awaited()), said)
             self.stopped = before
         if self._has_ended() and self.stopped != "enough":
@@ -182,7 +202,10 @@ class _Running:
         """Send it Ctrl-C, and give it the time to save its work."""
         with debug.ignoring(ProcessLookupError):
             os.killpg(self._process.pid, signal.SIGINT)
-        seconds = math.inf if self.stopped == "ctrl-c" else self._program.seconds_to_save
+        seconds = self._program.seconds_to_save
+        limit = f" for up to {seconds:g} seconds"
+        if self.stopped == "ctrl-c":  # somebody is there to end it
+            seconds, limit = math.inf, ""
         deadline = time.monotonic() + seconds
 
         def goes_on() -> bool:
@@ -191,7 +214,6 @@ class _Running:
                 self.killed = "time"
             return is_running
 
-        limit = "" if seconds == math.inf else f" for up to {seconds:g} seconds"
         said = f"waiting{limit} while your program ends. It may be saving. Ctrl-C ends it now."
         for _ in self._output_while(goes_on, said):
             pass
@@ -226,7 +248,7 @@ def run_program(
     user: Audience | None,
     follower: Follower | None = None,
 ) -> ProgramRun:
-    """Run it to its end, or until it is stopped: by its time, by Ctrl-C or by the follower."""
+    """Run a program until it ends, or until its time, Ctrl-C or the follower stops it."""
     running = _Running(program, user, follower or Follower())
     earlier_handler = signal.signal(signal.SIGINT, running.on_ctrl_c)
     try:

@@ -1,4 +1,4 @@
-"""The saved profile: a set-up that passed the test, and what it was proven on."""
+"""Define the saved profile, which is a set-up that passed the test, and check it on loading."""
 
 import os
 import re
@@ -25,6 +25,8 @@ _REMEDY = "Repair it, or forget it with `rdna1fix fallback --reset`."
 
 @frozen
 class TestedOn:
+    """The card, kernel and software on which a profile passed its test."""
+
     card: str = "none"
     kernel: str = "unknown"
     torch: str = "not found"
@@ -34,14 +36,19 @@ class TestedOn:
 
 @frozen
 class Profile:
-    """`route` is the id of the route that it came from; `summary` is the test's."""
+    """A saved set-up that passed the test. The names of its fields are keys of a stored file.
+
+    `route` is the id of the route that it came from. `summary` is the test's summary.
+    """
 
     setup: Setup
     route: str = ""
     need: str = "training"
     summary: str = ""
     proven: str = ""
+    """The date of the test. It is empty if only a self-test ran."""
     ground: TestedOn = TestedOn()
+    """What it was tested on."""
     project: str = ""
     """The folder that it is for. The default profile has none."""
     replaces: str = ""
@@ -66,7 +73,7 @@ class Profile:
 
     @property
     def whose(self) -> str:
-        """What to call it in a sentence."""
+        """Return a name for the profile's project, for use in a sentence."""
         return self.project or "your default profile"
 
 
@@ -82,10 +89,16 @@ def _card(device: PciDevice) -> str:
 def tested_on(
     gpus: Sequence[PciDevice], kernel: str | None, driver: str | None, torch: Torch | None
 ) -> TestedOn:
-    """Every AMD GPU counts, for a new one can shift the numbers by which the card is chosen."""
+    """Describe the cards, the kernel and PyTorch.
+
+    Every AMD GPU is listed, because a new one can shift the numbers by which the card is chosen.
+    """
+    kernel = kernel or TestedOn.kernel
+    if driver:
+        kernel += f" with amdgpu {driver}"
     return TestedOn(
         card=" and ".join(map(_card, gpus)) or TestedOn.card,
-        kernel=(kernel or TestedOn.kernel) + (f" with amdgpu {driver}" if driver else ""),
+        kernel=kernel,
         torch=torch.version if torch else TestedOn.torch,
     )
 
@@ -99,7 +112,7 @@ def _is_passable(value: str) -> bool:
 
 
 def _faults(profile: Profile) -> Iterator[str]:
-    """What an edit may have brought in that no shell or process could take."""
+    """Yield each value in an edited profile that no shell or process could take."""
     setup = profile.setup
     if profile.need not in NEEDS:
         yield "need should be one of " + ", ".join(NEEDS)
@@ -114,6 +127,7 @@ def _faults(profile: Profile) -> Iterator[str]:
 
 
 def read_profile(path: Path) -> Profile:
+    """Read a profile's file. Raise `BadInput` if it cannot be used."""
     profile = PROFILE.load(path)
     if fault := next(_faults(profile), None):
         raise BadInput(f"Cannot use the profile {path}: {fault}.", _REMEDY)
@@ -121,15 +135,17 @@ def read_profile(path: Path) -> Profile:
 
 
 def serves(profile: Profile, python: str | None) -> bool:
-    """Whether it has the packages of this Python."""
+    """Return whether the profile is for this Python's environment."""
     own = map(prefix_of, filter(None, (profile.setup.python, profile.replaces)))
     return python is not None and prefix_of(python) in own
 
 
 def drift(profile: Profile, env: Mapping[str, str]) -> list[str]:
+    """Return a warning for each thing that has changed since the profile was tested."""
     tree, setup, then = Tree(), profile.setup, profile.ground
-    runs = shutil.which(setup.python)
-    torch = packages_of(setup.python, setup.environment(env)).torch() if runs else None
+    torch = None
+    if shutil.which(setup.python):
+        torch = packages_of(setup.python, setup.environment(env)).torch()
     gpus = probe_pci(tree, by_udev=False)
     now = tested_on(gpus, tree.word(RELEASE_FILE), tree.word(RUNNING_VERSION), torch)
     parts = [("The card", then.card, now.card), ("The kernel", then.kernel, now.kernel)]
@@ -137,13 +153,15 @@ def drift(profile: Profile, env: Mapping[str, str]) -> list[str]:
         parts.append((f"ROCm in {setup.rocm}", then.rocm, fingerprint(setup.rocm)))
     else:
         parts.append(("PyTorch", then.torch, now.torch))
-    is_stale = profile.detours_for not in ("", now.torch)
-    stale = (
-        f"The detours are stale: they were found for PyTorch {profile.detours_for}. "
-        "Find them anew with `rdna1fix check --repair -- COMMAND`."
-    )
-    return [stale] * is_stale + [
-        f"{part} has changed since the profile was proven: it was {old}, and is now {new}."
-        for part, old, new in parts
-        if old != new
-    ]
+    warnings = []
+    if profile.detours_for and profile.detours_for != now.torch:
+        warnings.append(
+            f"The detours are out of date. They were found for PyTorch {profile.detours_for}. "
+            "Find new ones with `rdna1fix check --repair -- COMMAND`."
+        )
+    for part, old, new in parts:
+        if old != new:
+            warnings.append(
+                f"{part} has changed since the profile was proven: it was {old}, and is now {new}."
+            )
+    return warnings

@@ -11,14 +11,14 @@ _CHUNK = 1 << 16
 
 
 class SharedInput:
-    """It keeps what was read, so that each run gets all of the input from its start."""
+    """Keeps what was read from standard input, so that each run gets all of it."""
 
     def __init__(self) -> None:
         self._kept = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         self._reading = threading.Lock()
 
     def _at(self, place: int) -> bytes:
-        """The next bytes from this place on. Nothing at the end of the input."""
+        """Return the next bytes from this position. They are empty at the end of the input."""
         if data := os.pread(self._kept.fileno(), _CHUNK, place):
             return data
         with self._reading:  # the thread of an earlier run may still be waiting for input

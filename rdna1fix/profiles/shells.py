@@ -1,4 +1,4 @@
-"""A profile, as each shell and service manager takes it."""
+"""Write a profile's changes in the syntax of each shell and service manager."""
 
 import os
 import shlex
@@ -10,15 +10,13 @@ _SERVICE_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 def _bash(changes: Changes) -> list[str]:
-    """Each line ends in a semicolon, so that an unquoted `eval $(...)` works too."""
-    return [
-        *(f"unset {name};" for name in changes.unset),
-        *(f"export {name}={shlex.quote(value)};" for name, value in changes.variables.items()),
-        *(
-            f'export {name}={shlex.quote(folder)}"${{{name}:+:${name}}}";'
-            for name, folder in changes.prepend.items()
-        ),
-    ]
+    """Return lines for bash. Each ends in a semicolon, so an unquoted `eval $(...)` works too."""
+    lines = [f"unset {name};" for name in changes.unset]
+    for name, value in changes.variables.items():
+        lines.append(f"export {name}={shlex.quote(value)};")
+    for name, folder in changes.prepend.items():
+        lines.append(f'export {name}={shlex.quote(folder)}"${{{name}:+:${name}}}";')
+    return lines
 
 
 def _fish_word(value: str) -> str:
@@ -26,18 +24,18 @@ def _fish_word(value: str) -> str:
 
 
 def _fish(changes: Changes) -> list[str]:
-    """A universal variable cannot be hidden in one shell. It is unexported, and keeps its value."""
-    return [
-        *(
-            f"set -e -g {name}; set -q -U {name}; and set -U -u {name} ${name};"
-            for name in changes.unset
-        ),
-        *(f"set -gx {name} {_fish_word(value)};" for name, value in changes.variables.items()),
-        *(
-            f"set -gx {name} {_fish_word(folder)} ${name};"
-            for name, folder in changes.prepend.items()
-        ),
-    ]
+    """Return lines for fish.
+
+    A universal variable cannot be hidden in one shell. It is unexported, and keeps its value.
+    """
+    lines = []
+    for name in changes.unset:
+        lines.append(f"set -e -g {name}; set -q -U {name}; and set -U -u {name} ${name};")
+    for name, value in changes.variables.items():
+        lines.append(f"set -gx {name} {_fish_word(value)};")
+    for name, folder in changes.prepend.items():
+        lines.append(f"set -gx {name} {_fish_word(folder)} ${name};")
+    return lines
 
 
 def _systemd_word(value: str) -> str:
@@ -46,7 +44,7 @@ def _systemd_word(value: str) -> str:
 
 
 def _systemd(changes: Changes) -> list[str]:
-    """A drop-in. A unit cannot add to a variable, so the search paths are given whole."""
+    """Return a systemd drop-in. A unit cannot add to a variable, so paths are given whole."""
     paths = dict(changes.prepend, PATH=changes.prepend["PATH"] + os.pathsep + _SERVICE_PATH)
     settings = {**changes.variables, **paths}.items()
     return [
@@ -64,4 +62,5 @@ FORMATS: dict[str, Callable[[Changes], list[str]]] = {
 
 
 def env_text(changes: Changes, form: str) -> str:
+    """Return the changes as text in one of the `FORMATS`."""
     return "\n".join(FORMATS[form](changes))

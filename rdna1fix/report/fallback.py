@@ -22,10 +22,10 @@ from rdna1fix.report.layout import (
 from rdna1fix.report.profile import profile_json, usage_view
 from rdna1fix.report.smoke import failure_view, milliseconds, smoke_json
 from rdna1fix.smoke.rocm_advice import fallback_command
-from rdna1fix.smoke.search import ProfileTest, Search
+from rdna1fix.smoke.search import Search, SettingsTest
 
 
-def _status(test: ProfileTest) -> str:
+def _status(test: SettingsTest) -> str:
     if test.barred:
         return "froze"
     if test.report is None:
@@ -33,7 +33,7 @@ def _status(test: ProfileTest) -> str:
     return test.report.failure.status if test.report.failure else "pass"
 
 
-def _result(test: ProfileTest) -> Words:
+def _result(test: SettingsTest) -> Words:
     if test.barred and test.plan.freeze:
         return words(f"the machine went down in {test.plan.freeze.mark.case}", BAD)
     if test.report is None:
@@ -44,11 +44,11 @@ def _result(test: ProfileTest) -> Words:
     return words("right" + earlier, GOOD)
 
 
-def _speed(test: ProfileTest) -> float | None:
+def _speed(test: SettingsTest) -> float | None:
     return test.report.miopen_ms if test.report and test.passed else None
 
 
-def _row(test: ProfileTest) -> list[str | Words]:
+def _row(test: SettingsTest) -> list[str | Words]:
     speed = _speed(test)
     return [test.miopen.name, _result(test), "" if speed is None else milliseconds(speed)]
 
@@ -97,7 +97,7 @@ def search_view(search: Search, profile: Profile | None) -> Block:
     return block if search.obstacle else block + _dead_end(search)
 
 
-def _planned(number: int, test: ProfileTest) -> Block:
+def _planned(number: int, test: SettingsTest) -> Block:
     miopen, setup = test.miopen, test.plan.setup
     title = words(miopen.name, STRONG) + words(f": {miopen.about}")
     block: Block = [Paragraph(title, label=words(f"{number}. "))]
@@ -124,7 +124,7 @@ def plan_view(search: Search) -> Block:
     return [*block, "", *_obstacle_view(search.obstacle, BAD)] if search.obstacle else block
 
 
-def _test_json(test: ProfileTest) -> dict[str, object]:
+def _test_json(test: SettingsTest) -> dict[str, object]:
     setup = test.plan.setup
     return {
         "name": setup.name,

@@ -1,1 +1,1 @@
-"""The Conv2d test, its supervisor, and the search for a MIOpen profile that passes it."""
+"""Test the card with a fixed set of cases, and search for MIOpen settings that pass them."""

@@ -15,15 +15,17 @@ from rdna1fix.probes.running import read_stat
 from rdna1fix.probes.tree import Tree
 from rdna1fix.smoke.plan import SmokePlan
 
-REBOOT_HINT = "Reboot before you give the card more work."
+REBOOT_HINT = "Reboot before you use the card again."
 _SECONDS_TO_DIE = 2.0
 _BUSY = "Another smoke test, `check` or `fix` is using the card."
 
 
 def process_name(pid: int) -> str:
-    """A live process's id and start time; empty once it is gone."""
+    """Return a process's id and start time as one name, or "" if it has ended."""
     stat = read_stat(Tree(), pid)
-    return f"{pid}:{stat.start}" if stat and stat.is_alive else ""
+    if stat and stat.is_alive:
+        return f"{pid}:{stat.start}"
+    return ""
 
 
 def _alive(mark: StartedCase) -> bool:
@@ -32,6 +34,8 @@ def _alive(mark: StartedCase) -> bool:
 
 
 class Marks:
+    """Writes and removes the marks of one test. A mark names the case that is running."""
+
     def __init__(self, plan: SmokePlan) -> None:
         self._plan = plan
         self._boot = boot_id(Tree())
@@ -79,7 +83,7 @@ class Marks:
 
 @contextlib.contextmanager
 def exclusive(folder: Path, busy: str = _BUSY) -> Iterator[None]:
-    """Hold a folder of marks, or refuse: two tests at once would blame each other's faults."""
+    """Lock a folder of marks, or refuse. Two tests at once would get each other's faults."""
     storage.make_dirs(folder)
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
@@ -94,11 +98,15 @@ def exclusive(folder: Path, busy: str = _BUSY) -> Iterator[None]:
 
 @contextlib.contextmanager
 def marking(plan: SmokePlan) -> Iterator[Marks]:
-    """The marks of one test. However it ends, only a stuck worker's mark is left."""
+    """Lock the card for one test, and yield its marks.
+
+    However the test ends, only the mark of a stuck worker is left.
+    """
     with exclusive(plan.marks):
         debug.work_begins(f"testing {plan.setup.python} with {plan.variables}")
         marks = Marks(plan)
-        if (stuck := marks.sweep()) and plan.options.device != "cpu":
+        stuck = marks.sweep()
+        if stuck and plan.options.device != "cpu":
             raise Refused(
                 f"An earlier test (process {stuck.worker.partition(':')[0]}) is still stuck in "
                 f"the driver, in the case {stuck.case}.",

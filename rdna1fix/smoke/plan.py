@@ -1,4 +1,4 @@
-"""One smoke test, as the supervisor takes it."""
+"""Define the plan of one smoke test. preparation.py makes it, and supervisor.py runs it."""
 
 from collections.abc import Mapping
 from dataclasses import field
@@ -15,7 +15,7 @@ from rdna1fix.smoke.workloads import DEFAULT_TIMEOUT
 
 @frozen
 class SmokeOptions:
-    """How to test. `device` is PyTorch's number of a GPU; None finds the RDNA1 card."""
+    """The user's choices for a test. `device` is PyTorch's number of a GPU; None finds the card."""
 
     need: str = "training"
     device: int | Literal["cpu"] | None = None
@@ -36,14 +36,14 @@ class SmokePlan:
     options: SmokeOptions
     marks: Path
     combination: str = ""
-    """A digest of what is tested, by which a freeze is known again."""
+    """A digest of what is tested. It shows whether the same test froze the machine before."""
     slot: str | None = None
     expected: tuple[int, ...] = ()
-    """The card's number in PyTorch, and how many GPUs that should see."""
+    """The card's number in PyTorch, and the number of GPUs that PyTorch should see."""
     freeze: Freeze | None = None
 
     @property
     def variables(self) -> dict[str, str]:
-        """The variables that ROCm and MIOpen will read, but for those that only log."""
+        """Return the variables that ROCm and MIOpen will read, except those for logging."""
         found = relevant(self.setup.environment(self.env))
         return {name: value for name, value in found.items() if not name.startswith(LOGGING)}

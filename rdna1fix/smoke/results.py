@@ -1,4 +1,4 @@
-"""What the test found, and what that means."""
+"""Define the results of the smoke test, and sum them up."""
 
 from typing import Literal
 
@@ -6,7 +6,7 @@ from rdna1fix.diagnosis.finding import Finding
 from rdna1fix.frozen import frozen
 from rdna1fix.smoke import rocm_workloads, workloads
 
-Status = Literal["pass", "wrong", "error", "crash", "hang", "skipped"]
+CaseStatus = Literal["pass", "wrong", "error", "crash", "hang", "skipped"]
 
 _CAPABILITIES = {"inference": "fp32 inference", "training": "training", "fp16": "fp16"}
 _FAILURES = {"wrong": "is wrong", "error": "fails", "crash": "crashes", "hang": "hangs"}
@@ -16,7 +16,10 @@ _EXTRA_CASES = frozenset(case.name for case in workloads.CASES if not case.decid
 
 @frozen
 class Timing:
-    """The first call, which may compile; then later calls, whose spread is their deviation."""
+    """The times of a case. The first call may compile, so the rest cover only later calls.
+
+    `spread_ms` is their standard deviation.
+    """
 
     first_ms: float
     mean_ms: float
@@ -26,7 +29,7 @@ class Timing:
 
 @frozen
 class Device:
-    """What was tested, as its worker sees it. The CPU has no `index`, and `--rocm` no `torch`."""
+    """The device as the worker sees it. The CPU has no `index`, and `--rocm` has no `torch`."""
 
     name: str
     torch: str
@@ -42,13 +45,15 @@ class Device:
 
 @frozen
 class CaseResult:
+    """The result of one case. A case that has not run yet is "skipped"."""
+
     name: str
     title: str
     capability: str
-    status: Status
+    status: CaseStatus
     needed: bool = True
     optional: bool = False
-    """It was skipped for want of a package that nobody has to install."""
+    """It was skipped because an optional package is missing."""
     detail: str = ""
     timing: Timing | None = None
     cpu_timing: Timing | None = None
@@ -61,33 +66,35 @@ class CaseResult:
 
     @property
     def failed(self) -> bool:
+        """Return whether the case was wrong, raised an error, crashed or hung."""
         return self.status in _FAILURES
 
     @property
     def uses_miopen(self) -> bool:
+        """Return whether MIOpen takes part in the case."""
         return self.name in MIOPEN_CASES
 
     @property
     def outcome(self) -> str:
-        """A failure in a few words, such as `hangs in Conv2d at 44 pixels`."""
+        """Describe a failure in a few words, such as `hangs in Conv2d at 44 pixels`."""
         return f"{_FAILURES[self.status]} in {self.title}"
 
 
 @frozen
 class Capability:
-    """Whether one kind of work can be done. `works` is None where it was not fully tested."""
+    """The result for one kind of work. `works` is None if it was not fully tested."""
 
     name: str
     works: bool | None
     text: str
     needed: bool
     partly: bool = False
-    """It `works` by the cases that decide, and another of its cases failed."""
+    """The cases that decide the verdict passed, but an extra case failed."""
 
 
 @frozen
 class Report:
-    """A whole run. `device` is None if the worker never got as far as naming it."""
+    """The result of a whole test. `device` is None if the worker never named it."""
 
     need: str
     cases: tuple[CaseResult, ...]
@@ -104,36 +111,42 @@ class Report:
 
     @property
     def ran_a_kernel(self) -> bool:
-        """Whether the card computed anything, right or wrong. A copy can do without a kernel."""
+        """Return whether the card computed anything, right or wrong.
+
+        A copy can do without a kernel.
+        """
         answered = (case.name for case in self.cases if case.status in ("pass", "wrong"))
         return any(not name.startswith((workloads.STARTUP, "queue", "copy-")) for name in answered)
 
     @property
     def passed(self) -> bool:
+        """Return whether every kind of work that is needed works."""
         return all(one.works for one in self.capabilities if one.needed)
 
     @property
     def failure(self) -> CaseResult | None:
+        """Return the first needed case that failed, or None."""
         return next((case for case in self.cases if case.needed and case.failed), None)
 
     @property
     def failed_layer(self) -> str | None:
-        """The lowest layer of ROCm in which a needed case failed."""
+        """Return the lowest layer of ROCm in which a needed case failed."""
         failed = {case.layer for case in self.cases if case.needed and case.failed}
         return next((layer for layer in rocm_workloads.LAYERS if layer in failed), None)
 
     @property
     def lacks_a_library(self) -> bool:
-        """Whether there is no verdict: no needed case failed, but one had no library to run on."""
+        """Return whether a missing library left the test without a verdict."""
         return bool(self.rocm) and not (self.passed or self.failure or self.card_lost)
 
     @property
     def capabilities(self) -> tuple[Capability, ...]:
+        """Return the result for each kind of work: inference, training and fp16."""
         return tuple(map(self._capability, workloads.NEEDS))
 
     @property
     def summary(self) -> str:
-        """Such as `fp32 inference works; training fails in BatchNorm; fp16 was not tested`."""
+        """Sum up the test, as in `fp32 inference works; training hangs in Conv2d; fp16 works`."""
         found = "; ".join(one.text for one in self.capabilities)
         if self.rocm:
             return f"{found} (only the ROCm libraries in {self.rocm} were tested)"
@@ -141,25 +154,29 @@ class Report:
 
     @property
     def miopen_ms(self) -> float:
-        """The summed median time of the needed cases that MIOpen takes part in."""
+        """Return the summed median time of the needed cases that MIOpen takes part in."""
         timings = (case.timing for case in self.cases if case.needed and case.uses_miopen)
         return sum(timing.median_ms for timing in timings if timing)
 
     def _capability(self, name: str) -> Capability:
-        subject = _CAPABILITIES[name]
-        own = [case for case in self.cases if case.capability == name and not case.optional]
-        cases = [case for case in own if case.name not in _EXTRA_CASES]
-        passes = sum(case.status == "pass" for case in cases)
-        works: bool | None = None
-        if failure := next((case for case in cases if case.failed), None):
-            works, verdict = False, failure.outcome
-        elif cases and passes == len(cases):
-            works, verdict = True, "works"
-        else:
-            verdict = "was tested only in part" if passes else "was not tested"
-        flaws = [f"{c.title} {_FAILURES[c.status]}" for c in own if c.failed and works is not False]
-        if flaws:
-            subject = subject.split()[0]
-            verdict = " and ".join(flaws) + (" (its other cases pass)" if works else "")
-        text, needed = f"{subject} {verdict}", workloads.is_needed(name, self.need)
-        return Capability(name, works, text, needed, bool(works and flaws))
+        label = _CAPABILITIES[name]
+        needed = workloads.is_needed(name, self.need)
+        cases = [case for case in self.cases if case.capability == name and not case.optional]
+        deciding = [case for case in cases if case.name not in _EXTRA_CASES]
+        for case in deciding:
+            if case.failed:
+                return Capability(name, False, f"{label} {case.outcome}", needed)
+
+        passed = [case for case in deciding if case.status == "pass"]
+        all_passed = bool(deciding) and len(passed) == len(deciding)
+        extra_failures = [f"{case.title} {_FAILURES[case.status]}" for case in cases if case.failed]
+        if extra_failures:
+            text = f"{label.split()[0]} {' and '.join(extra_failures)}"
+            if all_passed:
+                return Capability(name, True, f"{text} (its other cases pass)", needed, partly=True)
+            return Capability(name, None, text, needed)
+        if all_passed:
+            return Capability(name, True, f"{label} works", needed)
+        if passed:
+            return Capability(name, None, f"{label} was tested only in part", needed)
+        return Capability(name, None, f"{label} was not tested", needed)

@@ -1,4 +1,4 @@
-"""What a failure of `smoke --rocm` shows, and what to do next. These rules are pure."""
+"""Explain a failure of `smoke --rocm`, and give the next step. These rules are pure."""
 
 import shlex
 from collections.abc import Iterable
@@ -20,12 +20,12 @@ from rdna1fix.smoke.rocm_workloads import MIOPEN, ROCBLAS
 SOURCE = "the smoke test"
 BATCHNORM_HAS_NO_CURE = (
     "MIOpen cannot compile its kernel for BatchNorm in training on this card. No MIOpen setting "
-    "cures that: the settings choose only among the kernels for convolutions."
+    "fixes that, because the settings only choose among the kernels for convolutions."
 )
 
 
 def findings(machine: Machine, report: Report, events: Iterable[LogEvent]) -> tuple[Finding, ...]:
-    """The known faults that the worker's messages show, each with the advice for this test."""
+    """Return the known faults that the worker's messages show, each with advice for this test."""
     found = []
     for finding in diagnose(replace(machine, log_events=tuple(events), logs=1)).findings:
         quoted = [one.value for one in finding.evidence if one.source.startswith(SOURCE)]
@@ -44,20 +44,22 @@ def findings(machine: Machine, report: Report, events: Iterable[LogEvent]) -> tu
 
 
 def _remedy(finding: Finding, report: Report) -> Remedy:
-    """`diagnose` would send the owner to another PyTorch, which is no help here."""
+    """Return the remedy for a finding. `diagnose` would offer another PyTorch, which is no help."""
     if finding.id == queues.FINDING:
         install = f'sudo "$(command -v rdna1fix)" install --only {QUEUE_SIZES}'
         return Remedy(
             "ROCm 7.13 and older do not have this fault, nor do kernels before 6.12. "
-            "The queue patch cures it:",
+            "The queue patch fixes it:",
             (f"{install} --rocm {shlex.quote(report.rocm)}",),
         )
     needs_a_program = any(line.startswith("rdna1fix f") for line in finding.commands)
-    return next_step(report) if needs_a_program else Remedy(finding.advice, finding.commands)
+    if needs_a_program:
+        return next_step(report)
+    return Remedy(finding.advice, finding.commands)
 
 
 def is_incurable_batchnorm(case: CaseResult) -> bool:
-    """Whether BatchNorm's training kernel failed to compile because of its assembly code."""
+    """Return whether BatchNorm's training kernel failed to compile because of its assembly code."""
     said = (case.detail, *case.last_words)
     return (
         case.name == "batchnorm-training"
@@ -67,11 +69,12 @@ def is_incurable_batchnorm(case: CaseResult) -> bool:
 
 
 def fallback_command(rocm: str, need: str) -> str:
+    """Return the command that searches for MIOpen settings for this ROCm installation."""
     return shlex.join(["rdna1fix", "fallback", "--rocm", rocm, "--need", need])
 
 
 def next_step(report: Report) -> Remedy:
-    """What to do about the lowest layer that fails."""
+    """Return the next step for the lowest layer that fails."""
     if report.failed_layer == ROCBLAS:
         audit = shlex.join(["rdna1fix", "audit", report.rocm])
         return Remedy("See whether these libraries have code for your card:", (audit,))
@@ -83,5 +86,5 @@ def next_step(report: Report) -> Remedy:
         return Remedy("Look for MIOpen settings that pass:", (search,))
     if any(case.capability == "inference" for case in failures):
         search = fallback_command(report.rocm, "inference")
-        return Remedy(f"{BATCHNORM_HAS_NO_CURE} Look for settings that cure the rest:", (search,))
+        return Remedy(f"{BATCHNORM_HAS_NO_CURE} Look for settings that fix the rest:", (search,))
     return Remedy(f"{BATCHNORM_HAS_NO_CURE} Programs that do not train are not affected.")

@@ -37,7 +37,7 @@ class CallFailed(Exception):
 
 
 class CardTensor(NamedTuple):
-    """As MIOpen takes a tensor: its description, then its place in the card's memory."""
+    """A tensor as MIOpen takes it: its description, then its place in the card's memory."""
 
     description: c_void_p
     memory: c_void_p
@@ -53,6 +53,7 @@ class Rocm:
         self._allocated: list[c_void_p] = []
 
     def load(self, library: str) -> ctypes.CDLL:
+        """Return a library, and load it if this is its first use."""
         if library not in self._loaded:
             self._loaded[library] = ctypes.CDLL(self.files[library])
         return self._loaded[library]
@@ -74,17 +75,19 @@ class Rocm:
         return made
 
     def number(self, function: str) -> int:
+        """Call a function that stores an integer through its only argument, and return that."""
         value = c_int()
         self.call(function, byref(value))
         return value.value
 
     def text(self, function: str, gpu: int) -> str:
+        """Call a function that stores a text about a GPU, and return that."""
         value = ctypes.create_string_buffer(256)
         self.call(function, value, len(value), gpu)
         return value.value.decode(errors="replace")
 
     def handle(self, function: str) -> c_void_p:
-        """The one handle of rocBLAS or MIOpen, which `function` makes."""
+        """Return the one handle of rocBLAS or MIOpen, which `function` makes."""
         if function not in self._handles:
             self._handles[function] = self.create(function)
         return self._handles[function]
@@ -92,22 +95,27 @@ class Rocm:
     # The card's memory
 
     def free_memory(self) -> int:
+        """Return the card's free memory in bytes."""
         free, total = c_size_t(), c_size_t()
         self.call("hipMemGetInfo", byref(free), byref(total))
         return free.value
 
     def allocate(self, size: int) -> c_void_p:
+        """Allocate bytes on the card. They are kept until `free_all`."""
         self._allocated.append(self.create("hipMalloc", c_size_t(size)))
         return self._allocated[-1]
 
     def free_all(self) -> None:
+        """Free all memory that `allocate` has given out."""
         while self._allocated:
             self.call("hipFree", self._allocated.pop())
 
     def write(self, memory: c_void_p, data: bytes) -> None:
+        """Copy bytes to the card."""
         self.call("hipMemcpy", memory, data, c_size_t(len(data)), _TO_CARD)
 
     def read(self, memory: c_void_p, count: int, kind: str) -> tuple[float, ...]:
+        """Copy `count` numbers of the type `kind` from the card."""
         data = ctypes.create_string_buffer(count * struct.calcsize(kind))
         self.call("hipMemcpy", data, memory, c_size_t(len(data)), _FROM_CARD)
         return struct.unpack(f"{count}{kind}", data)
@@ -115,10 +123,10 @@ class Rocm:
     # Arithmetic
 
     def multiply(self, sizes: tuple[int, int, int], kind: str, *matrices: c_void_p) -> None:
-        """C = A B, with sums in float32.
+        """Compute c = A B, with sums in float32.
 
-        `sizes` are the rows and the columns of C, then the columns of A. Matrices are stored
-        column by column.
+        `sizes` are the rows and the columns of C, then the columns of A. Matrices are stored column
+        by column.
         """
         rows, _, inner = sizes
         a, b, c = matrices
@@ -131,9 +139,11 @@ class Rocm:
         self.call("rocblas_gemm_ex", *start, ONE, *factors, ZERO, *result, *result, summed, 0, 0, 0)
 
     def miopen(self, function: str, *arguments: Any) -> None:
+        """Call a function of MIOpen, with its handle as the first argument."""
         self.call(function, self.handle("miopenCreate"), *arguments)
 
     def tensor(self, memory: c_void_p, shape: Sequence[int], kind: str = FLOAT) -> CardTensor:
+        """Describe some of the card's memory to MIOpen as a tensor of four dimensions."""
         description = self.create("miopenCreateTensorDescriptor")
         self.call("miopenSet4dTensorDescriptor", description, _MIOPEN_TYPES[kind], *shape)
         return CardTensor(description, memory)
@@ -175,8 +185,10 @@ class Convolution:
         self._arguments = (ONE, *operands, best.algorithm, ZERO, *result, *workspace)
 
     def run(self) -> None:
+        """Start the convolution on the card."""
         self._rocm.miopen(self._function, *self._arguments)
 
 
 def pack(values: Sequence[float], kind: str) -> bytes:
+    """Return numbers as bytes of the type `kind`."""
     return struct.pack(f"{len(values)}{kind}", *values)

@@ -1,4 +1,4 @@
-"""The right answers for the test without PyTorch, in plain Python and so in float64.
+"""Compute the right answers for the test without PyTorch, in plain Python and so in float64.
 
 A tensor is a flat list, in the order image, channel, row, column.
 """
@@ -27,24 +27,28 @@ class ConvShape(NamedTuple):
 
     @property
     def padding(self) -> int:
+        """Return the number of zeros that are added on each side."""
         return self.kernel // 2
 
     @property
     def of_input(self) -> tuple[int, ...]:
+        """Return the shape of the input."""
         return self.batch, self.channels, self.pixels, self.pixels
 
     @property
     def of_weights(self) -> tuple[int, ...]:
+        """Return the shape of the weights."""
         return self.filters, self.channels, self.kernel, self.kernel
 
     @property
     def of_output(self) -> tuple[int, ...]:
+        """Return the shape of the output."""
         pixels = (self.pixels - 1) // self.stride + 1
         return self.batch, self.filters, pixels, pixels
 
 
 def matmul(a: Numbers, b: Numbers, rows: int, inner: int) -> list[float]:
-    """The product of two matrices that are stored column by column."""
+    """Return the product of two matrices that are stored column by column."""
     rows_of_a = [a[row::rows] for row in range(rows)]
     columns_of_b = [b[start : start + inner] for start in range(0, len(b), inner)]
     return [
@@ -55,7 +59,7 @@ def matmul(a: Numbers, b: Numbers, rows: int, inner: int) -> list[float]:
 
 
 def _products(shape: ConvShape) -> Iterator[tuple[int, int, int]]:
-    """For each multiplication of a convolution: its place in the input, weights and output."""
+    """Yield each multiplication of a convolution as its places in input, weights and output."""
     size, weights_per_filter = shape.pixels, math.prod(shape.of_weights[1:])
     taps = list(product(*map(range, shape.of_weights[1:])))
     for output, (image, filter_, row, column) in enumerate(product(*map(range, shape.of_output))):
@@ -67,6 +71,7 @@ def _products(shape: ConvShape) -> Iterator[tuple[int, int, int]]:
 
 
 def conv_forward(shape: ConvShape, x: Numbers, weights: Numbers) -> list[float]:
+    """Return the output of a convolution."""
     y = [0.0] * math.prod(shape.of_output)
     for in_x, in_weights, in_y in _products(shape):
         y[in_y] += x[in_x] * weights[in_weights]
@@ -74,7 +79,7 @@ def conv_forward(shape: ConvShape, x: Numbers, weights: Numbers) -> list[float]:
 
 
 def conv_backward(shape: ConvShape, x: Numbers, weights: Numbers, dy: Numbers) -> list[Numbers]:
-    """The gradients of the input and of the weights."""
+    """Return the gradients of the input and of the weights."""
     dx, dweights = [0.0] * len(x), [0.0] * len(weights)
     for in_x, in_weights, in_y in _products(shape):
         dx[in_x] += dy[in_y] * weights[in_weights]
@@ -91,6 +96,7 @@ def _places_by_channel(shape: Sequence[int]) -> list[list[int]]:
 def batchnorm(
     shape: Sequence[int], x: Numbers, scale: Numbers, bias: Numbers, mean: Numbers, var: Numbers
 ) -> list[float]:
+    """Return BatchNorm's output for a given mean and variance."""
     y = [0.0] * len(x)
     for c, places in enumerate(_places_by_channel(shape)):
         for place in places:
@@ -101,7 +107,7 @@ def batchnorm(
 def batchnorm_training(
     shape: Sequence[int], x: Numbers, scale: Numbers, bias: Numbers, dy: Numbers
 ) -> list[Numbers]:
-    """The output, the mean and 1 / deviation, then the gradients of input, scale and bias."""
+    """Return the output, mean and 1 / deviation, then the gradients of input, scale and bias."""
     channels = _places_by_channel(shape)
     mean = [statistics.fmean(x[place] for place in places) for places in channels]
     var = [statistics.pvariance([x[place] for place in places]) for places in channels]

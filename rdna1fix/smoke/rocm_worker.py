@@ -1,4 +1,4 @@
-"""The worker of `smoke --rocm`: run each case on ROCm's own libraries, and check every element.
+"""Run the cases of `smoke --rocm` on ROCm's own libraries, and check every element.
 
 It takes its orders as worker.py does. It needs Python 3.8, and no package and no compiler.
 """
@@ -29,7 +29,7 @@ _NO_GPU = (100, 101)
 
 
 def compare(got: Sequence[float], expected: Sequence[float], allowed: float) -> tuple[str, float]:
-    """What is wrong with a result, if anything, and its worst error as a share of that allowed."""
+    """Return what is wrong with a result or "", and its worst error as a share of that allowed."""
     if got == tuple(expected):
         return "", 0.0
     typical = math.sqrt(sum(value * value for value in expected) / len(expected))
@@ -61,7 +61,8 @@ def judge(rocm: rocm_calls.Rocm, work: rocm_workloads.RocmWork) -> dict[str, Any
     start = time.perf_counter()
     launch = work.prepare(rocm, *memory)
     seconds_to_prepare = time.perf_counter() - start
-    allowed = worker.allowed_error(work.terms, half_stages=int(work.kind == rocm_calls.HALF))
+    half_stages = 1 if work.kind == rocm_calls.HALF else 0
+    allowed = worker.allowed_error(work.terms, half_stages)
     seconds: list[float] = []
     worst = 0.0
     while worker.wants_another_call(seconds):
@@ -82,7 +83,10 @@ def judge(rocm: rocm_calls.Rocm, work: rocm_workloads.RocmWork) -> dict[str, Any
 
 
 def answers(rocm: rocm_calls.Rocm) -> bool:
-    """Whether this process can still use the card. Some errors make every later call fail."""
+    """Return whether this process can still use the card.
+
+    Some errors make every later call fail.
+    """
     try:
         return bool(judge(rocm, rocm_workloads.copy(random.Random(0), 4))["status"] == "pass")
     except rocm_calls.CallFailed:
@@ -90,6 +94,7 @@ def answers(rocm: rocm_calls.Rocm) -> bool:
 
 
 def run_case(rocm: rocm_calls.Rocm, name: str) -> dict[str, Any]:
+    """Run one case, and return the reply for the supervisor."""
     case = next(case for case in rocm_workloads.CASES if case.name == name)
     is_a_library = case.layer in (rocm_workloads.ROCBLAS, rocm_workloads.MIOPEN)
     if is_a_library and case.layer not in rocm.files:
@@ -105,6 +110,7 @@ def run_case(rocm: rocm_calls.Rocm, name: str) -> dict[str, Any]:
 
 
 def list_gpus(rocm: rocm_calls.Rocm) -> list[dict[str, Any]]:
+    """Return each GPU that HIP sees. Raise `CannotRun` if there is none."""
     try:
         count = rocm.number("hipGetDeviceCount")
     except rocm_calls.CallFailed as error:
@@ -125,6 +131,7 @@ def list_gpus(rocm: rocm_calls.Rocm) -> list[dict[str, Any]]:
 
 
 def open_device(rocm: rocm_calls.Rocm, options: argparse.Namespace) -> worker.OpenDevice:
+    """Choose the GPU, and return its description and the function that runs a case on it."""
     gpu = worker.pick_gpu(list_gpus(rocm), options, "HIP")
     rocm.call("hipSetDevice", gpu["index"])
     free = rocm.free_memory()
@@ -135,6 +142,7 @@ def open_device(rocm: rocm_calls.Rocm, options: argparse.Namespace) -> worker.Op
 
 
 def main() -> int:
+    """Serve the supervisor, and return the exit code."""
     parser = argparse.ArgumentParser(description="The worker of `rdna1fix smoke --rocm`.")
     worker.add_gpu_options(parser)
     parser.add_argument("--library", nargs=2, action="append", metavar=("NAME", "FILE"))

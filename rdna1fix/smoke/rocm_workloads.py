@@ -1,4 +1,4 @@
-"""The cases of the test without PyTorch, from the lowest layer of ROCm to the highest.
+"""Define the cases of the test without PyTorch, from the lowest layer of ROCm to the highest.
 
 To add one, write a function that returns its `RocmWork`, and give it a row in `CASES`.
 """
@@ -46,7 +46,7 @@ class RocmWork(NamedTuple):
 
 
 def numbers(source: random.Random, *shape: int, kind: str = calls.FLOAT) -> reference.Numbers:
-    """Random numbers that the type `kind` holds exactly."""
+    """Return random numbers that the type `kind` holds exactly."""
     values = [source.gauss(0, 1) for _ in range(math.prod(shape))]
     return struct.unpack(f"{len(values)}{kind}", calls.pack(values, kind))
 
@@ -62,6 +62,7 @@ def queue(source: random.Random) -> RocmWork:
 
 
 def copy(source: random.Random, count: int) -> RocmWork:
+    """Copy `count` numbers to the card."""
     values = range(1, count + 1)
 
     def prepare(rocm: calls.Rocm, result: c_void_p) -> Launch:
@@ -71,8 +72,9 @@ def copy(source: random.Random, count: int) -> RocmWork:
 
 
 def fill(source: random.Random) -> RocmWork:
-    """HIP fills memory with a kernel of its own, so this case needs no compiler."""
-    count, (value,) = 100_003, numbers(source, 1)
+    """Fill memory with one value. HIP has its own kernel for that, so no compiler is needed."""
+    count = 100_003
+    (value,) = numbers(source, 1)
     (bits,) = struct.unpack("i", calls.pack([value], calls.FLOAT))
 
     def prepare(rocm: calls.Rocm, result: c_void_p) -> Launch:
@@ -82,6 +84,7 @@ def fill(source: random.Random) -> RocmWork:
 
 
 def matmul(source: random.Random, kind: str = calls.FLOAT) -> RocmWork:
+    """Multiply two matrices with rocBLAS."""
     rows, columns, inner = 96, 80, 128
     a, b = numbers(source, rows, inner, kind=kind), numbers(source, inner, columns, kind=kind)
 
@@ -92,6 +95,7 @@ def matmul(source: random.Random, kind: str = calls.FLOAT) -> RocmWork:
 
 
 def conv(source: random.Random, shape: reference.ConvShape, kind: str = calls.FLOAT) -> RocmWork:
+    """Compute a convolution with MIOpen."""
     shapes = (shape.of_input, shape.of_weights, shape.of_output)
     inputs = [numbers(source, *one, kind=kind) for one in shapes[:2]]
 
@@ -104,6 +108,7 @@ def conv(source: random.Random, shape: reference.ConvShape, kind: str = calls.FL
 
 
 def conv_backward(source: random.Random, shape: reference.ConvShape) -> RocmWork:
+    """Compute the gradients of a convolution's input and weights with MIOpen."""
     shapes = (shape.of_input, shape.of_weights, shape.of_output)
     inputs = [numbers(source, *one) for one in shapes]
 
@@ -124,6 +129,7 @@ def conv_backward(source: random.Random, shape: reference.ConvShape) -> RocmWork
 
 
 def batchnorm_inference(source: random.Random) -> RocmWork:
+    """Compute BatchNorm with a given mean and variance."""
     scale, bias, mean, spread = (numbers(source, *_BATCHNORM_CHANNELS) for _ in range(4))
     variance = [abs(value) + 0.5 for value in spread]
     inputs = [numbers(source, *_BATCHNORM_SHAPE), scale, bias, mean, variance]
@@ -144,6 +150,7 @@ def batchnorm_inference(source: random.Random) -> RocmWork:
 
 
 def batchnorm_training(source: random.Random) -> RocmWork:
+    """Compute BatchNorm in training, forward and backward."""
     shapes = (_BATCHNORM_SHAPE, _BATCHNORM_CHANNELS, _BATCHNORM_CHANNELS, _BATCHNORM_SHAPE)
     inputs = [numbers(source, *shape) for shape in shapes]
 
@@ -169,6 +176,8 @@ def batchnorm_training(source: random.Random) -> RocmWork:
 
 
 class RocmCase(NamedTuple):
+    """One case of the test. `capability` is the kind of work, and `layer` the part of ROCm."""
+
     name: str
     title: str
     capability: str

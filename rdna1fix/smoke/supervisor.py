@@ -1,4 +1,4 @@
-"""Run the cases in turn, and give a true answer whether the worker replies, dies or hangs."""
+"""Run the cases one by one, and report whether the worker replies, dies or hangs."""
 
 import contextlib
 import os
@@ -19,13 +19,13 @@ from rdna1fix.faults.kernel_log import gpu_messages_since, kernel_clock
 from rdna1fix.faults.matching import lines_showing
 from rdna1fix.progress import Progress, silent
 from rdna1fix.smoke import refusals, workers, workloads
-from rdna1fix.smoke.link import Link, Reply
 from rdna1fix.smoke.marks import Marks, marking, process_name
 from rdna1fix.smoke.plan import SmokePlan
 from rdna1fix.smoke.refusals import HINTS
 from rdna1fix.smoke.results import CaseResult, Device, Report
+from rdna1fix.smoke.worker_process import Reply, WorkerProcess
 
-HOOK_IGNORED = "MIOpen stayed on, for this Python ignores PYTHONPATH"
+HOOK_IGNORED = "MIOpen stayed on, because this Python ignores PYTHONPATH"
 
 #: Importing PyTorch gets at least this long, however short the time-out for a case.
 _SECONDS_TO_IMPORT = 30.0
@@ -35,7 +35,7 @@ _DISK_FULL = re.compile("No space left on device|disk is full|Disk quota exceede
 
 
 def all_cases(need: str, worker: workers.Worker = workers.PYTORCH) -> list[CaseResult]:
-    """Every case, not yet run. Those that are needed come first, so no other can spoil them."""
+    """Return every case, not yet run. The needed ones come first, so no other can spoil them."""
     cases = (
         replace(case, needed=case.needed and workloads.is_needed(case.capability, need))
         for case in worker.cases
@@ -44,13 +44,13 @@ def all_cases(need: str, worker: workers.Worker = workers.PYTORCH) -> list[CaseR
 
 
 class _Run:
-    """One run. It owns at most one worker at a time."""
+    """One run of the test. It has at most one worker at a time."""
 
     def __init__(self, plan: SmokePlan, script: Path, marks: Marks) -> None:
         self._plan, self._script, self._marks = plan, script, marks
         self._worker = workers.worker_for(plan.setup)
         self._timeout = plan.options.timeout
-        self._link: Link | None = None
+        self._process: WorkerProcess | None = None
         self._restarts = 0
         self._ended: dict[str, str] = {}  # why each capability is tested no further
         self._culprit = workloads.STARTUP
@@ -59,13 +59,14 @@ class _Run:
         self.card_lost = ""
 
     def why_not(self, case: CaseResult) -> str:
+        """Return why a case will not be run, or "" if it will."""
         if self._plan.options.verdict_only and not case.needed:
             return "not needed"
         return self._ended.get(case.capability, "")
 
     def attempt(self, case: CaseResult) -> CaseResult:
-        """Run a case, unless what went before forbids it."""
-        if case.name != workloads.STARTUP and not self._link and not self.why_not(case):
+        """Run a case, unless an earlier failure rules it out."""
+        if case.name != workloads.STARTUP and not self._process and not self.why_not(case):
             self._recover()
         if reason := self.why_not(case):
             return replace(case, detail=reason)
@@ -74,10 +75,10 @@ class _Run:
         if result.failed and (cause := self._outside_cause(result)):
             if case.needed:
                 raise NoVerdict(
-                    f"The test stopped in {case.name}, as {cause}.", refusals.NO_VERDICT
+                    f"The test stopped in {case.name}, because {cause}.", refusals.NO_VERDICT
                 )
             self.close(gently=False)
-            self._end(f"not run, as {cause}")
+            self._end(f"not run, because {cause}")
             return replace(case, detail=self._ended[case.capability])
         if result.failed:
             result = self._after_failure(result, bool(reply.get("lost")))
@@ -85,49 +86,63 @@ class _Run:
         return result
 
     def _outside_cause(self, result: CaseResult) -> str | None:
-        """What the card has no part in. No fault of a GPU ends a process by SIGKILL."""
-        link = self._link
-        said = (result.detail, *(link.last_words if link else ()))
-        if link and link.exit_code == -signal.SIGKILL:
+        """Return the cause of a failure if the card has no part in it, or None.
+
+        No fault of a GPU ends a process by SIGKILL.
+        """
+        process = self._process
+        said = (result.detail, *self._last_words())
+        if process and process.exit_code == -signal.SIGKILL:
             return "its worker was killed, most likely because memory ran out [out-of-memory]"
         if result.status in ("wrong", "hang") or lines_showing(said, "queue-size-mismatch"):
             return None
         if lines_showing(said, "out-of-memory"):
             return "memory ran out [out-of-memory]"
-        return "the disk is full" if any(map(_DISK_FULL.search, said)) else None
+        if any(map(_DISK_FULL.search, said)):
+            return "the disk is full"
+        return None
+
+    def _last_words(self) -> tuple[str, ...]:
+        return self._process.last_words if self._process else ()
 
     def see_that_it_answers(self) -> None:
-        """After a last case that lost the worker, nothing else would notice a dead card."""
-        if self._link is None and not self.card_lost:
+        """Check that the card still answers, if the last case has ended the worker."""
+        if self._process is None and not self.card_lost:
             self._probe()
 
     def close(self, gently: bool) -> None:
-        link, self._link = self._link, None
-        if link:
+        """End the worker. With `gently`, first let it exit by itself."""
+        process, self._process = self._process, None
+        if process:
             try:
                 if gently:
-                    link.dismiss()
+                    process.dismiss()
             finally:
-                if not link.kill():
-                    self._lose_card(f"the worker (process {link.pid}) is stuck in the driver")
+                if not process.kill():
+                    self._lose_card(f"the worker (process {process.pid}) is stuck in the driver")
 
     def _start(self, mark: str) -> Reply:
+        """Start a worker, and return its reply once it has opened the device."""
         plan = self._plan
         self._marks.begin(mark)
         env, account = workers.environment(plan), plan.options.account
         argv = [plan.setup.python, str(self._script), *workers.arguments(plan)]
-        self._link = link = Link(argv, env if account else ownership.for_child(env), account)
-        self._marks.begin(mark, process_name(link.pid))
+        if account is None:
+            env = ownership.for_child(env)
+        process = WorkerProcess(argv, env, account)
+        self._process = process
+        self._marks.begin(mark, process_name(process.pid))
         for stage in ("python", "torch"):
-            reply = self._await(link, max(self._timeout, _SECONDS_TO_IMPORT))
+            reply = self._await(process, max(self._timeout, _SECONDS_TO_IMPORT))
             if reply.get("stage") != stage:
-                if stage == "python" and link.exit_code is not None and link.exit_code >= 0:
-                    raise refusals.not_a_python(plan.setup.python, link.last_words)
+                if stage == "python" and process.exit_code is not None and process.exit_code >= 0:
+                    raise refusals.not_a_python(plan.setup.python, process.last_words)
                 break
         else:
-            reply = self._await(link, self._timeout)
+            reply = self._await(process, self._timeout)
         if "refusal" in reply and self.device is None:
-            raise (NoVerdict if reply["refusal"] == "no-memory" else Refused)(
+            error = NoVerdict if reply["refusal"] == "no-memory" else Refused
+            raise error(
                 f"Cannot test with {plan.setup.rocm or plan.setup.python}: {reply['detail']}.",
                 str(HINTS[reply["refusal"]]),
             )
@@ -138,21 +153,22 @@ class _Run:
         return reply
 
     def _ask(self, name: str, mark: str = "") -> Reply:
-        assert self._link is not None
-        self._marks.begin(mark or name, process_name(self._link.pid))
-        self._link.order(name)
-        return self._await(self._link, self._timeout)
+        assert self._process is not None
+        self._marks.begin(mark or name, process_name(self._process.pid))
+        self._process.order(name)
+        return self._await(self._process, self._timeout)
 
-    def _await(self, link: Link, seconds: float) -> Reply:
-        if (reply := link.reply(seconds)) is not None:
+    def _await(self, process: WorkerProcess, seconds: float) -> Reply:
+        if (reply := process.reply(seconds)) is not None:
             return reply
-        if link.exit_code is None:
+        if process.exit_code is None:
             return {"status": "hang", "detail": f"no answer in {seconds:g} seconds", "lost": True}
-        ending = runner.ending(link.exit_code)
+        ending = runner.ending(process.exit_code)
         return {"status": "crash", "detail": f"the worker {ending}", "lost": True}
 
     def _after_failure(self, result: CaseResult, lost: bool) -> CaseResult:
-        words = self._link.last_words if self._link else ()
+        """Wait out any reset, decide which cases may still run, and add the evidence."""
+        words = self._last_words()
         if result.status in ("wrong", "hang"):  # HIP's own log has such lines in healthy runs too
             words = tuple(line for line in words if not line.startswith(":1:"))
         self._culprit = result.name
@@ -165,15 +181,20 @@ class _Run:
         reason = f"not run after the {result.status} in {result.name}"
         if self._plan.options.verdict_only or result.name in self._worker.first_steps:
             self._end(f"not run after {result.name} failed")
-        elif result.status == "hang":  # all else builds on inference, and would hang in its turn
-            self._end(reason, None if result.capability == "inference" else result.capability)
+        elif result.status == "hang" and result.capability == "inference":
+            self._end(reason)  # all else builds on inference, and would hang too
+        elif result.status == "hang":
+            self._end(reason, result.capability)
         words, detail = tuple(map(without_secrets, words)), without_secrets(result.detail)
         return replace(result, detail=detail, last_words=words, kernel_messages=messages)
 
     def _kernel_messages(self) -> tuple[str, ...]:
-        return () if self._since is None else gpu_messages_since(self._since)
+        if self._since is None:
+            return ()
+        return gpu_messages_since(self._since)
 
     def wait_out_reset(self) -> None:
+        """Wait until any reset of the card has ended. If it fails, the card gets no more work."""
         deadline = time.monotonic() + _SECONDS_TO_RESET
         while last := lines_showing(kernel_log.messages(), "gpu-reset")[-1:]:
             if "succeeded" in last[0]:
@@ -192,25 +213,28 @@ class _Run:
             self._probe()
 
     def _probe(self) -> None:
-        if (
-            self._start(self._culprit).get("status") != "pass"
-            or self._ask(self._worker.probe, self._culprit)["status"] != "pass"
-        ):
+        started = self._start(self._culprit).get("status") == "pass"
+        if not started or self._ask(self._worker.probe, self._culprit)["status"] != "pass":
             self.close(gently=False)
             self._lose_card(f"the card does not answer since {self._culprit}")
 
     def _lose_card(self, reason: str) -> None:
         self.card_lost = self.card_lost or reason
-        self._end(f"not run, as {reason}")
+        self._end(f"not run, because {reason}")
 
     def _end(self, reason: str, capability: str | None = None) -> None:
-        for name in [capability] if capability else workloads.NEEDS:
+        """Run no more cases of one capability, or of any."""
+        names = [capability] if capability else workloads.NEEDS
+        for name in names:
             self._ended.setdefault(name, reason)
 
 
 @contextlib.contextmanager
 def _readable_worker(worker: workers.Worker, account: runner.Account | None) -> Iterator[Path]:
-    """Another account may not be allowed into the folder where we are installed."""
+    """Yield the worker's script in a place that the account can read.
+
+    Another account may not be allowed into the folder where we are installed.
+    """
     if account is None:
         yield worker.files[0]
         return
@@ -222,7 +246,10 @@ def _readable_worker(worker: workers.Worker, account: runner.Account | None) -> 
 
 
 def why_card_is_lost(plan: SmokePlan) -> str:
-    """After other work has crashed or hung: nothing, if the card does the simplest work again."""
+    """Test the card after other work has crashed or hung.
+
+    Return why it must get no more work, or "" if it does the simplest work right.
+    """
     with marking(plan) as marks:
         run = _Run(plan, workers.worker_for(plan.setup).files[0], marks)
         try:
@@ -236,6 +263,7 @@ def why_card_is_lost(plan: SmokePlan) -> str:
 
 
 def run_smoke(plan: SmokePlan, progress: Progress = silent) -> Report:
+    """Run the cases of a plan, and return the report."""
     options = plan.options
     if plan.freeze and not options.retry:
         raise refusals.froze_before(plan.freeze)
@@ -250,7 +278,8 @@ def run_smoke(plan: SmokePlan, progress: Progress = silent) -> Report:
                 if not run.why_not(case):
                     progress(f"Testing {case.name}", number, len(cases))
                 results.append(run.attempt(case))
-            if {one.needed for one in results if one.failed} == {False}:
+            failures = [one for one in results if one.failed]
+            if failures and not any(one.needed for one in failures):
                 run.see_that_it_answers()
             run.close(gently=True)
         finally:

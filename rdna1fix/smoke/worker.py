@@ -1,4 +1,4 @@
-"""The Conv2d test: run operations on one GPU and compare every element with the CPU's float64.
+"""Run operations on one GPU, and compare every element with the CPU's float64.
 
 The user's own Python runs this file and workloads.py, on its standard library and PyTorch alone.
 
@@ -59,31 +59,36 @@ class CannotRun(Exception):
 
 
 def allowed_error(terms: int, half_stages: int) -> float:
-    """The error allowed in an element, as a share of its size or of the typical size, if larger.
+    """Return the error allowed in an element.
 
-    Rounding errors add up like a random walk, so a float32 sum of n terms is off by about
-    eps * sqrt(n). Float16 layers sum in float32 too, and round once more to store the result.
+    It is a share of the element's size, or of the typical size if that is larger.
+
+    Rounding errors add up like a random walk, so a float32 sum of n terms is off by about eps *
+    sqrt(n). Float16 layers sum in float32 too, and round once more to store the result.
     """
     summing = SUM_MARGIN * 2.0**-23 * math.sqrt(terms)
     return summing + STORE_MARGIN * 2.0**-10 * half_stages
 
 
 def tolerance(work: workloads.Work) -> float:
+    """Return the error allowed in the elements of this work's results."""
     return allowed_error(work.terms, work.half_stages)
 
 
 def compare(got: Tensor, expected: Tensor, allowed: float) -> tuple[str, float]:
-    """What is wrong with a result, if anything, and its worst error as a share of that allowed."""
+    """Return what is wrong with a result or "", and its worst error as a share of that allowed."""
     if got.shape != expected.shape:
         return f"the result has shape {tuple(got.shape)}, not {tuple(expected.shape)}", 0.0
     if allowed:
         typical = expected.square().mean().sqrt().item()
         shares = (got.double() - expected).abs() / (allowed * expected.abs().clamp(min=typical))
         bad = ~(shares <= 1)  # so that NaN is bad
+        worst = shares.max().item()
     else:
         bad = got != expected
+        worst = 0.0
     if not bad.any():
-        return "", shares.max().item() if allowed else 0.0
+        return "", worst
     first = tuple(bad.nonzero()[0].tolist())
     return (
         f"{int(bad.sum())} of {bad.numel()} elements wrong; at {list(first)} it gave "
@@ -92,24 +97,35 @@ def compare(got: Tensor, expected: Tensor, allowed: float) -> tuple[str, float]:
 
 
 def as_list(result: Any) -> list[Tensor]:
-    return list(result) if isinstance(result, (tuple, list)) else [result]
+    """Return one tensor or several as a list."""
+    if isinstance(result, (tuple, list)):
+        return list(result)
+    return [result]
 
 
 def reference(work: workloads.Work) -> list[Tensor]:
+    """Return the right results, which the CPU computes in float64."""
     if work.is_copy:
         return [tensor.clone() for tensor in work.inputs]
     return as_list(work.function(*(tensor.double() for tensor in work.inputs)))
 
 
 def wants_another_call(seconds: list[float]) -> bool:
-    """Each case is called three times, and a quick one a few times more."""
+    """Return whether to call a case again. Each is called three times, and a quick one more."""
     return len(seconds) < 3 or (len(seconds) <= REPEATS and sum(seconds[1:]) < REPEAT_SECONDS)
 
 
 def timed_calls(work: workloads.Work, device: str) -> tuple[list[float], list[list[Tensor]]]:
-    """The seconds and the results of a first call, then of a few more."""
-    arguments = [device, *work.inputs] if work.is_copy else [t.to(device) for t in work.inputs]
-    wait = (lambda: None) if device == "cpu" else torch.cuda.synchronize
+    """Call the work several times, and return the seconds and the results of each call."""
+    if work.is_copy:
+        arguments = [device, *work.inputs]
+    else:
+        arguments = [tensor.to(device) for tensor in work.inputs]
+
+    def wait() -> None:
+        if device != "cpu":
+            torch.cuda.synchronize()
+
     seconds: list[float] = []
     results = []
     while wants_another_call(seconds):
@@ -124,6 +140,7 @@ def timed_calls(work: workloads.Work, device: str) -> tuple[list[float], list[li
 
 
 def timing(seconds: list[float]) -> dict[str, float]:
+    """Return the time of the first call, and statistics of the later ones, in milliseconds."""
     first, *later = (1000 * value for value in seconds)
     return dict(
         first_ms=first,
@@ -134,7 +151,7 @@ def timing(seconds: list[float]) -> dict[str, float]:
 
 
 def cpu_timing(work: workloads.Work) -> dict[str, float] | None:
-    """The same work on the CPU. Many CPUs have no float16 arithmetic, so it is not timed."""
+    """Time the same work on the CPU. Float16 is not timed, because many CPUs lack it."""
     if work.is_copy or work.half_stages:
         return None
     return timing(timed_calls(work, "cpu")[0])
@@ -156,6 +173,7 @@ def judge(work: workloads.Work, device: str) -> dict[str, Any]:
 
 
 def run_case(case: workloads.Case, device: str, free_memory: int | None) -> dict[str, Any]:
+    """Run one case, and return its status with the details."""
     try:
         return judge(case.build(workloads.Data(case.name, free_memory)), device)
     except workloads.Absent as reason:
@@ -168,7 +186,10 @@ def run_case(case: workloads.Case, device: str, free_memory: int | None) -> dict
 
 
 def answers(device: str) -> bool:
-    """Whether this process can still use the device. Some errors make every later call fail."""
+    """Return whether this process can still use the device.
+
+    Some errors make every later call fail.
+    """
     try:
         return bool(workloads.round_trip(device, torch.ones(4)).sum() == 4)
     except Exception:
@@ -179,6 +200,7 @@ def answers(device: str) -> bool:
 
 
 def load_torch() -> None:
+    """Import PyTorch, and turn off its less precise arithmetic."""
     global torch
     try:
         torch = workloads.torch = importlib.import_module("torch")
@@ -196,7 +218,7 @@ def load_torch() -> None:
 
 
 def identify(index: int) -> dict[str, Any]:
-    """What PyTorch knows of a GPU. Older versions give neither its target nor its PCI slot."""
+    """Return what PyTorch knows of a GPU. Older versions give neither target nor PCI slot."""
     found = torch.cuda.get_device_properties(index)
     place: list[Any] = [
         getattr(found, f"pci_{part}_id", None) for part in ("domain", "bus", "device")
@@ -211,13 +233,19 @@ def identify(index: int) -> dict[str, Any]:
 
 
 def seems_rdna1(gpu: dict[str, Any]) -> bool | None:
-    """None where nothing tells. An override falsifies the target, but leaves the name."""
+    """Return whether a GPU is an RDNA1, or None if nothing shows that.
+
+    An override changes the target that a GPU reports, but not its name.
+    """
     if gpu["gfx"] and not any(name.startswith("HSA_OVERRIDE_GFX_VERSION") for name in os.environ):
         return bool(gpu["gfx"].startswith("gfx101"))
-    return True if RDNA1_NAME.search(gpu["name"]) else None
+    if RDNA1_NAME.search(gpu["name"]):
+        return True
+    return None
 
 
 def choose_gpu(options: argparse.Namespace) -> dict[str, Any]:
+    """Return the GPU to test, from those that PyTorch sees."""
     if not torch.cuda.is_available():
         if getattr(torch.version, "hip", None):
             raise CannotRun("no-gpu", f"PyTorch {torch.__version__} sees no GPU")
@@ -231,11 +259,12 @@ def choose_gpu(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def gpu_names(gpus: list[dict[str, Any]]) -> str:
+    """List the GPUs' numbers and names for a message."""
     return ", ".join("{index}: {name}".format(**gpu) for gpu in gpus)[: workloads.LONGEST_DETAIL]
 
 
 def pick_gpu(gpus: list[dict[str, Any]], options: argparse.Namespace, who: str) -> dict[str, Any]:
-    """The GPU that was asked for, or else the RDNA1 card. `who` has listed the GPUs."""
+    """Return the GPU that was asked for, or else the RDNA1 card. `who` has listed the GPUs."""
     seen = gpu_names(gpus)
     if options.device != "auto":
         if int(options.device) >= len(gpus):
@@ -253,11 +282,13 @@ def pick_gpu(gpus: list[dict[str, Any]], options: argparse.Namespace, who: str) 
 
 
 def need_free_memory(gpu: dict[str, Any], free: int) -> None:
+    """Raise `CannotRun` if the GPU has too little free memory for the test."""
     if free < LEAST_FREE_MEMORY:
         raise CannotRun("no-memory", f"{gpu['name']} has only {free // workloads.MIB} MiB free")
 
 
 def open_device(options: argparse.Namespace) -> tuple[str, dict[str, Any]]:
+    """Choose the device, and return its name in PyTorch and its description."""
     identity = dict(
         torch=str(torch.__version__),
         hip=getattr(torch.version, "hip", None),
@@ -278,7 +309,10 @@ def open_device(options: argparse.Namespace) -> tuple[str, dict[str, Any]]:
 
 
 def die_with_supervisor() -> None:
-    """Leave a child that kills our process group once our orders' pipe closes, hung or not."""
+    """Start a child that kills our process group when the supervisor's pipe closes.
+
+    That works even if this process hangs.
+    """
     if os.fork() == 0:
         os.closerange(1, 3)
         watch = select.poll()
@@ -316,12 +350,14 @@ def serve(token: str, load: Callable[[], object], start: Callable[[], OpenDevice
 
 
 def start_torch(options: argparse.Namespace) -> OpenDevice:
+    """Open the device, and return its description and the function that runs a case on it."""
     device, identity = open_device(options)
     cases = {case.name: case for case in workloads.CASES}
     return identity, lambda name: run_case(cases[name], device, identity["free_memory"])
 
 
 def run_alone(options: argparse.Namespace) -> int:
+    """Run the needed cases without a supervisor, and return the exit code."""
     say = partial(print, flush=True)
     watchdog = partial(faulthandler.dump_traceback_later, exit=True)
     watchdog(max(options.timeout, workloads.DEFAULT_TIMEOUT))
@@ -346,12 +382,14 @@ def run_alone(options: argparse.Namespace) -> int:
 
 
 def device_choice(word: str) -> str:
+    """Check the value of --device."""
     if not re.fullmatch(r"auto|cpu|[0-9]+", word):
         raise argparse.ArgumentTypeError("give auto, cpu or a GPU's number")
     return word
 
 
 def add_gpu_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options that say which GPU to test."""
     parser.add_argument("--device", type=device_choice, default="auto", help="auto, cpu or N")
     parser.add_argument("--slot", help="the card's PCI slot, such as 0000:03:00.0")
     parser.add_argument(
@@ -364,6 +402,7 @@ def add_gpu_options(parser: argparse.ArgumentParser) -> None:
 
 
 def main() -> int:
+    """Run the worker, and return the exit code."""
     parser = argparse.ArgumentParser(description="Prove Conv2d right on an RDNA1 card.")
     add_gpu_options(parser)
     parser.add_argument("--need", choices=workloads.NEEDS, default="training")

@@ -1,4 +1,4 @@
-"""The two workers, one for PyTorch and one for ROCm's own libraries, and how to start each."""
+"""Describe the two workers, for PyTorch and for ROCm's own libraries, and how to start each."""
 
 import os
 from pathlib import Path
@@ -21,6 +21,8 @@ LIBRARY_NAMES = {
 
 @frozen
 class Worker:
+    """A worker's files and cases."""
+
     files: tuple[Path, ...]
     """The script, then the files that it imports."""
     cases: tuple[CaseResult, ...]
@@ -61,17 +63,18 @@ ROCM = Worker(
 
 
 def worker_for(setup: Setup) -> Worker:
+    """Return the worker that tests this set-up."""
     return ROCM if setup.rocm else PYTORCH
 
 
 def missing_libraries(installation: str) -> list[str]:
-    """The libraries that a whole test needs, and that this ROCm installation does not have."""
+    """Return the libraries that a whole test needs and this ROCm installation does not have."""
     found = rocm_libraries.libraries_of(installation)
     return [name for file, name in LIBRARY_NAMES.items() if file not in found]
 
 
 def arguments(plan: SmokePlan) -> list[str]:
-    """Tell a worker which GPU to take, and which libraries."""
+    """Return the arguments that tell a worker which GPU and which libraries to use."""
     words = _library_arguments(plan.setup.rocm) if plan.setup.rocm else []
     if plan.options.device is not None:
         return [*words, "--device", str(plan.options.device)]
@@ -94,7 +97,7 @@ def _library_arguments(installation: str) -> list[str]:
 
 
 def environment(plan: SmokePlan) -> dict[str, str]:
-    """A worker's variables. The libraries under test must not load those of another ROCm."""
+    """Return a worker's variables. The libraries under test must not load another ROCm's."""
     env = plan.setup.environment(plan.env)
     if plan.setup.rocm:
         folders = [*rocm_libraries.folders_of(plan.setup.rocm), env.get("LD_LIBRARY_PATH")]

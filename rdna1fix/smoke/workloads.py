@@ -1,4 +1,4 @@
-"""The smoke test's cases. To add one, write its `Work` and give it a row in `CASES`.
+"""Define the smoke test's cases. To add one, write its `Work` and give it a row in `CASES`.
 
 The user's own Python runs this beside worker.py: it may use Python 3.8's standard library and
 PyTorch from 1.13, and nothing else, not even NumPy.
@@ -44,47 +44,63 @@ class Work(NamedTuple):
 
 
 class Data:
+    """Makes a case's random inputs. They are the same in each run, and fit the free memory."""
+
     def __init__(self, name: str, free_memory: int | None) -> None:
         self.generator = torch.Generator().manual_seed(zlib.crc32(name.encode()))
-        self.batch = 4 if free_memory is None else max(1, min(4, free_memory // (256 * MIB)))
+        self.batch = 4
+        if free_memory is not None:
+            self.batch = max(1, min(4, free_memory // (256 * MIB)))
 
     def normal(self, *shape: int, fan_in: int = 1) -> Tensor:
+        """Return normal random numbers, scaled so that a sum of `fan_in` of them is about 1."""
         return torch.randn(shape, generator=self.generator) / math.sqrt(fan_in)
 
     def images(self, channels: int, pixels: int) -> Tensor:
+        """Return a batch of square images."""
         return self.normal(self.batch, channels, pixels, pixels)
 
     def filters(self, count: int, channels: int, kernel: int) -> Tensor:
+        """Return the weights of a convolution."""
         return self.normal(count, channels, kernel, kernel, fan_in=channels * kernel**2)
 
     def whole(self, below: int, *shape: int) -> Tensor:
+        """Return random whole numbers as floats."""
         return torch.randint(below, shape, generator=self.generator).float()
 
 
 def round_trip(device: str, values: Tensor) -> Tensor:
+    """Copy a tensor to the device and back."""
     return values.to(device, copy=True).cpu()
 
 
 def copy_small(data: Data) -> Work:
+    """Copy a small tensor to the card and back."""
     return Work(round_trip, [data.normal(1000)], is_copy=True)
 
 
 def copy_large(data: Data) -> Work:
-    """A spoofed runtime sends copies in packets larger than the 4 MiB that RDNA1 takes."""
+    """Copy a large tensor to the card and back.
+
+    Under an override, the runtime sends packets larger than the 4 MiB that RDNA1 takes.
+    """
     return Work(round_trip, [data.normal((2 + data.batch) * MIB + 1)], is_copy=True)
 
 
 def elementwise(data: Data) -> Work:
+    """Multiply, add and apply ReLU, element by element."""
     return Work(lambda a, b: F.relu(a * b + a), [data.normal(100_003) for _ in "ab"], terms=2)
 
 
 def matmul(data: Data) -> Work:
+    """Multiply two matrices."""
     return Work(torch.matmul, [data.normal(96 * data.batch, 512), data.normal(512, 320)], terms=512)
 
 
 def conv(
     data: Data, pixels: int = 56, channels: int = 32, out: int = 32, kernel: int = 3, **options: int
 ) -> Work:
+    """Compute a convolution with `out` filters."""
     reach = channels // options.get("groups", 1)
     padding = options.get("dilation", 1) * (kernel // 2)
     inputs = [data.images(channels, pixels), data.filters(out, reach, kernel), data.normal(out)]
@@ -92,12 +108,13 @@ def conv(
 
 
 def conv_transposed(data: Data) -> Work:
+    """Compute a transposed convolution."""
     inputs = [data.images(32, 28), data.filters(32, 16, 4), data.normal(16)]
     return Work(partial(F.conv_transpose2d, stride=2, padding=1), inputs, terms=32 * 4**2)
 
 
 def gradients(function: Callable[..., Tensor], upstream: Tensor, *inputs: Tensor) -> list[Tensor]:
-    """A function's result, then its gradient for each input."""
+    """Return a function's result, then its gradient for each input."""
     leaves = [tensor.detach().requires_grad_() for tensor in inputs]
     result = function(*leaves)
     result.backward(upstream.to(result.dtype))
@@ -105,6 +122,7 @@ def gradients(function: Callable[..., Tensor], upstream: Tensor, *inputs: Tensor
 
 
 def conv_backward(data: Data, kernel: int = 3, stride: int = 1) -> Work:
+    """Compute a convolution and its gradients."""
     forward = conv(data, pixels=48, kernel=kernel, stride=stride)
     upstream = data.images(32, 48 // stride)
     terms = upstream[:, 0].numel()
@@ -112,12 +130,15 @@ def conv_backward(data: Data, kernel: int = 3, stride: int = 1) -> Work:
 
 
 def batchnorm_inference(data: Data) -> Work:
+    """Compute BatchNorm with a given mean and variance."""
     mean, variance = data.normal(32), data.normal(32).abs() + 0.5
     inputs = [data.images(32, 48), mean, variance, data.normal(32), data.normal(32)]
     return Work(F.batch_norm, inputs, terms=4)
 
 
 def batchnorm_training(data: Data) -> Work:
+    """Compute BatchNorm in training, with its gradients and running statistics."""
+
     def step(upstream: Tensor, x: Tensor, weight: Tensor, bias: Tensor) -> list[Tensor]:
         running = [torch.zeros_like(weight), torch.ones_like(weight)]
 
@@ -131,16 +152,20 @@ def batchnorm_training(data: Data) -> Work:
 
 
 def groupnorm(data: Data) -> Work:
+    """Compute GroupNorm and SiLU, as diffusion models do."""
     inputs = [data.images(64, 32) * 2 + 1, data.normal(64), data.normal(64)]
     return Work(lambda x, *affine: F.silu(F.group_norm(x, 32, *affine)), inputs, terms=2 * 32**2)
 
 
 def layernorm(data: Data) -> Work:
+    """Compute LayerNorm, as a text encoder does."""
     inputs = [data.normal(data.batch, 77, 768) * 2 + 1, data.normal(768), data.normal(768)]
     return Work(lambda x, *affine: F.layer_norm(x, (768,), *affine), inputs, terms=768)
 
 
 def lstm(data: Data) -> Work:
+    """Compute one layer of an LSTM."""
+
     def layer(x: Tensor, *weights: Tensor) -> Any:
         start = [x.new_zeros(1, data.batch, 64)] * 2
         return torch.lstm(x, start, weights, True, 1, 0.0, False, False, False)
@@ -150,12 +175,14 @@ def lstm(data: Data) -> Work:
 
 
 def conv_640(data: Data) -> Work:
-    """The first layer of a YOLO."""
+    """Compute the first layer of a YOLO."""
     data.batch = 1
     return conv(data, pixels=640, channels=3, out=16, stride=2)
 
 
 def attention(data: Data) -> Work:
+    """Compute attention. An old PyTorch has no function for it, and gets the formula."""
+
     def by_hand(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         return torch.softmax(query @ key.transpose(-1, -2) / math.sqrt(64), -1) @ value
 
@@ -164,6 +191,8 @@ def attention(data: Data) -> Work:
 
 
 def resample(data: Data) -> Work:
+    """Enlarge images in two ways, and pool them."""
+
     def each_way(x: Tensor) -> list[Tensor]:
         larger = [F.interpolate(x, scale_factor=2.0, mode=mode) for mode in ("nearest", "bilinear")]
         return [*larger, F.max_pool2d(x, 5, stride=1, padding=2)]
@@ -172,14 +201,17 @@ def resample(data: Data) -> Work:
 
 
 def nonzero(data: Data) -> Work:
+    """Find the elements that are not zero."""
     return Work(torch.nonzero, [data.whole(2, 300, 301)])
 
 
 def unique(data: Data) -> Work:
+    """Find and count the distinct values."""
     return Work(partial(torch.unique, return_counts=True), [data.whole(5000, 50_000)])
 
 
 def nms(data: Data) -> Work:
+    """Remove overlapping boxes with torchvision, as object detectors do."""
     if importlib.util.find_spec("torchvision") is None:
         raise Absent("torchvision is not installed")
     try:
@@ -194,11 +226,14 @@ def nms(data: Data) -> Work:
 
 
 def in_half(build: Callable[[Data], Work], data: Data, stages: int = 1) -> Work:
+    """Return the same work with its inputs in float16."""
     work = build(data)
     return work._replace(inputs=[tensor.half() for tensor in work.inputs], half_stages=stages)
 
 
 def autocast_step(data: Data) -> Work:
+    """Take one training step of two layers under autocast."""
+
     def layers(x: Tensor, first: Tensor, second: Tensor) -> Tensor:
         return F.conv2d(F.silu(F.conv2d(x, first, padding=1)), second)
 
@@ -221,6 +256,8 @@ def autocast_step(data: Data) -> Work:
 
 
 class Case(NamedTuple):
+    """One case of the test. `capability` is the kind of work that it belongs to."""
+
     name: str
     title: str
     capability: str
@@ -233,12 +270,15 @@ class Case(NamedTuple):
 def extra(
     name: str, title: str, build: Callable[[Data], Work], miopen: bool = False, half_stages: int = 0
 ) -> Case:
+    """Return a case that is reported, but does not decide whether the test passes."""
     if half_stages:
-        return Case(name, title, "fp16", partial(in_half, build, stages=half_stages), miopen, False)
-    return Case(name, title, "inference", build, miopen, False)
+        in_fp16 = partial(in_half, build, stages=half_stages)
+        return Case(name, title, "fp16", in_fp16, uses_miopen=miopen, decides=False)
+    return Case(name, title, "inference", build, uses_miopen=miopen, decides=False)
 
 
 def forward(name: str, title: str, **shape: int) -> Case:
+    """Return the case for a forward convolution of this shape."""
     return Case(f"conv2d-{name}", title, "inference", lambda data: conv(data, **shape), True)
 
 
@@ -289,13 +329,16 @@ CASES = (
 
 
 def is_needed(capability: str, need: str) -> bool:
+    """Return whether `--need` includes this kind of work."""
     return NEEDS.index(capability) <= NEEDS.index(need)
 
 
 def needed_cases(need: str) -> list[Case]:
+    """Return the cases that decide whether the test passes."""
     return [case for case in CASES if case.decides and is_needed(case.capability, need)]
 
 
 def describe(error: BaseException) -> str:
+    """Return an error's type and the first line of its message."""
     lines = str(error).strip().splitlines() or [""]
     return f"{type(error).__name__}: {lines[0]}"[:LONGEST_DETAIL]

@@ -71,7 +71,7 @@ def test_in_place_and_stale_detours(project, tmp_path):
     assert "got True 0.76159" in project.cli("run", "python", *program, plant=plant).stdout
 
     posing.set_version(project.python, "7.0")
-    assert "detours are stale" in project.cli("run", "true").stderr
+    assert "detours are out of date" in project.cli("run", "true").stderr
     assert project.check(program, "--repair", "-y", code=0)["detours"] == []
     assert project.cli("run", "true").stderr == ""
 

@@ -135,12 +135,12 @@ def test_a_change_to_a_link_names_each_project_that_shares_it(project, tmp_path)
 
 def test_a_launcher_that_sets_pythonpath(project):
     stacks.write(project.project, {"go.sh": f"PYTHONPATH=. {START}\n"})
-    assert "cut the fix off" in project.fixes("-- sh go.sh", code=1)
+    assert "keeps the fix from loading" in project.fixes("-- sh go.sh", code=1)
     assert "Fixed" in project.fixes("--link -- sh go.sh")
     assert RESULT in project.types("sh go.sh")
 
     project.types("rdna1fix rollback --yes")
-    assert "cut the fix off" in project.types("rdna1fix run -- sh go.sh", code=None)
+    assert "keeps the fix from loading" in project.types("rdna1fix run -- sh go.sh", code=None)
 
 
 @pytest.mark.parametrize("gone", ["", "hook", "links", "torch"])

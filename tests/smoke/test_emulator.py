@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from rdna1fix.smoke.miopen_profiles import MIOPEN_PROFILES
+from rdna1fix.smoke.miopen_settings import MIOPEN_SETTINGS
 from tests.lab.emulator import EmulatedCard
 from tests.smoke.conftest import case_of, statuses
 
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.once
 PROGRAM = Path(__file__).parents[1] / "lab/convolve.py"
 NO_SOURCE = "Failed to load kernel source: Conv_Winograd"
 CONVOLUTIONS = ("conv2d-44", "conv2d-1x1", "conv2d-strided", "conv2d-backward")
-PROFILES = {profile.name: profile for profile in MIOPEN_PROFILES if profile.enabled}
+PROFILES = {profile.name: profile for profile in MIOPEN_SETTINGS if profile.enabled}
 NEED_WINOGRAD = ("default", "no-gemm")
 
 
@@ -56,7 +56,7 @@ def test_from_a_real_fault_of_miopen_to_a_program_that_computes_right(card):
 
     training = card.rdna1fix("fallback", "--rocm", "/usr")
     assert training.returncode == 1
-    assert "No MIOpen setting cures that" in " ".join(training.stdout.split())
+    assert "No MIOpen setting fixes that" in " ".join(training.stdout.split())
     answer(card, "fallback", "--rocm", "/usr", "--need", "inference", code=0)
 
     done = card.rdna1fix("run", "--", *program)

@@ -9,13 +9,13 @@ import subprocess
 
 import pytest
 
-from rdna1fix.smoke.miopen_profiles import MIOPEN_PROFILES
+from rdna1fix.smoke.miopen_settings import MIOPEN_SETTINGS
 from tests.lab import kernels, kfd_queue, rocm
 from tests.smoke.conftest import statuses
 
 pytestmark = pytest.mark.once
 
-PROFILES = {candidate.name: candidate for candidate in MIOPEN_PROFILES if candidate.enabled}
+PROFILES = {candidate.name: candidate for candidate in MIOPEN_SETTINGS if candidate.enabled}
 GEMM_ONLY = dict(PROFILES["gemm-only"].variables)
 FAMILIES = {"Winograd": "Winograd", "Naive": "naive", "Gemm": "GEMM", "ConvOcl": "OpenCL direct"}
 #: As docs/profiles.md has them.

@@ -19,10 +19,10 @@ from rdna1fix.profiles.saved import PROFILE
 from rdna1fix.profiles.setups import Setup
 from rdna1fix.profiles.shells import env_text
 from rdna1fix.smoke.plan import SmokeOptions
-from rdna1fix.smoke.planning import prepare
+from rdna1fix.smoke.preparation import prepare
 from rdna1fix.smoke.results import Report
 from rdna1fix.smoke.supervisor import all_cases
-from rdna1fix.smoke.testing import save_profile
+from rdna1fix.smoke.workflow import save_profile
 from tests.lab import stacks
 from tests.lab.parts import need_program
 

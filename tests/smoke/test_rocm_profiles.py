@@ -56,7 +56,7 @@ def test_the_next_step_suits_the_lowest_layer_that_fails(faults, layer, step, on
 
 def test_the_search_stops_at_batchnorm_and_then_finds_a_profile_for_inference(bench, on_rocm, rocm):
     scripted_rocm.set_faults(rocm, WINOGRAD | BATCHNORM)
-    assert "No MIOpen setting cures that" in on_rocm("fallback", code=1)
+    assert "No MIOpen setting fixes that" in on_rocm("fallback", code=1)
     on_rocm("fallback", "--need", "inference", code=0)
     saved = bench.json("env", code=0)
     assert saved["warnings"] == [] and "only the ROCm libraries" in json.dumps(saved)

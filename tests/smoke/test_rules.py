@@ -13,7 +13,7 @@ from rdna1fix.probes.machine import Machine
 from rdna1fix.probes.past_tests import MARK, StartedCase, marks_dir, probe_freezes
 from rdna1fix.probes.stack import Stack
 from rdna1fix.probes.tree import Tree
-from rdna1fix.smoke.miopen_profiles import MIOPEN_PROFILES
+from rdna1fix.smoke.miopen_settings import MIOPEN_SETTINGS
 
 GEMM, MODE = "MIOPEN_DEBUG_CONV_GEMM", "MIOPEN_FIND_MODE"
 SOLVER = "MIOPEN_DEBUG_FIND_ONLY_SOLVER"
@@ -60,7 +60,7 @@ def test_without_a_gpu_nothing_is_said():
 
 
 def test_our_own_profiles_are_valid():
-    assert not any(severity(one.variables, "6.2") for one in MIOPEN_PROFILES)
+    assert not any(severity(one.variables, "6.2") for one in MIOPEN_SETTINGS)
 
 
 @given(st.text(max_size=12))
@@ -85,4 +85,4 @@ def test_under_a_root_only_its_own_marks_and_boot_count(make_machine, user_env):
     ("rocm", "left_out"), [("6.4.3", []), ("7.2", ["opencl-direct"]), (None, ["opencl-direct"])]
 )
 def test_a_profile_is_not_tried_where_it_changes_nothing(rocm, left_out):
-    assert [one.name for one in MIOPEN_PROFILES if not one.is_worth_trying(rocm)] == left_out
+    assert [one.name for one in MIOPEN_SETTINGS if not one.is_worth_trying(rocm)] == left_out

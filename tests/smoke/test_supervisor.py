@@ -12,8 +12,8 @@ from rdna1fix import runner
 from rdna1fix.errors import NoVerdict, Refused
 from rdna1fix.profiles.setups import Setup
 from rdna1fix.smoke import marks, supervisor
-from rdna1fix.smoke.link import Link
 from rdna1fix.smoke.plan import SmokeOptions, SmokePlan
+from rdna1fix.smoke.worker_process import WorkerProcess
 from tests.lab.parts import need_root
 
 pytestmark = pytest.mark.slow
@@ -136,12 +136,12 @@ def test_another_account_can_read_the_worker(scripted):
 def test_no_chatter_is_taken_for_a_reply(chatter):
     script = 'printf "$0"; printf \'\\n%s{"status": "pass"}\\n\' "$2"'
     octal = "".join(f"\\{byte:03o}" for byte in b"\n".join(chatter))
-    link = Link(["/bin/sh", "-c", script, octal], {}, None)
+    process = WorkerProcess(["/bin/sh", "-c", script, octal], {}, None)
     try:
-        assert link.reply(20) == {"status": "pass"}
-        assert link.reply(20) is None and link.exit_code == 0
+        assert process.reply(20) == {"status": "pass"}
+        assert process.reply(20) is None and process.exit_code == 0
     finally:
-        link.kill()
+        process.kill()
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Run a planned test and act on its result: name a known cause, or save what passed."""
+"""Run `rdna1fix smoke`, and act on the result: name a known cause, or save what passed."""
 
 import time
 from collections.abc import Mapping
@@ -19,14 +19,17 @@ from rdna1fix.profiles.store import load_profile, store
 from rdna1fix.progress import Progress, User
 from rdna1fix.smoke import refusals, rocm_advice
 from rdna1fix.smoke.plan import SmokeOptions
-from rdna1fix.smoke.planning import DiagnosedPlan, accepts_risk, ask_about_freezes, prepare
+from rdna1fix.smoke.preparation import DiagnosedPlan, accepts_risk, ask_about_freezes, prepare
 from rdna1fix.smoke.results import Report
 from rdna1fix.smoke.supervisor import run_smoke
 from rdna1fix.smoke.workloads import is_needed
 
 
 def run_and_explain(plan: DiagnosedPlan, progress: Progress) -> Report:
-    """The report with its findings. They are also kept for `diagnose`, or an earlier one is not."""
+    """Run the test, and return its report with the known faults that it shows.
+
+    A refused queue is also saved for `diagnose`. That record is removed once a kernel has run.
+    """
     report, situation = run_smoke(plan, progress), plan.diagnosis.situation
     if not (plan.card and plan.card.is_rdna1):
         return report
@@ -43,28 +46,32 @@ def run_and_explain(plan: DiagnosedPlan, progress: Progress) -> Report:
         )
         REFUSED_QUEUE.save(record_path(plan.env), RefusedQueue(*tested, events))
         return replace(report, findings=(queues.finding_for(situation, events),))
-    if report.ran_a_kernel and any(
-        e.source == rocm_advice.SOURCE for e in situation.machine.log_events
-    ):
+    has_record = any(one.source == rocm_advice.SOURCE for one in situation.machine.log_events)
+    if report.ran_a_kernel and has_record:
         storage.remove_synced(record_path(plan.env))
     return report
 
 
 def profile_of(plan: DiagnosedPlan, report: Report, route: str) -> Profile:
+    """Make a profile of a tested set-up, without saving it."""
     machine = plan.diagnosis.situation.machine
     return make_profile(plan.setup, machine, route, report.need, report.summary)
 
 
 def save_profile(plan: DiagnosedPlan, report: Report, route: str) -> Profile:
-    """Keep it as the default."""
+    """Save a set-up that passed as the default profile."""
     if not report.passed or report.self_test:
         raise ValueError("only a set-up that passed on a GPU may be saved")
-    store(profile := profile_of(plan, report, route), plan.env)
+    profile = profile_of(plan, report, route)
+    store(profile, plan.env)
     return profile
 
 
 def renew(plan: DiagnosedPlan, report: Report) -> bool:
-    """If a test has just proven the saved profile again, note on what. Say whether it has."""
+    """Update what the saved profile was tested on, if this test has proven it again.
+
+    Return whether it was updated.
+    """
     try:
         profile = load_profile(plan.env)
     except BadInput:  # `env` and `run` will say what is wrong with it
@@ -83,7 +90,7 @@ def renew(plan: DiagnosedPlan, report: Report) -> bool:
 
 
 def _run_or_offer_rocm(plan: DiagnosedPlan, progress: Progress) -> Report:
-    """Where there is no ROCm PyTorch to test, the refusal offers the test without one."""
+    """Run the test. If there is no ROCm PyTorch, the refusal offers the test without one."""
     try:
         return run_and_explain(plan, progress)
     except Refused as refusal:
@@ -102,10 +109,10 @@ def smoke_test(
     if options.device != "cpu" and not options.retry:
         ask_about_freezes(env, user)
     plan = prepare(replace(as_it_is(python, env), rocm=rocm), env, options)
-    for mark in (
-        one.mark for one in plan.diagnosis.situation.machine.freezes if one != plan.freeze
-    ):
-        user.warn(f"The machine went down in {mark.case} of another set-up ({mark.started}).")
+    for freeze in plan.diagnosis.situation.machine.freezes:
+        if freeze != plan.freeze:
+            mark = freeze.mark
+            user.warn(f"The machine went down in {mark.case} of another set-up ({mark.started}).")
     barred = plan.freeze and not options.retry  # it will be refused, so don't ask
     if not (barred or accepts_risk(plan, user)):
         raise Refused("The test was not run.", "`rdna1fix fallback` tests without any override.")

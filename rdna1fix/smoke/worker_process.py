@@ -1,4 +1,4 @@
-"""One worker process: give it orders, and tell its replies from whatever else it prints."""
+"""Run one worker process: send it cases, and separate its replies from its other output."""
 
 import json
 import os
@@ -19,8 +19,8 @@ _SECONDS_TO_EXIT = 5.0
 Reply = dict[str, Any]
 
 
-class Link:
-    """A running worker. Its replies share one pipe with its chatter, so that order is kept."""
+class WorkerProcess:
+    """A running worker. Its replies and its other output share one pipe, to keep their order."""
 
     def __init__(
         self, argv: Sequence[str], env: Mapping[str, str], account: runner.Account | None
@@ -45,31 +45,34 @@ class Link:
 
     @property
     def exit_code(self) -> int | None:
+        """Return the worker's exit code, or None while it runs."""
         return self._process.poll()
 
     @property
     def last_words(self) -> tuple[str, ...]:
-        """The last lines that it printed since its last order."""
+        """Return the last lines that the worker printed since it was given its last case."""
         lines = (
             line.decode(errors="replace").rstrip() for line in (*self._words, self._unfinished)
         )
         return tuple(line for line in lines if line)
 
     def order(self, case: str) -> None:
-        """Have it run a case. If it has died, `reply` finds that out."""
+        """Tell the worker to run a case. If it has died, `reply` finds that out."""
         self._words.clear()
         with debug.ignoring(BrokenPipeError):
             os.write(self._orders.fileno(), f"{case}\n".encode())
 
     def reply(self, timeout: float) -> Reply | None:
-        """Its next reply; None if it dies first, or the time runs out."""
+        """Return the worker's next reply, or None if it dies first or the time runs out."""
         deadline = time.monotonic() + timeout
         while not self._replies and time.monotonic() < deadline:
             dead = self.exit_code is not None  # a child of its own may keep the pipe open
             self._listen(0 if dead else _TICK)
             if dead:
                 break
-        return self._replies.popleft() if self._replies else None
+        if self._replies:
+            return self._replies.popleft()
+        return None
 
     def _listen(self, seconds: float) -> None:
         if self._silent:
@@ -95,7 +98,7 @@ class Link:
         self.reply(_SECONDS_TO_EXIT)
 
     def kill(self) -> bool:
-        """End its whole process group. False if it is stuck in the driver."""
+        """End the worker's whole process group. Return False if it is stuck in the driver."""
         try:
             return runner.stop(self._process)
         finally:

@@ -1,4 +1,4 @@
-"""The MIOpen settings worth trying on RDNA1, in the order in which to try them."""
+"""List the MIOpen settings that are worth trying on RDNA1, in the order to try them."""
 
 from collections.abc import Mapping
 from dataclasses import field
@@ -12,20 +12,22 @@ _SINCE = {_DEPRECATED_SOLVERS: "5.7"}
 
 
 @frozen
-class MiopenProfile:
+class MiopenSettings:
+    """One candidate of the search. With `enabled` false, PyTorch does not use MIOpen at all."""
+
     name: str
     about: str
     variables: Mapping[str, str] = field(default_factory=dict)
     enabled: bool = True
     gone_in: str | None = None
-    """The ROCm release from which it leaves the same solvers as another profile."""
+    """From this ROCm release on, it leaves MIOpen the same solvers as another candidate."""
 
     def is_worth_trying(self, version: str | None) -> bool:
-        """Whether it changes anything for this MIOpen. Unknown means the newest."""
+        """Return whether it changes anything in this MIOpen. No version means the newest."""
         return self.gone_in is None or older_than(version, self.gone_in)
 
     def understood_by(self, version: str | None) -> dict[str, str]:
-        """Its variables, less those that this MIOpen does not know. Unknown means the newest."""
+        """Return those of its variables that this MIOpen knows. No version means the newest."""
         settings = self.variables.items()
         return {
             name: value
@@ -38,26 +40,26 @@ def _off(*switches: str) -> dict[str, str]:
     return {f"MIOPEN_DEBUG_{switch}": "0" for switch in switches}
 
 
-MIOPEN_PROFILES = (
-    MiopenProfile("default", "MIOpen's own choice"),
-    MiopenProfile("no-gemm", "no convolution through rocBLAS", _off("CONV_GEMM")),
-    MiopenProfile("no-assembly", "no assembly kernels", _off("GCN_ASM_KERNELS")),
-    MiopenProfile(
+MIOPEN_SETTINGS = (
+    MiopenSettings("default", "MIOpen's own choice"),
+    MiopenSettings("no-gemm", "no convolution through rocBLAS", _off("CONV_GEMM")),
+    MiopenSettings("no-assembly", "no assembly kernels", _off("GCN_ASM_KERNELS")),
+    MiopenSettings(
         "gemm-only",
         "every convolution through rocBLAS",
         _off("CONV_WINOGRAD", "CONV_DIRECT", "CONV_FFT", "CONV_IMPLICIT_GEMM"),
     ),
-    MiopenProfile(
+    MiopenSettings(
         "opencl-direct",
         "the older direct kernels",
         _off("CONV_GEMM", "CONV_WINOGRAD")
         | {_DEPRECATED_SOLVERS: "1", "MIOPEN_FIND_MODE": "NORMAL"},
         gone_in="7.2",
     ),
-    MiopenProfile(
+    MiopenSettings(
         "naive",
         "the plainest kernels",
         _off("CONV_GEMM", "CONV_WINOGRAD", "CONV_FFT", "CONV_IMPLICIT_GEMM"),
     ),
-    MiopenProfile("no-miopen", "PyTorch's own kernels, without MIOpen", enabled=False),
+    MiopenSettings("no-miopen", "PyTorch's own kernels, without MIOpen", enabled=False),
 )

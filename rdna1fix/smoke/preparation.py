@@ -1,4 +1,4 @@
-"""Settle from the facts what a test will run on, and what speaks against it, before GPU work."""
+"""Prepare a test before any GPU work: choose the card, and look for risks of a freeze."""
 
 import hashlib
 import json
@@ -41,7 +41,7 @@ _EXPECT_A_FREEZE = {
 
 @frozen
 class DiagnosedPlan(SmokePlan):
-    """With the machine as this set-up will find it."""
+    """A plan, with a diagnosis of the machine as this set-up will find it."""
 
     card: Card | None = None
     diagnosis: Diagnosis = field(kw_only=True, repr=False)
@@ -52,7 +52,10 @@ def _first(cards: Iterable[Card]) -> Card | None:
 
 
 def _pinned(setup: Setup, situation: Situation) -> Setup:
-    """Show the RDNA1 card alone where it has company, or is hidden. Programs take the first GPU."""
+    """Make only the RDNA1 card visible, if it is hidden or there are other GPUs.
+
+    Programs take the first GPU that they see.
+    """
     card = _first(card for card in situation.rdna1 if card.rocr_index is not None)
     alone = sum(other.rocr_index is not None for other in situation.cards) == 1
     if card is None or (alone and not card.hidden_by):
@@ -65,17 +68,18 @@ def _pinned(setup: Setup, situation: Situation) -> Setup:
 def prepare(
     setup: Setup, env: Mapping[str, str], options: SmokeOptions, pin: bool = False
 ) -> DiagnosedPlan:
-    """Read the machine once, and choose the card. With `pin`, no other GPU is left in sight."""
+    """Read the machine, choose the card and return the plan. `pin` hides all other GPUs."""
     machine = collect(env=setup.environment(env), python=setup.python)
     if setup.rocm:
         machine = replace(machine, stack=probe_rocm_stack(Tree(), setup.rocm, setup.python))
-    setup = _pinned(setup, assess(machine)) if pin else setup
+    if pin:
+        setup = _pinned(setup, assess(machine))
     environment = replace(machine.environment, variables=relevant(setup.environment(env)))
     return plan_for(setup, env, options, diagnose(replace(machine, environment=environment)))
 
 
 def _software(setup: Setup, machine: Machine) -> list[str | None]:
-    """What tells the software under test from any other."""
+    """Return what tells the software under test from any other."""
     if setup.rocm:
         return [os.path.realpath(setup.rocm), fingerprint(setup.rocm)]
     return [
@@ -88,25 +92,37 @@ def _software(setup: Setup, machine: Machine) -> list[str | None]:
 def plan_for(
     setup: Setup, env: Mapping[str, str], options: SmokeOptions, diagnosis: Diagnosis
 ) -> DiagnosedPlan:
+    """Return the plan for a set-up, from a diagnosis that has been made already."""
     cards, machine = diagnosis.situation.cards, diagnosis.situation.machine
-    named = (card for card in cards if card.hip_index == options.device)
-    card = _first(diagnosis.situation.rdna1 if options.device is None else named)
+    if options.device is None:
+        card = _first(diagnosis.situation.rdna1)
+    else:
+        card = _first(card for card in cards if card.hip_index == options.device)
     plan = DiagnosedPlan(setup, env, options, marks_dir(env), card=card, diagnosis=diagnosis)
-    slot, index = (card.pci_slot, card.hip_index) if card else (None, None)
-    expected = () if index is None else (index, sum(one.hip_index is not None for one in cards))
-    aside = (*VISIBILITY, MIOPEN_DB, MIOPEN_CACHE)  # these make no other combination
+    slot = card.pci_slot if card else None
+    expected: tuple[int, ...] = ()
+    if card and card.hip_index is not None:
+        visible = [one for one in cards if one.hip_index is not None]
+        expected = (card.hip_index, len(visible))
+    ignored = (*VISIBILITY, MIOPEN_DB, MIOPEN_CACHE)  # these make no other combination
     parts = [
         *_software(setup, machine),
-        {name: value for name, value in plan.variables.items() if name not in aside},
-        *(setup.miopen, slot or options.device, machine.system.kernel, machine.driver.version),
+        {name: value for name, value in plan.variables.items() if name not in ignored},
+        setup.miopen,
+        slot or options.device,
+        machine.system.kernel,
+        machine.driver.version,
     ]
     combination = hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
     freeze = next((one for one in machine.freezes if one.mark.combination == combination), None)
     return replace(plan, combination=combination, slot=slot, expected=expected, freeze=freeze)
 
 
-def apart(plan: DiagnosedPlan, work: str) -> DiagnosedPlan:
-    """For other work on this set-up. A freeze in it bars that work, and not the smoke test."""
+def plan_for_other_work(plan: DiagnosedPlan, work: str) -> DiagnosedPlan:
+    """Return a plan for other work on the same set-up, such as the owner's program.
+
+    It has its own record of freezes. A freeze in that work does not block the smoke test.
+    """
     combination = hashlib.sha256(os.fsencode(plan.combination + work)).hexdigest()[:16]
     freezes = plan.diagnosis.situation.machine.freezes
     freeze = next((one for one in freezes if one.mark.combination == combination), None)
@@ -114,17 +130,25 @@ def apart(plan: DiagnosedPlan, work: str) -> DiagnosedPlan:
 
 
 def accepts_risk(plan: DiagnosedPlan, user: User) -> bool:
-    """Ask first where the diagnosis expects a freeze."""
-    findings = () if plan.options.device == "cpu" else plan.diagnosis.findings
-    risks = [one for one in findings if (one.id, one.severity) in _EXPECT_A_FREEZE]
+    """Ask the user if the diagnosis expects a freeze, and return whether the test may run."""
+    if plan.options.device == "cpu":
+        return True
+    risks = [one for one in plan.diagnosis.findings if (one.id, one.severity) in _EXPECT_A_FREEZE]
+    if not risks:
+        return True
     for finding in risks:
         user.warn(f"{finding.summary} [{finding.id}]")
-    return not risks or user.ask("This test may freeze the machine. Save your work first. Run it?")
+    return user.ask("This test may freeze the machine. Save your work first. Run it?")
 
 
 def ask_about_freezes(env: Mapping[str, str], user: User) -> None:
-    """Where no journal tells how a test ended. With nobody to ask, it is not risked again."""
-    for freeze in () if user.yes else probe_freezes(Tree(), env):
+    """Ask whether the machine froze in each unfinished test whose end no journal shows.
+
+    If nobody answers, the test still counts as a freeze, and is not run again.
+    """
+    if user.yes:
+        return
+    for freeze in probe_freezes(Tree(), env):
         if freeze.certain:
             continue
         mark, path = freeze.mark, Path(freeze.path)
