@@ -126,16 +126,19 @@ class CallFollower(Follower):
 
     def _explain(self, call: UnderWay, run: ProgramRun) -> list[str]:
         """Judge one call that did not finish, and return any doubt about it."""
-        log, process, name = self.log, call.key[0], self.log.calls[call.key].name
+        log = self.log
+        process = call.key[0]
+        name = self.log.calls[call.key].name
         is_first = call.pid == self.first_pid
-        was_ended = (
+        signs_of_being_ended = (
             process not in self._gone and not is_first,  # by us, with the rest of its group
             run.killed,
             process in log.exited,
             log.got_signal(process, "term"),
             self._was_replaced(process),
         )
-        if log.got_signal(process, "fault") or (not any(was_ended) and self._crashed(call, run)):
+        was_ended = any(signs_of_being_ended)
+        if log.got_signal(process, "fault") or (not was_ended and self._crashed(call, run)):
             how = f"the program {runner.ending(run.code or 0)}" if is_first else "its process died"
             if call.on_card:
                 log.judge(call.key, "crash", how)
@@ -145,7 +148,7 @@ class CallFollower(Follower):
         log.judge(call.key, "unchecked", "its process was ended in it")
         if run.killed == "ctrl-c":
             return [f"You ended the program in {name}, so that call was not compared."]
-        if not (any(was_ended) or is_first):
+        if not (was_ended or is_first):
             return [f"A process died in {name}, and we cannot tell why."]
         took_long = self._seconds.get(call, 0.0) > _SECONDS_OF_DOUBT
         if call.on_card and (took_long or call.key in log.first_calls):

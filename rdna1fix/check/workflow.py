@@ -76,7 +76,8 @@ def _save(tested: ProgramUnderTest, done: Repair, goal: Goal) -> None:
     Detours for the CPU come from a self-test, so they do not mark the profile as proven.
     """
     assert goal.project is not None
-    old, machine = done.profile, tested.plan.diagnosis.situation.machine
+    old = done.profile
+    machine = tested.plan.diagnosis.situation.machine
     summary = old.summary or "your program's operators are right, with detours"
     new = make_profile(old.setup, machine, old.route, old.need, summary)
     profile = replace(

@@ -44,7 +44,8 @@ def changes(profile: Profile, env: Mapping[str, str]) -> Changes:
         *filter(VARIABLE_NAME.fullmatch, strays),
         *(env.keys() & set(HOOK_VARIABLES)),
     }
-    variables, prepend = dict(setup.variables), {"PATH": os.path.dirname(setup.python)}
+    variables = dict(setup.variables)
+    prepend = {"PATH": os.path.dirname(setup.python)}
     if not setup.miopen and SITE in variables:
         variables[NO_MIOPEN] = "1"
     prefix = Path(setup.python).parent.parent

@@ -111,7 +111,8 @@ def write_settings(folder: Path, profiles: Sequence[Profile], env: Mapping[str, 
 
 def link_works(profile: Profile, env: Mapping[str, str]) -> bool:
     """Return whether a plain start of its Python would get the profile's PyTorch."""
-    link, build = link_in([profile.setup.variables.get(SITE, "")]), profile.setup.build
+    link = link_in([profile.setup.variables.get(SITE, "")])
+    build = profile.setup.build
     if link is None or not link.variables or (link.folder, link.build) != (profile.link, build):
         return False
     has_hook = (storage.data_dir(env) / "hook/rdna1fix_inside/hook.py").exists()

@@ -50,7 +50,8 @@ def where_it_is_now(profile: Profile, near: Path | None = None) -> Profile:
     site = next(places_of(profile.link, near), None)
     if site is None:
         return profile
-    old, new = Path(profile.setup.variables[SITE]), Path(site)
+    old = Path(profile.setup.variables[SITE])
+    new = Path(site)
     while old.name == new.name and old != old.parent:
         old, new = old.parent, new.parent
 

@@ -95,7 +95,9 @@ class _Running:
     """A program from its start to its end. Without a `user`, nothing is shown."""
 
     def __init__(self, program: Program, user: Audience | None, follower: Follower) -> None:
-        self._program, self._user, self._follower = program, user, follower
+        self._program = program
+        self._user = user
+        self._follower = follower
         self._news_since: float | None = None
         self.stopped: Stop | None = None
         self.killed: Literal["time", "ctrl-c"] | None = None

@@ -11,7 +11,6 @@ from rdna1fix import debug, storage
 from rdna1fix.errors import BadInput
 from rdna1fix.probes.environment import TORCH
 from rdna1fix.profiles.links import write_settings
-from rdna1fix.profiles.moves import inode_of, where_it_is_now
 from rdna1fix.profiles.saved import PROFILE, Profile, read_profile
 
 
@@ -35,13 +34,23 @@ def real_folder(folder: str) -> Path | None:
         return None
 
 
+def _following_moves(profile: Profile, near: Path | None) -> Profile:
+    """Return the profile with its present paths, if its linked project has been moved."""
+    if not profile.link:
+        return profile
+    # This is imported late, because it would add a fifth to the start-up of `rdna1fix run`.
+    from rdna1fix.profiles.moves import where_it_is_now
+
+    return where_it_is_now(profile, near)
+
+
 def all_profiles(env: Mapping[str, str], near: str = ".") -> dict[Path, Profile]:
     """Return all profiles by their files, the oldest first. Damaged ones are left out."""
     found = {}
     paths = [profile_path(env), *(storage.config_dir(env) / "projects").glob("*.json")]
     for path in sorted(filter(Path.is_file, paths), key=lambda path: path.stat().st_mtime_ns):
         with debug.ignoring(BadInput):
-            found[path] = where_it_is_now(read_profile(path), real_folder(near))
+            found[path] = _following_moves(read_profile(path), real_folder(near))
     return found
 
 
@@ -68,7 +77,7 @@ def load_profile(env: Mapping[str, str], folder: str | None = ".") -> Profile | 
     path = profile_path(env) if folder is None else nearest_profile(env, folder)
     if not os.path.lexists(path):
         return None
-    return where_it_is_now(read_profile(path), real_folder(folder or "."))
+    return _following_moves(read_profile(path), real_folder(folder or "."))
 
 
 def load_pytorch_profile(env: Mapping[str, str], folder: str | None = ".") -> Profile | None:
@@ -111,6 +120,8 @@ def store(profile: Profile, env: Mapping[str, str]) -> None:
         PROFILE.save(profile_path(env, other.project), changed)
     path = profile_path(env, profile.project)
     if profile.link:
+        from rdna1fix.profiles.moves import inode_of  # late, as in `_following_moves`
+
         former = all_profiles(env).get(path, profile).former_folders
         profile = replace(profile, former_folders=former, project_inode=inode_of(profile.project))
     PROFILE.save(path, profile)

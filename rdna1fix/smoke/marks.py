@@ -43,7 +43,8 @@ class Marks:
 
     def begin(self, case: str, worker: str = "") -> None:
         """Say on disk that this case is about to run."""
-        plan, now = self._plan, time.strftime("%Y-%m-%d %H:%M:%S")
+        plan = self._plan
+        now = time.strftime("%Y-%m-%d %H:%M:%S")
         setup = plan.setup
         mark = StartedCase(
             plan.combination,

@@ -93,7 +93,8 @@ def plan_for(
     setup: Setup, env: Mapping[str, str], options: SmokeOptions, diagnosis: Diagnosis
 ) -> DiagnosedPlan:
     """Return the plan for a set-up, from a diagnosis that has been made already."""
-    cards, machine = diagnosis.situation.cards, diagnosis.situation.machine
+    cards = diagnosis.situation.cards
+    machine = diagnosis.situation.machine
     if options.device is None:
         card = _first(diagnosis.situation.rdna1)
     else:

@@ -130,12 +130,14 @@ class Rocm:
         """
         rows, _, inner = sizes
         a, b, c = matrices
-        stored, summed = _ROCBLAS_TYPES[kind], _ROCBLAS_TYPES[FLOAT]
+        stored = _ROCBLAS_TYPES[kind]
+        summed = _ROCBLAS_TYPES[FLOAT]
         start = (self.handle("rocblas_create_handle"), _NOT_TRANSPOSED, _NOT_TRANSPOSED, *sizes)
         if kind == FLOAT:
             self.call("rocblas_sgemm", *start, ONE, a, rows, b, inner, ZERO, c, rows)
             return
-        factors, result = (a, stored, rows, b, stored, inner), (c, stored, rows)
+        factors = (a, stored, rows, b, stored, inner)
+        result = (c, stored, rows)
         self.call("rocblas_gemm_ex", *start, ONE, *factors, ZERO, *result, *result, summed, 0, 0, 0)
 
     def miopen(self, function: str, *arguments: Any) -> None:
@@ -170,8 +172,10 @@ class Convolution:
         steps = (padding, padding, stride, stride, 1, 1)
         rocm.call("miopenInitConvolutionDescriptor", settings, 0, *steps)
 
-        self._rocm, self._function = rocm, f"miopenConvolution{direction}"
-        size, read = c_size_t(), [first.description, second.description]
+        self._rocm = rocm
+        self._function = f"miopenConvolution{direction}"
+        size = c_size_t()
+        read = [first.description, second.description]
         if direction == "Forward":  # this one function takes the filters first
             read.reverse()
         ask_size = f"{self._function}GetWorkSpaceSize"
@@ -179,7 +183,8 @@ class Convolution:
         workspace = (rocm.allocate(max(size.value, 1)), size)
 
         best, count = _Algorithm(), c_int()
-        operands, answers = (*first, *second, settings), (1, byref(count), byref(best))
+        operands = (*first, *second, settings)
+        answers = (1, byref(count), byref(best))
         search = f"miopenFindConvolution{direction}Algorithm"
         rocm.miopen(search, *operands, *result, *answers, *workspace, c_bool(False))
         self._arguments = (ONE, *operands, best.algorithm, ZERO, *result, *workspace)

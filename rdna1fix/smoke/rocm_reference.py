@@ -60,10 +60,12 @@ def matmul(a: Numbers, b: Numbers, rows: int, inner: int) -> list[float]:
 
 def _products(shape: ConvShape) -> Iterator[tuple[int, int, int]]:
     """Yield each multiplication of a convolution as its places in input, weights and output."""
-    size, weights_per_filter = shape.pixels, math.prod(shape.of_weights[1:])
+    size = shape.pixels
+    weights_per_filter = math.prod(shape.of_weights[1:])
     taps = list(product(*map(range, shape.of_weights[1:])))
     for output, (image, filter_, row, column) in enumerate(product(*map(range, shape.of_output))):
-        top, left = row * shape.stride - shape.padding, column * shape.stride - shape.padding
+        top = row * shape.stride - shape.padding
+        left = column * shape.stride - shape.padding
         for weight, (channel, down, right) in enumerate(taps, filter_ * weights_per_filter):
             if 0 <= top + down < size and 0 <= left + right < size:
                 plane = image * shape.channels + channel

@@ -35,7 +35,8 @@ def compare(got: Sequence[float], expected: Sequence[float], allowed: float) -> 
     typical = math.sqrt(sum(value * value for value in expected) / len(expected))
     bad, worst = [], 0.0
     for place, wanted in enumerate(expected):
-        error, limit = abs(got[place] - wanted), allowed * max(abs(wanted), typical)
+        error = abs(got[place] - wanted)
+        limit = allowed * max(abs(wanted), typical)
         if math.isnan(error) or error > limit:
             bad.append(place)
         elif error:
@@ -150,7 +151,8 @@ def main() -> int:
     options = parser.parse_args()
     os.environ.setdefault("AMD_LOG_LEVEL", "1")  # or HIP crashes without saying why
     rocm = rocm_calls.Rocm(dict(options.library))
-    load, start = partial(rocm.load, "HIP"), partial(open_device, rocm, options)
+    load = partial(rocm.load, "HIP")
+    start = partial(open_device, rocm, options)
     return worker.serve(options.serve, load, start)
 
 

@@ -55,7 +55,8 @@ def queue(source: random.Random) -> RocmWork:
     """Have the kernel make a queue, and the card take one empty job from it."""
 
     def prepare(rocm: calls.Rocm) -> Launch:
-        stream, event = rocm.create("hipStreamCreate"), rocm.create("hipEventCreate")
+        stream = rocm.create("hipStreamCreate")
+        event = rocm.create("hipEventCreate")
         return lambda: rocm.call("hipEventRecord", event, stream)
 
     return RocmWork(prepare)
@@ -86,7 +87,8 @@ def fill(source: random.Random) -> RocmWork:
 def matmul(source: random.Random, kind: str = calls.FLOAT) -> RocmWork:
     """Multiply two matrices with rocBLAS."""
     rows, columns, inner = 96, 80, 128
-    a, b = numbers(source, rows, inner, kind=kind), numbers(source, inner, columns, kind=kind)
+    a = numbers(source, rows, inner, kind=kind)
+    b = numbers(source, inner, columns, kind=kind)
 
     def prepare(rocm: calls.Rocm, *matrices: c_void_p) -> Launch:
         return partial(rocm.multiply, (rows, columns, inner), kind, *matrices)

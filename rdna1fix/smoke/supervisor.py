@@ -47,7 +47,9 @@ class _Run:
     """One run of the test. It has at most one worker at a time."""
 
     def __init__(self, plan: SmokePlan, script: Path, marks: Marks) -> None:
-        self._plan, self._script, self._marks = plan, script, marks
+        self._plan = plan
+        self._script = script
+        self._marks = marks
         self._worker = workers.worker_for(plan.setup)
         self._timeout = plan.options.timeout
         self._process: WorkerProcess | None = None
@@ -125,7 +127,8 @@ class _Run:
         """Start a worker, and return its reply once it has opened the device."""
         plan = self._plan
         self._marks.begin(mark)
-        env, account = workers.environment(plan), plan.options.account
+        env = workers.environment(plan)
+        account = plan.options.account
         argv = [plan.setup.python, str(self._script), *workers.arguments(plan)]
         if account is None:
             env = ownership.for_child(env)
@@ -185,7 +188,8 @@ class _Run:
             self._end(reason)  # all else builds on inference, and would hang too
         elif result.status == "hang":
             self._end(reason, result.capability)
-        words, detail = tuple(map(without_secrets, words)), without_secrets(result.detail)
+        words = tuple(map(without_secrets, words))
+        detail = without_secrets(result.detail)
         return replace(result, detail=detail, last_words=words, kernel_messages=messages)
 
     def _kernel_messages(self) -> tuple[str, ...]:

@@ -272,7 +272,9 @@ def pick_gpu(gpus: list[dict[str, Any]], options: argparse.Namespace, who: str) 
         return gpus[int(options.device)]
     in_slot = [gpu for gpu in gpus if options.slot and gpu["pci_slot"] == options.slot]
     index, count = options.expect or (0, 0)
-    expected = [gpus[index]] if count == len(gpus) else []  # another count voids the prediction
+    expected = []
+    if count == len(gpus):  # with another number of GPUs, the predicted index means nothing
+        expected = [gpus[index]]
     known = [gpu for gpu in expected + gpus if seems_rdna1(gpu)]
     nameless = [gpu for gpu in expected if not gpu["pci_slot"] and seems_rdna1(gpu) is None]
     choices = in_slot + known + nameless

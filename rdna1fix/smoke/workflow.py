@@ -30,7 +30,8 @@ def run_and_explain(plan: DiagnosedPlan, progress: Progress) -> Report:
 
     A refused queue is also saved for `diagnose`. That record is removed once a kernel has run.
     """
-    report, situation = run_smoke(plan, progress), plan.diagnosis.situation
+    report = run_smoke(plan, progress)
+    situation = plan.diagnosis.situation
     if not (plan.card and plan.card.is_rdna1):
         return report
     failures = (case for case in report.cases if case.failed)

@@ -131,7 +131,8 @@ def conv_backward(data: Data, kernel: int = 3, stride: int = 1) -> Work:
 
 def batchnorm_inference(data: Data) -> Work:
     """Compute BatchNorm with a given mean and variance."""
-    mean, variance = data.normal(32), data.normal(32).abs() + 0.5
+    mean = data.normal(32)
+    variance = data.normal(32).abs() + 0.5
     inputs = [data.images(32, 48), mean, variance, data.normal(32), data.normal(32)]
     return Work(F.batch_norm, inputs, terms=4)
 

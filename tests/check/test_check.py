@@ -174,8 +174,9 @@ def test_a_server_is_stopped_and_still_reported(project, user_env, how):
         "check",
         "--json",
         "--device=cpu",
-        *["--for=15"] * (how == "time"),
     ]
+    if how == "time":
+        argv.append("--for=15")
     argv += [sys.executable, *project.write(SERVER)]
     with subprocess.Popen(argv, cwd=project.folder, env=user_env, stdout=subprocess.PIPE) as check:
         if how == "ctrl-c":

@@ -279,12 +279,16 @@ def test_it_is_python_38_and_imports_nothing_of_ours(path):
     ]
     generics = {ast.unparse(part.value) for part in evaluated if isinstance(part, ast.Subscript)}
     assert not generics & {"list", "tuple", "dict", "set", *from_abc}
-    imported = [node.module or "" for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
-    imports = [node for node in ast.walk(tree) if isinstance(node, ast.Import)]
-    imported += [alias.name for node in imports for alias in node.names]
-    assert {name.partition(".")[0] for name in imported} <= {
-        "",
-        "torch",
-        *OWN,
-        *sys.stdlib_module_names,
-    }
+    allowed = {"torch", *sys.stdlib_module_names, *(f".{name}" for name in OWN)}
+    assert set(imported_packages(tree)) - allowed == set()
+
+
+def imported_packages(tree):
+    """Yield the top name of each import. A relative import keeps its leading dots."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            yield "." * node.level + node.module.partition(".")[0]
+        elif isinstance(node, ast.ImportFrom):
+            yield from ("." * node.level + alias.name for alias in node.names)

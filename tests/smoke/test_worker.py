@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import pytest
 
 from rdna1fix.profiles import hook
-from rdna1fix.smoke import worker, workloads
+from rdna1fix.smoke import worker, workers, workloads
 from tests.lab import posing
 
 pytestmark = [pytest.mark.real, pytest.mark.filterwarnings("ignore:Failed to initialize NumPy")]
@@ -52,7 +52,7 @@ def test_each_output_passes_and_one_element_slightly_off_does_not(torch, case):
 
 @pytest.mark.parametrize("allowed", [0, 1e-3])
 @pytest.mark.parametrize("value", ["nan", "inf"])
-def test_nan_and_infinity_are_wrong_even_if_the_reference_has_them(torch, value, allowed):
+def test_nan_and_infinity_are_wrong_and_nan_even_if_the_reference_has_it(torch, value, allowed):
     got = torch.tensor([1.0, float(value)])
     assert worker.compare(got, torch.ones(2).double(), allowed)[0]
     assert worker.compare(got * float("nan"), got.double() * float("nan"), allowed)[0]
@@ -112,12 +112,16 @@ def test_the_rdna1_card_is_chosen(monkeypatch, gpus, override, hints, chosen):
         assert worker.choose_gpu(options)["index"] == chosen
 
 
-@pytest.mark.parametrize("module", [worker, workloads, hook])
-def test_what_the_users_python_runs_is_python_38_and_stands_alone(module):
-    tree = ast.parse(Path(module.__file__).read_text(), feature_version=(3, 8))
+@pytest.mark.parametrize("path", [*workers.ROCM.files, Path(hook.__file__)], ids=lambda p: p.name)
+def test_what_the_users_python_runs_is_python_38_and_stands_alone(path):
+    tree = ast.parse(path.read_text(), feature_version=(3, 8))
+    for node in ast.walk(tree):
+        if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING or __package__":
+            node.body = []  # this branch is taken only where rdna1fix is installed
     imported = {node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)}
     imported |= {a.name for n in ast.walk(tree) if isinstance(n, ast.Import) for a in n.names}
-    imported -= {"rdna1fix.smoke", "workloads"}  # the file beside the worker, by either name
+    if path in workers.ROCM.files:
+        imported -= {file.stem for file in workers.ROCM.files}
     assert {name.split(".")[0] for name in imported} <= sys.stdlib_module_names
     assert not any(getattr(node, "attr", "") == "numpy" for node in ast.walk(tree))
 

@@ -56,11 +56,14 @@ class Allowance:
     def __init__(
         self, operator: Operator, arguments: Arguments, repeat: Repeat, eps: float, is_gpu: bool
     ) -> None:
-        self._operator, self._arguments, self._repeat = operator, arguments, repeat
+        self._operator = operator
+        self._arguments = arguments
+        self._repeat = repeat
         self._eps, self._is_gpu = eps, is_gpu
         self._margin, self._move = _MARGIN, eps * _MOVE
         if eps >= TF32_EPS:
-            self._margin, self._move = _SHORT_MARGIN, eps * _SHORT_MOVE
+            self._margin = _SHORT_MARGIN
+            self._move = eps * _SHORT_MOVE
         self._runs: dict[str, list[Any]] = {}
 
     def least(self, dtype: Any, typical: float) -> float:

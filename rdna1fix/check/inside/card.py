@@ -36,7 +36,8 @@ class WatchedCard:
     """The GPU whose calls are checked. In a self-test, the CPU takes its place."""
 
     def __init__(self, settings: Settings) -> None:
-        self.kind, self.is_gpu = settings.device, settings.device == "cuda"
+        self.kind = settings.device
+        self.is_gpu = settings.device == "cuda"
         self._settings = settings
         self._names: dict[int, str] = {}
 

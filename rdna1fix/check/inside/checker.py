@@ -191,7 +191,8 @@ class Checker:
                 if size_in_bytes(inputs) <= _MOST_SPARE_BYTES:
                     current.spares = self.recorder.clone(inputs)
             return
-        operator, name = current.operator, ops.name_of(current.operator)
+        operator = current.operator
+        name = ops.name_of(current.operator)
         reason = roles.why_not(operator, current.arguments, ops.tensors_in(current.arguments))
         forward_name = name.replace("_backward", "")
         if forward_name != name and forward_name in self._found_wrong and family_of(operator):

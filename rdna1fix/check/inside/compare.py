@@ -93,7 +93,10 @@ class _CallComparison:
     """Compares the pieces of one call with the CPU."""
 
     def __init__(self, operator: Operator, whole: CallPiece, is_gpu: bool, fetch: Fetch) -> None:
-        self._operator, self._whole, self._is_gpu, self._fetch = operator, whole, is_gpu, fetch
+        self._operator = operator
+        self._whole = whole
+        self._is_gpu = is_gpu
+        self._fetch = fetch
         self._eps = eps_of(operator, ops.tensors_in([whole.arguments, whole.outputs]), is_gpu)
         self._largest_input: float | None = None
 
@@ -239,7 +242,8 @@ def compare(
     largest = max((piece.elements for piece in pieces), default=0)
     if largest > ELEMENTS_IN_A_PIECE and largest > _most_elements():
         return CallVerdict("unchecked", "it is too large to compare, and cannot be split")
-    comparison, verdicts = _CallComparison(operator, whole, is_gpu, fetch), []
+    comparison = _CallComparison(operator, whole, is_gpu, fetch)
+    verdicts = []
     for piece in pieces:
         try:
             verdict = comparison.judge(piece)

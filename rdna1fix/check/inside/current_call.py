@@ -24,7 +24,10 @@ class CurrentCall:
     """
 
     def __init__(self, call: DistinctCall, operator: Operator, arguments: Arguments, gpu: int):
-        self.call, self.operator, self.arguments, self.gpu = call, operator, arguments, gpu
+        self.call = call
+        self.operator = operator
+        self.arguments = arguments
+        self.gpu = gpu
         self.is_first = not call.is_introduced
         self.began = time.monotonic()
         #: The names of the arguments that it changes.

@@ -62,7 +62,8 @@ def choices(operator: Operator, arguments: Arguments, device: str) -> list[str]:
     if operator.namespace not in ("aten", "torchvision") or makes_tensors or name in _MOVES:
         return []
     is_half = any(one.dtype in ops.HALF for one in ops.tensors_in(arguments))
-    depends_on_bits, has_twin = name in ops.BY_BITS, twin_of(operator) is not None
+    depends_on_bits = name in ops.BY_BITS
+    has_twin = twin_of(operator) is not None
     possible = {
         "vendor-off": bool(_CONVOLUTIONS.fullmatch(ops.label(operator))),
         "decomposition": operator in _decompositions(),
@@ -134,7 +135,8 @@ def _vendor_off(device: str) -> dict[str, bool]:
 
 def detour_of(operator: Operator, by: str, device: str) -> Kernel:
     """Return the kernel that computes a single operator in another way."""
-    own, twin = ops.kernel_for(operator, device.upper()), twin_of(operator)
+    own = ops.kernel_for(operator, device.upper())
+    twin = twin_of(operator)
     if by == "vendor-off":
         kernel = _by_twin(operator, twin) if twin else own
         around = _with_flags(kernel, _vendor_off(device))
@@ -144,7 +146,8 @@ def detour_of(operator: Operator, by: str, device: str) -> Kernel:
         around = like_the_original(operator, elsewhere(operator, own, by))
 
     def detour(*args: Any, **kwargs: Any) -> Any:
-        tensors, active = ops.tensors_in([args, kwargs]), _inside.__dict__
+        tensors = ops.tensors_in([args, kwargs])
+        active = _inside.__dict__
         kernel = _own_kernel(operator, tensors)
         is_reference = any(one.dtype == torch.float64 for one in tensors) and device == "cpu"
         if kernel is not own or operator in active or is_reference:

@@ -53,7 +53,8 @@ class Difference:
     def __init__(self, got: Tensor, reference: Tensor, reach: Callable[[bool], Any]) -> None:
         self.dtype = got.dtype
         wide = _precise_type(got, reference)
-        self.expected, self.actual = reference.to(wide), got.to(wide)
+        self.expected = reference.to(wide)
+        self.actual = got.to(wide)
         self.error, self.size = (self.actual - self.expected).abs(), self.expected.abs()
         #: The right result is too large for the output's type.
         self.overflows = False
@@ -105,7 +106,8 @@ class Difference:
     def describe(self, allowed: Tensor) -> str:
         """Say how many elements are wrong, and by how much."""
         wrong = self.error > allowed
-        worst, largest = self.error[wrong].max().item(), self.size.max().item()
+        worst = self.error[wrong].max().item()
+        largest = self.size.max().item()
         if not math.isfinite(worst):
             how = "not finite"
         elif largest:

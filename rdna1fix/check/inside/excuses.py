@@ -15,22 +15,28 @@ _LARGEST_SAFE_INPUT = 1e18
 _MASK = -9999.0
 
 
-def _times_written(name: str, a: Arguments, shape: torch.Size) -> Tensor | None:
+def _times_written(name: str, arguments: Arguments, shape: torch.Size) -> Tensor | None:
     """Return how many values go to each place of the output."""
     counts = torch.zeros(shape, dtype=torch.float64, device="cpu")
-    if a.get("accumulate") or "reduce" in a:
+    if arguments.get("accumulate") or "reduce" in arguments:
         return None
     if name in ("index_put", "index_put_impl"):
-        return torch.ops.aten.index_put(counts, a["indices"], counts.new_ones(()), True)
-    if name == "scatter" and "src" in a:
-        return counts.scatter_add(a["dim"], a["index"].long(), counts.new_ones(a["index"].shape))
+        return torch.ops.aten.index_put(counts, arguments["indices"], counts.new_ones(()), True)
+    if name == "scatter" and "src" in arguments:
+        return counts.scatter_add(
+            arguments["dim"], arguments["index"].long(), counts.new_ones(arguments["index"].shape)
+        )
     if name == "index_copy":
-        return counts.index_add(a["dim"], a["index"], counts.new_ones(a["source"].shape))
+        return counts.index_add(
+            arguments["dim"], arguments["index"], counts.new_ones(arguments["source"].shape)
+        )
     if name == "put":
-        return counts.put(a["index"], counts.new_ones(a["index"].shape), accumulate=True)
+        return counts.put(
+            arguments["index"], counts.new_ones(arguments["index"].shape), accumulate=True
+        )
     if name.startswith("max_unpool"):
         dimensions = int(name[-2])  # as in max_unpool2d
-        places = a["indices"].flatten(-dimensions)
+        places = arguments["indices"].flatten(-dimensions)
         flat = counts.flatten(-dimensions)
         return flat.scatter_add(-1, places, counts.new_ones(places.shape)).reshape(shape)
     return None
@@ -44,7 +50,8 @@ def undefined_places(operator: Operator, arguments: Arguments, output: Tensor) -
     """
     name = ops.name_of(operator).strip("_").replace("unsafe_", "")
     if name in ("to_copy", "copy") and not ops.is_real(output) and output.dtype != torch.bool:
-        source, limits = arguments.get("src", arguments["self"]), torch.iinfo(output.dtype)
+        source = arguments.get("src", arguments["self"])
+        limits = torch.iinfo(output.dtype)
         if source.is_floating_point():
             fits = (source.double() > limits.min - 1) & (source.double() < limits.max + 1.0)
             return ~fits.expand(output.shape)

@@ -55,7 +55,8 @@ def gru_cell(
 ) -> list[Tensor]:
     """Compute one GRU step, and return the hidden state and what the backward pass needs."""
     x, h = _gates(given, bias, 3), _gates(hidden, more, 3)
-    reset, update = (x[0] + h[0]).sigmoid(), (x[1] + h[1]).sigmoid()
+    reset = (x[0] + h[0]).sigmoid()
+    update = (x[1] + h[1]).sigmoid()
     new = (x[2] + reset * h[2]).tanh()
     return [new + update * (hx - new), torch.cat([reset, update, new, hx, h[2]], 1)]
 
@@ -116,7 +117,8 @@ def rms_norm_backward(
 ) -> list[Tensor]:
     """Return the gradients of RMSNorm's input and weight."""
     width = math.prod(shape)
-    rows, rstd = upstream.reshape(-1, width), rstd.reshape(-1, 1)
+    rows = upstream.reshape(-1, width)
+    rstd = rstd.reshape(-1, 1)
     normal = x.reshape(-1, width) * rstd
     scaled = rows if weight is None else rows * weight.flatten()
     d_x = rstd * (scaled - normal * (scaled * normal).mean(1, keepdim=True))

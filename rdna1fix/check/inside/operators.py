@@ -173,7 +173,8 @@ def is_real(tensor: Tensor) -> bool:
 
 def with_fixed_meaning(operator: Operator, arguments: Arguments) -> Arguments:
     """Write out the defaults that depend on the data type, so that a wider type can be used."""
-    name, fixed = name_of(operator).rstrip("_"), dict(arguments)
+    name = name_of(operator).rstrip("_")
+    fixed = dict(arguments)
     if name == "_fused_rms_norm" and fixed["eps"] is None:
         fixed["eps"] = torch.finfo(torch.promote_types(fixed["input"].dtype, torch.float32)).eps
     elif name == "nan_to_num" and fixed["self"].dtype in NARROW:
@@ -182,7 +183,8 @@ def with_fixed_meaning(operator: Operator, arguments: Arguments) -> Arguments:
             if fixed.get(key) is None:
                 fixed[key] = default
     elif name in _COMPARISONS:  # both sides are first rounded to one type
-        dtype, other = torch.result_type(fixed["self"], fixed["other"]), fixed["other"]
+        dtype = torch.result_type(fixed["self"], fixed["other"])
+        other = fixed["other"]
         if dtype in NARROW and isinstance(other, torch.Tensor):
             fixed["other"] = other.to(dtype)
         elif dtype in NARROW:

@@ -104,12 +104,14 @@ def _all_but_dim(default: int) -> Callable[[CallPiece], Cuts]:
     """
 
     def cuts(piece: CallPiece) -> Cuts:
-        a = piece.arguments
-        dims = a.get("dim", default)
+        arguments = piece.arguments
+        dims = arguments.get("dim", default)
         if isinstance(dims, int):
             dims = [dims]
-        source = a.get("self")
-        if not dims or (source is None and "tensors" not in a and "grad_output" not in a):
+        source = arguments.get("self")
+        if not dims or (
+            source is None and "tensors" not in arguments and "grad_output" not in arguments
+        ):
             return
         if source is not None and piece.outputs[0].ndim < source.ndim:
             dropped = {dim % source.ndim for dim in dims}
@@ -139,8 +141,10 @@ def _padding(piece: CallPiece) -> Cuts:
 
 
 def _matrix_product(piece: CallPiece) -> Cuts:
-    a, out = piece.arguments, piece.outputs[0]
-    matrices = [name for name in a if isinstance(a[name], torch.Tensor) and name != "out"]
+    arguments, out = piece.arguments, piece.outputs[0]
+    matrices = [
+        name for name in arguments if isinstance(arguments[name], torch.Tensor) and name != "out"
+    ]
     left, right = matrices[-2:]
     for dim, factors in ((-3, [left, right]), (-2, [left]), (-1, [right])):
         if dim >= -out.ndim:
@@ -153,18 +157,19 @@ def _rows_of_convolution(piece: CallPiece) -> Cuts:
 
     Each half gets the input rows that it needs. The CPU pads at the cut, so it makes more.
     """
-    a, out = piece.arguments, piece.outputs[0]
-    stride, padding = a["stride"][0], a["padding"][0]
-    reach = (a["weight"].shape[2] - 1) * a["dilation"][0] + 1
+    arguments, out = piece.arguments, piece.outputs[0]
+    stride = arguments["stride"][0]
+    padding = arguments["padding"][0]
+    reach = (arguments["weight"].shape[2] - 1) * arguments["dilation"][0] + 1
     offset = piece.rows[0] if piece.rows else 0
 
     def half(start: int, count: int) -> CallPiece:
         first, last = offset + start, offset + start + count - 1
         skipped = max((first * stride - padding) // stride, 0)
         end = max(last * stride - padding + reach, skipped * stride + 1)
-        rows = a["input"][:, :, skipped * stride : end]
+        rows = arguments["input"][:, :, skipped * stride : end]
         return CallPiece(
-            {**a, "input": rows}, [out.narrow(2, start, count)], (first - skipped, count)
+            {**arguments, "input": rows}, [out.narrow(2, start, count)], (first - skipped, count)
         )
 
     if out.shape[2] > 1 and padding < reach:
@@ -173,13 +178,15 @@ def _rows_of_convolution(piece: CallPiece) -> Cuts:
 
 
 def _convolution(piece: CallPiece) -> Cuts:
-    a, out = piece.arguments, piece.outputs[0]
+    arguments, out = piece.arguments, piece.outputs[0]
     yield from _cut(piece, out.shape[0], {"input": 0}, [0])
-    yield from _cut(piece, a["groups"], {"input": 1, "weight": 0, "bias": 0}, [1], ["groups"])
-    if not a["transposed"]:
+    yield from _cut(
+        piece, arguments["groups"], {"input": 1, "weight": 0, "bias": 0}, [1], ["groups"]
+    )
+    if not arguments["transposed"]:
         yield from _rows_of_convolution(piece)
-    if a["groups"] == 1:
-        weight_dim = 1 if a["transposed"] else 0
+    if arguments["groups"] == 1:
+        weight_dim = 1 if arguments["transposed"] else 0
         yield from _cut(piece, out.shape[1], {"weight": weight_dim, "bias": 0}, [1])
 
 
@@ -188,21 +195,24 @@ def _convolution_backward(piece: CallPiece) -> Cuts:
 
     The gradients of the weights sum over the batch, and that of the input over the channels.
     """
-    a: Arguments = {**piece.arguments, "bias_sizes": None}
-    piece = piece._replace(arguments=a)
-    wants_input, wants_weights = a["output_mask"][0], any(a["output_mask"][1:])
+    arguments: Arguments = {**piece.arguments, "bias_sizes": None}
+    piece = piece._replace(arguments=arguments)
+    wants_input = arguments["output_mask"][0]
+    wants_weights = any(arguments["output_mask"][1:])
     by_group = {"grad_output": 1, "input": 1, "weight": 0}
-    yield from _cut(piece, a["groups"], by_group, [1, 0, 0], ["groups"])
+    yield from _cut(piece, arguments["groups"], by_group, [1, 0, 0], ["groups"])
     if not wants_weights:
-        yield from _cut(piece, a["input"].shape[0], {"grad_output": 0, "input": 0}, [0, None, None])
-    if a["groups"] == 1:
-        outward, inward = (1, 0) if a["transposed"] else (0, 1)
         yield from _cut(
-            piece, a["input"].shape[1], {"input": 1, "weight": inward}, [1, inward, None]
+            piece, arguments["input"].shape[0], {"grad_output": 0, "input": 0}, [0, None, None]
+        )
+    if arguments["groups"] == 1:
+        outward, inward = (1, 0) if arguments["transposed"] else (0, 1)
+        yield from _cut(
+            piece, arguments["input"].shape[1], {"input": 1, "weight": inward}, [1, inward, None]
         )
         if not wants_input:
             inputs = {"grad_output": 1, "weight": outward}
-            yield from _cut(piece, a["grad_output"].shape[1], inputs, [None, outward, 0])
+            yield from _cut(piece, arguments["grad_output"].shape[1], inputs, [None, outward, 0])
 
 
 def _each_gradient_alone(piece: CallPiece) -> Iterator[CallPiece]:
@@ -220,16 +230,18 @@ def _each_gradient_alone(piece: CallPiece) -> Iterator[CallPiece]:
 
 
 def _attention(piece: CallPiece) -> Cuts:
-    a = piece.arguments
+    arguments = piece.arguments
     rowwise = ("query", "attn_bias", "attn_mask")
     names = (*rowwise, "key", "value", "grad_out", "grad_out_", "out")
     for dim in (-4, -3):  # the batch, and the heads
-        if a["key"].ndim >= -dim:
+        if arguments["key"].ndim >= -dim:
             inputs = dict.fromkeys(names, dim)
-            yield from _cut(piece, a["key"].shape[dim], inputs, [dim] * len(piece.outputs))
-    if "out" not in a:  # the forward pass
-        for top, bottom in _cut(piece, a["query"].shape[-2], dict.fromkeys(rowwise, -2), [-2]):
-            bottom.arguments["first_row"] = a.get("first_row", 0) + top.outputs[0].shape[-2]
+            yield from _cut(piece, arguments["key"].shape[dim], inputs, [dim] * len(piece.outputs))
+    if "out" not in arguments:  # the forward pass
+        for top, bottom in _cut(
+            piece, arguments["query"].shape[-2], dict.fromkeys(rowwise, -2), [-2]
+        ):
+            bottom.arguments["first_row"] = arguments.get("first_row", 0) + top.outputs[0].shape[-2]
             yield top, bottom
 
 
@@ -245,13 +257,14 @@ def _batch_norm(piece: CallPiece) -> Cuts:
 
 
 def _group_norm(piece: CallPiece) -> Cuts:
-    a, per_sample = piece.arguments, ("input", "grad_out", "mean", "rstd")
+    arguments = piece.arguments
+    per_sample = ("input", "grad_out", "mean", "rstd")
     inputs = {**dict.fromkeys(per_sample, 1), "weight": 0, "bias": 0}
-    if "grad_out" in a:
-        yield from _cut(piece, a["group"], inputs, [1, 0, 0], ["C", "group"])
+    if "grad_out" in arguments:
+        yield from _cut(piece, arguments["group"], inputs, [1, 0, 0], ["C", "group"])
     else:
-        yield from _cut(piece, a["N"], {"input": 0}, [0, 0, 0], ["N"])
-        yield from _cut(piece, a["group"], inputs, [1, 1, 1], ["C", "group"])
+        yield from _cut(piece, arguments["N"], {"input": 0}, [0, 0, 0], ["N"])
+        yield from _cut(piece, arguments["group"], inputs, [1, 1, 1], ["C", "group"])
 
 
 def _embedding(piece: CallPiece) -> Cuts:

@@ -37,7 +37,9 @@ class Recorder:
 
     def __init__(self, settings: Settings, card: WatchedCard, schedule: Schedule) -> None:
         self.journal = CallJournal(settings.folder)
-        self._start, self._card, self._schedule = settings.start, card, schedule
+        self._start = settings.start
+        self._card = card
+        self._schedule = schedule
         self._own_calls: dict[int, DistinctCall] = {}
         #: For each thread: the `number` of the program's call, and our last `own_call`.
         self._thread = threading.local()

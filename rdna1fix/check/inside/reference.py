@@ -89,12 +89,18 @@ def with_values_for_indices(operator: Operator, arguments: Arguments, outputs: A
     only_indices = kind[0].startswith("arg")
     if not (only_indices or len(outputs) == 2) or not outputs[-1].numel():
         return list(outputs)
-    source, indices, dim = arguments["self"], outputs[-1], arguments.get("dim", -1)
+    source = arguments["self"]
+    indices = outputs[-1]
+    dim = arguments.get("dim", -1)
     if pooled_dimensions := kind["pool"] or kind["adaptive"]:
         pooled = int(pooled_dimensions)
-        source, indices, dim = source.flatten(-pooled), indices.flatten(-pooled), -1
+        source = source.flatten(-pooled)
+        indices = indices.flatten(-pooled)
+        dim = -1
     elif (only_indices and arguments.get("dim") is None) or not source.ndim:
-        source, indices, dim = source.flatten(), indices.flatten(), 0
+        source = source.flatten()
+        indices = indices.flatten()
+        dim = 0
     elif indices.ndim < source.ndim:
         indices = indices.unsqueeze(dim)
     inside = (indices >= 0) & (indices < source.shape[dim])
@@ -125,7 +131,8 @@ def on_the_cpu(
     The arguments must be on the CPU, and are not changed. The call is made in `dtype`, or for None
     in its own types. Raise `NoReference` if the CPU refuses the call.
     """
-    given, twin = _fresh(operator, arguments, dtype), twin_of(operator)
+    given = _fresh(operator, arguments, dtype)
+    twin = twin_of(operator)
     twin_call = None
     if twin:
         twin_call = twin.make(ops.each_tensor(given, torch.Tensor.detach))

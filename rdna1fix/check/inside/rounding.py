@@ -22,18 +22,21 @@ _FLOAT32_EPS = 2.0**-23
 _TERMS = ("source", "src", "values", "grad_output", "grad", "grad_in")
 
 
-def _long_sums(a: Arguments, number: int, eps: float, rerun: Rerun) -> Tensor | float:
+def _long_sums(arguments: Arguments, number: int, eps: float, rerun: Rerun) -> Tensor | float:
     """Allow for an operator that adds one term at a time into its output, and rounds each time.
 
     The errors of n terms of mixed signs grow like the root of n. Those of terms that are alike all
     lean one way, and grow like n.
     """
-    terms = next((name for name in _TERMS if name in a), "self")
-    ones, sizes = {terms: torch.ones_like(a[terms])}, {terms: a[terms].abs()}
+    terms = next((name for name in _TERMS if name in arguments), "self")
+    ones = {terms: torch.ones_like(arguments[terms])}
+    sizes = {terms: arguments[terms].abs()}
     if terms in ("source", "src", "values"):  # `self` has the start of each sum
-        ones["self"], sizes["self"] = torch.zeros_like(a["self"]), a["self"].abs()
-    if "alpha" in a:
-        ones["alpha"], sizes["alpha"] = 1, abs(a["alpha"])
+        ones["self"] = torch.zeros_like(arguments["self"])
+        sizes["self"] = arguments["self"].abs()
+    if "alpha" in arguments:
+        ones["alpha"] = 1
+        sizes["alpha"] = abs(arguments["alpha"])
     if number != 0:
         return 0.0
     runs = [rerun({}), rerun(ones), rerun(sizes)]
@@ -46,54 +49,78 @@ def _long_sums(a: Arguments, number: int, eps: float, rerun: Rerun) -> Tensor | 
     return eps * partial_sum * (count.sqrt() + count * leaning / 4)
 
 
-def _batch_norm_backward(a: Arguments, number: int, eps: float, rerun: Rerun) -> Tensor | float:
+def _batch_norm_backward(
+    arguments: Arguments, number: int, eps: float, rerun: Rerun
+) -> Tensor | float:
     """Allow for a batch of two, in which the terms of the input's gradient cancel completely."""
-    images, upstream = a["input"], a.get("grad_out", a.get("grad_output"))
+    images = arguments["input"]
+    upstream = arguments.get("grad_out", arguments.get("grad_output"))
     dims = [dim for dim in range(images.ndim) if dim != 1]
-    variance = images.var(dims, correction=0, keepdim=True) + a.get("eps", a.get("epsilon"))
+    variance = images.var(dims, correction=0, keepdim=True) + arguments.get(
+        "eps", arguments.get("epsilon")
+    )
     terms = upstream.abs().mean(dims, keepdim=True) / variance.sqrt()
-    if a["weight"] is not None:
-        terms = terms * a["weight"].abs().reshape(terms.shape)
+    if arguments["weight"] is not None:
+        terms = terms * arguments["weight"].abs().reshape(terms.shape)
     if number == 0:
         return max(4 * eps, 1024 * _FLOAT32_EPS) * terms
     return 0.0
 
 
-def _layer_norm(a: Arguments, number: int, eps: float, rerun: Rerun) -> Tensor | float:
+def _layer_norm(arguments: Arguments, number: int, eps: float, rerun: Rerun) -> Tensor | float:
     """Allow for a row of equal inputs, in which the input and the mean cancel completely."""
     if number != 0:
         return 0.0
     scales = rerun({})[2].reshape(-1, 1)
-    terms = (a["input"].reshape(len(scales), -1) * scales).abs().reshape(a["input"].shape)
+    terms = (
+        (arguments["input"].reshape(len(scales), -1) * scales)
+        .abs()
+        .reshape(arguments["input"].shape)
+    )
     error = 4 * _FLOAT32_EPS * terms
-    if a["weight"] is not None:
-        error = error * a["weight"].abs().max()
+    if arguments["weight"] is not None:
+        error = error * arguments["weight"].abs().max()
     return error
 
 
-def _attention_backward(a: Arguments, number: int, eps: float, rerun: Rerun) -> Tensor | float:
+def _attention_backward(
+    arguments: Arguments, number: int, eps: float, rerun: Rerun
+) -> Tensor | float:
     """Allow for subtracting a sum over the rounded output.
 
     In sharp attention, the error of that sum is all that is left.
     """
-    upstream = a.get("grad_out", a.get("grad_out_"))
-    error = eps * (upstream * a["out"]).abs().sum(-1).max()
-    scale = a.get("scale") or 1 / math.sqrt(a["query"].shape[-1])
-    factors = [scale * a["key"].abs().max(), scale * a["query"].abs().max(), 0.0, 1.0]
+    upstream = arguments.get("grad_out", arguments.get("grad_out_"))
+    error = eps * (upstream * arguments["out"]).abs().sum(-1).max()
+    scale = arguments.get("scale") or 1 / math.sqrt(arguments["query"].shape[-1])
+    factors = [
+        scale * arguments["key"].abs().max(),
+        scale * arguments["query"].abs().max(),
+        0.0,
+        1.0,
+    ]
     return error * factors[number]
 
 
-def _log_softmax_backward(a: Arguments, number: int, eps: float, rerun: Rerun) -> Tensor | float:
+def _log_softmax_backward(
+    arguments: Arguments, number: int, eps: float, rerun: Rerun
+) -> Tensor | float:
     """Allow for subtracting two nearly equal numbers, where a model is sure of its answer."""
-    return 8 * _FLOAT32_EPS * a["grad_output"].abs()
+    return 8 * _FLOAT32_EPS * arguments["grad_output"].abs()
 
 
-def _loss_with_logits(a: Arguments, number: int, eps: float, rerun: Rerun) -> Tensor | float:
+def _loss_with_logits(
+    arguments: Arguments, number: int, eps: float, rerun: Rerun
+) -> Tensor | float:
     """Allow for subtracting two terms of about the logit's size, each of them rounded."""
-    factors = [a[name].abs().max() for name in ("weight", "pos_weight") if a.get(name) is not None]
-    terms = eps * a["self"].abs() * math.prod(one.clamp(min=1) for one in factors)
+    factors = [
+        arguments[name].abs().max()
+        for name in ("weight", "pos_weight")
+        if arguments.get(name) is not None
+    ]
+    terms = eps * arguments["self"].abs() * math.prod(one.clamp(min=1) for one in factors)
     by_reduction = {0: terms, 1: terms.mean(), 2: terms.sum()}  # PyTorch's none, mean and sum
-    return by_reduction[a.get("reduction", 1)]
+    return by_reduction[arguments.get("reduction", 1)]
 
 
 _BY_NAME = {

@@ -78,7 +78,8 @@ def elsewhere(operator: Operator, kernel: Kernel, by: str) -> Kernel:
         if name.startswith("_foreach_") and result is not None:  # each entry has its own type
             types = [_result_type(name, _entry(arguments, n)) for n in range(len(result))]
             return [back(one, wanted, device) for one, wanted in zip(result, types)]
-        wanted, first = _result_type(name, arguments), ops.tensors_in(result)[:1]
+        wanted = _result_type(name, arguments)
+        first = ops.tensors_in(result)[:1]
 
         def each_back(one: Tensor) -> Tensor:
             if id(one) in theirs:

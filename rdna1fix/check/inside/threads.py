@@ -23,7 +23,8 @@ def follow_threads() -> None:
 
     PyTorch keeps a dispatch mode for one thread only, so each thread must enter it by itself.
     """
-    start, start_low_level = threading.Thread.start, _thread.start_new_thread
+    start = threading.Thread.start
+    start_low_level = _thread.start_new_thread
 
     def follow_this_thread() -> None:
         if not on_each_thread:

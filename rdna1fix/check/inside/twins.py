@@ -54,103 +54,133 @@ class Twin(NamedTuple):
     family: str = ""
 
 
-def _batch_norm(a: Arguments) -> TwinCall:
-    is_backward = "save_mean" in a
-    training = a.get("training", a.get("update", True))
-    bias = torch.zeros_like(a["weight"]) if is_backward else a["bias"]
+def _batch_norm(arguments: Arguments) -> TwinCall:
+    is_backward = "save_mean" in arguments
+    training = arguments.get("training", arguments.get("update", True))
+    bias = torch.zeros_like(arguments["weight"]) if is_backward else arguments["bias"]
     running = [None, None]
     if not (is_backward and training):
-        running = [a["running_mean"], a["running_var"]]
-    momentum = a.get("exponential_average_factor", a.get("momentum", 0.1))
-    eps = a.get("epsilon", a.get("eps"))
-    args = [a["input"], a["weight"], bias, *running, training, momentum, eps, True]
-    return TwinCall("aten.batch_norm", args, args[:3], [a.get("grad_output", a.get("grad_out"))])
+        running = [arguments["running_mean"], arguments["running_var"]]
+    momentum = arguments.get("exponential_average_factor", arguments.get("momentum", 0.1))
+    eps = arguments.get("epsilon", arguments.get("eps"))
+    args = [arguments["input"], arguments["weight"], bias, *running, training, momentum, eps, True]
+    return TwinCall(
+        "aten.batch_norm", args, args[:3], [arguments.get("grad_output", arguments.get("grad_out"))]
+    )
 
 
-def _rnn_weights(a: Arguments, gates: int) -> list[Tensor]:
+def _rnn_weights(arguments: Arguments, gates: int) -> list[Tensor]:
     """Return the weights in their usual shapes. Under autocast they arrive as single columns."""
-    rows, count = gates * a["hidden_size"], a["weight_stride0"]
+    rows = gates * arguments["hidden_size"]
+    count = arguments["weight_stride0"]
     shapes: list[tuple[int, ...]] = [(rows, -1), (rows, -1)]
     if count >= 4:
         shapes += [(rows,), (rows,)]
-    if a.get("proj_size"):
-        shapes += [(a["proj_size"], -1)]
-    return [one.reshape(shapes[place % count]).detach() for place, one in enumerate(a["weight"])]
+    if arguments.get("proj_size"):
+        shapes += [(arguments["proj_size"], -1)]
+    return [
+        one.reshape(shapes[place % count]).detach() for place, one in enumerate(arguments["weight"])
+    ]
 
 
-def _rnn(a: Arguments) -> TwinCall:
-    kind, gates = _RNNS[a["mode"]]
-    weights = _rnn_weights(a, gates)
-    state = [a["hx"], a["cx"]] if kind == "lstm" else a["hx"]
-    options = [weights, a["weight_stride0"] >= 4, a["num_layers"], 0.0, True, a["bidirectional"]]
-    if a["batch_sizes"]:
-        sizes = torch.tensor(a["batch_sizes"], device="cpu")
-        form, args = "data", [a["input"], sizes, state, *options]
+def _rnn(arguments: Arguments) -> TwinCall:
+    kind, gates = _RNNS[arguments["mode"]]
+    weights = _rnn_weights(arguments, gates)
+    state = [arguments["hx"], arguments["cx"]] if kind == "lstm" else arguments["hx"]
+    options = [
+        weights,
+        arguments["weight_stride0"] >= 4,
+        arguments["num_layers"],
+        0.0,
+        True,
+        arguments["bidirectional"],
+    ]
+    if arguments["batch_sizes"]:
+        sizes = torch.tensor(arguments["batch_sizes"], device="cpu")
+        form = "data"
+        args = [arguments["input"], sizes, state, *options]
     else:
-        form, args = "input", [a["input"], state, *options, a["batch_first"]]
-    upstream = [a.get(name) for name in ("grad_output", "grad_hy", "grad_cy")]
-    return TwinCall(f"aten.{kind}.{form}", args, [a["input"], a["hx"], a["cx"], *weights], upstream)
+        form = "input"
+        args = [arguments["input"], state, *options, arguments["batch_first"]]
+    upstream = [arguments.get(name) for name in ("grad_output", "grad_hy", "grad_cy")]
+    return TwinCall(
+        f"aten.{kind}.{form}",
+        args,
+        [arguments["input"], arguments["hx"], arguments["cx"], *weights],
+        upstream,
+    )
 
 
-def _lstm_layer(a: Arguments) -> TwinCall:
+def _lstm_layer(arguments: Arguments) -> TwinCall:
     """Return the twin of the CPU's own LSTM kernel, which has one layer in one direction."""
-    weights = [a[name] for name in sorted(a) if name.startswith("weight")]
-    state = [a["hx_"], a.get("cx_", a.get("cx_tmp"))]
-    if a["has_biases"]:
-        inputs = [a["input"], *weights, *state]
+    weights = [arguments[name] for name in sorted(arguments) if name.startswith("weight")]
+    state = [arguments["hx_"], arguments.get("cx_", arguments.get("cx_tmp"))]
+    if arguments["has_biases"]:
+        inputs = [arguments["input"], *weights, *state]
     else:
         weights = weights[:2]
-        inputs = [a["input"], *weights, None, None, *state]
-    upstream = [a.get(name) for name in ("grad_output", "grad_hy", "grad_cy")]
-    args = [a["input"], state, weights, a["reverse"]]
+        inputs = [arguments["input"], *weights, None, None, *state]
+    upstream = [arguments.get(name) for name in ("grad_output", "grad_hy", "grad_cy")]
+    args = [arguments["input"], state, weights, arguments["reverse"]]
     return TwinCall(formulas.lstm_layer, args, inputs, upstream)
 
 
-def _attention(a: Arguments) -> TwinCall:
+def _attention(arguments: Arguments) -> TwinCall:
     """Return attention's twin. pieces.py sets `first_row` in a piece of a larger call."""
-    query, key = a["query"], a["key"]
-    bias, is_causal = a.get("attn_bias", a.get("attn_mask")), a.get("is_causal", False)
-    if is_causal and ("first_row" in a or bias is not None):
+    query, key = arguments["query"], arguments["key"]
+    bias = arguments.get("attn_bias", arguments.get("attn_mask"))
+    is_causal = arguments.get("is_causal", False)
+    if is_causal and ("first_row" in arguments or bias is not None):
         later = query.new_full((query.shape[-2], key.shape[-2]), -torch.inf)
-        later = later.triu(a.get("first_row", 0) + 1)
+        later = later.triu(arguments.get("first_row", 0) + 1)
         bias = later if bias is None else bias + later
         is_causal = False
-    options = {"scale": a.get("scale")}
+    options = {"scale": arguments.get("scale")}
     if query.shape[-3] != key.shape[-3]:
         options["enable_gqa"] = True
-    inputs, upstream = [query, key, a["value"], bias], a.get("grad_out", a.get("grad_out_"))
+    inputs = [query, key, arguments["value"], bias]
+    upstream = arguments.get("grad_out", arguments.get("grad_out_"))
     return TwinCall(_ATTENTION, [*inputs, 0.0, is_causal], inputs, [upstream], options)
 
 
-def _convolution(a: Arguments) -> TwinCall:
-    is_transposed = "output_padding" in a
-    groups = a.get("groups", a["self"].shape[1])  # the depthwise ones do not say
-    args = [a["self"], a["weight"], a.get("bias"), a["stride"], a["padding"], a["dilation"]]
-    args += [is_transposed, a.get("output_padding", [0]), groups]
+def _convolution(arguments: Arguments) -> TwinCall:
+    is_transposed = "output_padding" in arguments
+    groups = arguments.get("groups", arguments["self"].shape[1])  # the depthwise ones do not say
+    args = [
+        arguments["self"],
+        arguments["weight"],
+        arguments.get("bias"),
+        arguments["stride"],
+        arguments["padding"],
+        arguments["dilation"],
+    ]
+    args += [is_transposed, arguments.get("output_padding", [0]), groups]
     return TwinCall("aten.convolution", args)
 
 
-def _grid_sampler(a: Arguments) -> TwinCall:
-    inputs = [a["self"], a["grid"]]
-    return TwinCall("aten.grid_sampler", [*inputs, 0, 0, True], inputs, [a.get("grad_output")])
+def _grid_sampler(arguments: Arguments) -> TwinCall:
+    inputs = [arguments["self"], arguments["grid"]]
+    return TwinCall(
+        "aten.grid_sampler", [*inputs, 0, 0, True], inputs, [arguments.get("grad_output")]
+    )
 
 
 def _matrix_product(name: str) -> Twin:
     """Return the twin for the overloads that take an `out_dtype`."""
 
-    def make(a: Arguments) -> TwinCall:
-        options = {key: a[key] for key in ("alpha", "beta") if key in a}
-        tensors = ops.tensors_in({key: value for key, value in a.items() if key != "out"})
+    def make(arguments: Arguments) -> TwinCall:
+        options = {key: arguments[key] for key in ("alpha", "beta") if key in arguments}
+        tensors = ops.tensors_in({key: value for key, value in arguments.items() if key != "out"})
         return TwinCall(f"aten.{name}", tensors, options=options)
 
     return Twin(make)
 
 
 def _formula(function: Callable[..., Any]) -> Twin:
-    return Twin(lambda a: TwinCall(function, list(a.values())))
+    return Twin(lambda arguments: TwinCall(function, list(arguments.values())))
 
 
-#: By a pattern of the operators' names.
+#: The twins, by a pattern of the operators' names.
 _TWINS = {
     r"(cudnn|miopen)_batch_norm(_backward)?": Twin(_batch_norm, "batch_norm"),
     r"_batch_norm_with_update|batch_norm_backward": Twin(_batch_norm, "batch_norm"),
@@ -208,7 +238,8 @@ def _outputs(call: TwinCall) -> list[Tensor]:
 def _gradients(call: TwinCall) -> list[Tensor]:
     wanted = [one.requires_grad_() for one in ops.tensors_in(call.inputs) if ops.is_real(one)]
     pairs = [(out, up) for out, up in zip(_outputs(call), call.upstream) if up is not None]
-    outputs, upstream = [out for out, _ in pairs], [up.reshape(out.shape) for out, up in pairs]
+    outputs = [out for out, _ in pairs]
+    upstream = [up.reshape(out.shape) for out, up in pairs]
     found = torch.autograd.grad(outputs, wanted, upstream, allow_unused=True)
     by_id = {id(one): gradient for one, gradient in zip(wanted, found)}
     return [by_id.get(id(one)) for one in call.inputs]

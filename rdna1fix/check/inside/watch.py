@@ -28,7 +28,8 @@ from .twins import Unwatched
 _COMPILERS_TENSORS = ("FakeTensor", "FunctionalTensor")
 _NO_DISPATCH = torch.Tensor.__torch_dispatch__
 #: The layers that give lazy tensors their values. Kernels use such tensors inside.
-_LAZY_TENSORS = [  # by their names, which is slower, where PyTorch is too old to have them here
+#: An old PyTorch lacks these constants, and is given their names, which is slower.
+_LAZY_TENSORS = [
     getattr(torch._C.DispatchKey, name, name) for name in ("Conjugate", "Negative", "ZeroTensor")
 ]
 
@@ -141,7 +142,8 @@ class WatchedProcess:
     """Starts the watch in each thread, and gives the process its checker on first use."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._card = settings, WatchedCard(settings)
+        self._settings = settings
+        self._card = WatchedCard(settings)
         self.made_checker: Checker | None = None
         self._lock = threading.Lock()
         self._fault_file: int | None = None
