@@ -9,9 +9,10 @@ import math
 import statistics
 from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-Numbers = Sequence[float]
+if TYPE_CHECKING:  # Python 3.8 cannot evaluate this
+    Numbers = Sequence[float]
 EPSILON = 1e-5
 
 

@@ -25,7 +25,9 @@ RUNTIME, QUEUE, COPIES, KERNELS = "the runtime", "the queue", "copies", "kernels
 ROCBLAS, MIOPEN = "rocBLAS", "MIOpen"
 LAYERS = (RUNTIME, QUEUE, COPIES, KERNELS, ROCBLAS, MIOPEN)
 
-Launch = Callable[[], None]
+if TYPE_CHECKING:  # Python 3.8 cannot evaluate this
+    Launch = Callable[[], None]
+
 _BATCHNORM_SHAPE = (2, 8, 32, 32)
 _BATCHNORM_CHANNELS = (1, 8, 1, 1)
 _FOR_EACH_CHANNEL = 1  # miopenBNSpatial

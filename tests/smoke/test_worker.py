@@ -1,6 +1,7 @@
 """The worker's checks, on the real PyTorch."""
 
 import ast
+import collections.abc
 import os
 import shutil
 import subprocess
@@ -124,6 +125,11 @@ def test_what_the_users_python_runs_is_python_38_and_stands_alone(path):
         imported -= {file.stem for file in workers.ROCM.files}
     assert {name.split(".")[0] for name in imported} <= sys.stdlib_module_names
     assert not any(getattr(node, "attr", "") == "numpy" for node in ast.walk(tree))
+    # Python 3.8 parses an alias such as `Numbers = Sequence[float]`, and then fails to run it.
+    assignments = [node for node in tree.body if isinstance(node, ast.Assign)]
+    parts = [part for node in assignments for part in ast.walk(node.value)]
+    generics = {ast.unparse(part.value) for part in parts if isinstance(part, ast.Subscript)}
+    assert not generics & {"list", "tuple", "dict", "set", *collections.abc.__all__}
 
 
 @pytest.mark.parametrize(
