@@ -23,9 +23,9 @@ _WORTH_CUTTING = 0.85
 
 
 class CallPiece(NamedTuple):
-    """An output that is None is not judged in this piece.
+    """A part of a call. An output that is None is not judged in this piece.
 
-    `rows` are the first row and the number of rows, of the CPU's output, that count. The others lie
+    `rows` says which rows of the CPU's output count: the first one, and how many. The others lie
     too near a cut.
     """
 
@@ -35,6 +35,7 @@ class CallPiece(NamedTuple):
 
     @property
     def elements(self) -> int:
+        """Return the number of elements that the CPU needs in memory to repeat this piece."""
         count = sum(one.numel() for one in ops.tensors_in([self.arguments, self.outputs]))
         if "query" in self.arguments and "key" in self.arguments:  # attention's scores
             count += self.arguments["query"].shape[:-1].numel() * self.arguments["key"].shape[-2]
@@ -63,7 +64,9 @@ def _cut(
             if tensor is None or dim is None or not -tensor.ndim <= dim < tensor.ndim:
                 return tensor
             width = tensor.shape[dim] // length
-            return tensor.narrow(dim, start * width, count * width) if width else tensor
+            if width:
+                return tensor.narrow(dim, start * width, count * width)
+            return tensor
 
         arguments = dict(piece.arguments)
         for name in inputs.keys() & arguments.keys():
@@ -80,7 +83,7 @@ def _cut(
 
 
 def _broadcast(piece: CallPiece, but: Sequence[int] = ()) -> Cuts:
-    """Along each dimension of the output, with all tensors lined up at their last dimension."""
+    """Cut along each dimension of the output, with all tensors lined up at their last dimension."""
     first = next(iter(ops.tensors_in(piece.outputs)), None)
     if first is None:
         return
@@ -95,14 +98,20 @@ def _all_but_the_last(count: int) -> Callable[[CallPiece], Cuts]:
 
 
 def _all_but_dim(default: int) -> Callable[[CallPiece], Cuts]:
-    """For an operator that works along its argument `dim`, and may drop that from its output."""
+    """Return the cutter for an operator that works along its argument `dim`.
+
+    The operator may drop that dimension from its output.
+    """
 
     def cuts(piece: CallPiece) -> Cuts:
-        a = piece.arguments
-        dims = a.get("dim", default)
-        dims = [dims] if isinstance(dims, int) else dims
-        source = a.get("self")
-        if not dims or (source is None and "tensors" not in a and "grad_output" not in a):
+        arguments = piece.arguments
+        dims = arguments.get("dim", default)
+        if isinstance(dims, int):
+            dims = [dims]
+        source = arguments.get("self")
+        if not dims or (
+            source is None and "tensors" not in arguments and "grad_output" not in arguments
+        ):
             return
         if source is not None and piece.outputs[0].ndim < source.ndim:
             dropped = {dim % source.ndim for dim in dims}
@@ -132,8 +141,10 @@ def _padding(piece: CallPiece) -> Cuts:
 
 
 def _matrix_product(piece: CallPiece) -> Cuts:
-    a, out = piece.arguments, piece.outputs[0]
-    matrices = [name for name in a if isinstance(a[name], torch.Tensor) and name != "out"]
+    arguments, out = piece.arguments, piece.outputs[0]
+    matrices = [
+        name for name in arguments if isinstance(arguments[name], torch.Tensor) and name != "out"
+    ]
     left, right = matrices[-2:]
     for dim, factors in ((-3, [left, right]), (-2, [left]), (-1, [right])):
         if dim >= -out.ndim:
@@ -142,19 +153,23 @@ def _matrix_product(piece: CallPiece) -> Cuts:
 
 
 def _rows_of_convolution(piece: CallPiece) -> Cuts:
-    """Each half gets the input rows that it needs. The CPU pads at the cut, so it makes more."""
-    a, out = piece.arguments, piece.outputs[0]
-    stride, padding = a["stride"][0], a["padding"][0]
-    reach = (a["weight"].shape[2] - 1) * a["dilation"][0] + 1
+    """Cut a convolution into upper and lower rows.
+
+    Each half gets the input rows that it needs. The CPU pads at the cut, so it makes more.
+    """
+    arguments, out = piece.arguments, piece.outputs[0]
+    stride = arguments["stride"][0]
+    padding = arguments["padding"][0]
+    reach = (arguments["weight"].shape[2] - 1) * arguments["dilation"][0] + 1
     offset = piece.rows[0] if piece.rows else 0
 
     def half(start: int, count: int) -> CallPiece:
         first, last = offset + start, offset + start + count - 1
         skipped = max((first * stride - padding) // stride, 0)
         end = max(last * stride - padding + reach, skipped * stride + 1)
-        rows = a["input"][:, :, skipped * stride : end]
+        rows = arguments["input"][:, :, skipped * stride : end]
         return CallPiece(
-            {**a, "input": rows}, [out.narrow(2, start, count)], (first - skipped, count)
+            {**arguments, "input": rows}, [out.narrow(2, start, count)], (first - skipped, count)
         )
 
     if out.shape[2] > 1 and padding < reach:
@@ -163,36 +178,48 @@ def _rows_of_convolution(piece: CallPiece) -> Cuts:
 
 
 def _convolution(piece: CallPiece) -> Cuts:
-    a, out = piece.arguments, piece.outputs[0]
+    arguments, out = piece.arguments, piece.outputs[0]
     yield from _cut(piece, out.shape[0], {"input": 0}, [0])
-    yield from _cut(piece, a["groups"], {"input": 1, "weight": 0, "bias": 0}, [1], ["groups"])
-    if not a["transposed"]:
+    yield from _cut(
+        piece, arguments["groups"], {"input": 1, "weight": 0, "bias": 0}, [1], ["groups"]
+    )
+    if not arguments["transposed"]:
         yield from _rows_of_convolution(piece)
-    if a["groups"] == 1:
-        yield from _cut(piece, out.shape[1], {"weight": int(a["transposed"]), "bias": 0}, [1])
+    if arguments["groups"] == 1:
+        weight_dim = 1 if arguments["transposed"] else 0
+        yield from _cut(piece, out.shape[1], {"weight": weight_dim, "bias": 0}, [1])
 
 
 def _convolution_backward(piece: CallPiece) -> Cuts:
-    """The gradients of the weights sum over the batch, and that of the input over the channels."""
-    a: Arguments = {**piece.arguments, "bias_sizes": None}
-    piece = piece._replace(arguments=a)
-    wants_input, wants_weights = a["output_mask"][0], any(a["output_mask"][1:])
+    """Cut a convolution's backward pass.
+
+    The gradients of the weights sum over the batch, and that of the input over the channels.
+    """
+    arguments: Arguments = {**piece.arguments, "bias_sizes": None}
+    piece = piece._replace(arguments=arguments)
+    wants_input = arguments["output_mask"][0]
+    wants_weights = any(arguments["output_mask"][1:])
     by_group = {"grad_output": 1, "input": 1, "weight": 0}
-    yield from _cut(piece, a["groups"], by_group, [1, 0, 0], ["groups"])
+    yield from _cut(piece, arguments["groups"], by_group, [1, 0, 0], ["groups"])
     if not wants_weights:
-        yield from _cut(piece, a["input"].shape[0], {"grad_output": 0, "input": 0}, [0, None, None])
-    if a["groups"] == 1:
-        outward, inward = (1, 0) if a["transposed"] else (0, 1)
         yield from _cut(
-            piece, a["input"].shape[1], {"input": 1, "weight": inward}, [1, inward, None]
+            piece, arguments["input"].shape[0], {"grad_output": 0, "input": 0}, [0, None, None]
+        )
+    if arguments["groups"] == 1:
+        outward, inward = (1, 0) if arguments["transposed"] else (0, 1)
+        yield from _cut(
+            piece, arguments["input"].shape[1], {"input": 1, "weight": inward}, [1, inward, None]
         )
         if not wants_input:
             inputs = {"grad_output": 1, "weight": outward}
-            yield from _cut(piece, a["grad_output"].shape[1], inputs, [None, outward, 0])
+            yield from _cut(piece, arguments["grad_output"].shape[1], inputs, [None, outward, 0])
 
 
 def _each_gradient_alone(piece: CallPiece) -> Iterator[CallPiece]:
-    """For a convolution's backward pass, whose gradients are cut in different ways."""
+    """Yield a convolution's input gradient and weight gradients as separate pieces.
+
+    They are cut in different ways.
+    """
     wants_input, *wants_weights = piece.arguments["output_mask"]
     if wants_input:
         arguments = {**piece.arguments, "output_mask": [True, False, False]}
@@ -203,21 +230,23 @@ def _each_gradient_alone(piece: CallPiece) -> Iterator[CallPiece]:
 
 
 def _attention(piece: CallPiece) -> Cuts:
-    a = piece.arguments
+    arguments = piece.arguments
     rowwise = ("query", "attn_bias", "attn_mask")
     names = (*rowwise, "key", "value", "grad_out", "grad_out_", "out")
     for dim in (-4, -3):  # the batch, and the heads
-        if a["key"].ndim >= -dim:
+        if arguments["key"].ndim >= -dim:
             inputs = dict.fromkeys(names, dim)
-            yield from _cut(piece, a["key"].shape[dim], inputs, [dim] * len(piece.outputs))
-    if "out" not in a:  # the forward pass
-        for top, bottom in _cut(piece, a["query"].shape[-2], dict.fromkeys(rowwise, -2), [-2]):
-            bottom.arguments["first_row"] = a.get("first_row", 0) + top.outputs[0].shape[-2]
+            yield from _cut(piece, arguments["key"].shape[dim], inputs, [dim] * len(piece.outputs))
+    if "out" not in arguments:  # the forward pass
+        for top, bottom in _cut(
+            piece, arguments["query"].shape[-2], dict.fromkeys(rowwise, -2), [-2]
+        ):
+            bottom.arguments["first_row"] = arguments.get("first_row", 0) + top.outputs[0].shape[-2]
             yield top, bottom
 
 
 def _batch_norm(piece: CallPiece) -> Cuts:
-    """By channel. That is dimension 1 of the images, and the only dimension of all else."""
+    """Cut by channel. That is dimension 1 of the images, and the only dimension of the rest."""
     inputs = {
         name: min(value.ndim - 1, 1)
         for name, value in piece.arguments.items()
@@ -228,13 +257,14 @@ def _batch_norm(piece: CallPiece) -> Cuts:
 
 
 def _group_norm(piece: CallPiece) -> Cuts:
-    a, per_sample = piece.arguments, ("input", "grad_out", "mean", "rstd")
+    arguments = piece.arguments
+    per_sample = ("input", "grad_out", "mean", "rstd")
     inputs = {**dict.fromkeys(per_sample, 1), "weight": 0, "bias": 0}
-    if "grad_out" in a:
-        yield from _cut(piece, a["group"], inputs, [1, 0, 0], ["C", "group"])
+    if "grad_out" in arguments:
+        yield from _cut(piece, arguments["group"], inputs, [1, 0, 0], ["C", "group"])
     else:
-        yield from _cut(piece, a["N"], {"input": 0}, [0, 0, 0], ["N"])
-        yield from _cut(piece, a["group"], inputs, [1, 1, 1], ["C", "group"])
+        yield from _cut(piece, arguments["N"], {"input": 0}, [0, 0, 0], ["N"])
+        yield from _cut(piece, arguments["group"], inputs, [1, 1, 1], ["C", "group"])
 
 
 def _embedding(piece: CallPiece) -> Cuts:
@@ -249,14 +279,17 @@ def _loss_backward(piece: CallPiece) -> Cuts:
 
 
 def list_length(operator: Operator, arguments: Arguments) -> int:
-    """How many tensors a foreach operator or a fused optimizer works on. 0 for other operators."""
+    """Return how many tensors a foreach operator or a fused optimizer works on.
+
+    0 for other operators.
+    """
     if not re.match(r"_foreach_|_amp_foreach_|_fused_(adam|sgd|adagrad)", ops.name_of(operator)):
         return 0
     return max(len(value) for value in arguments.values() if isinstance(value, (list, tuple)))
 
 
 def some_entries(piece: CallPiece, length: int, start: int, stop: int) -> CallPiece:
-    """The call for only these entries of its lists."""
+    """Return the call for only these entries of its lists."""
     arguments = dict(piece.arguments)
     for name, value in arguments.items():
         if name == "scalars" or isinstance(value, (list, tuple)):
@@ -264,7 +297,9 @@ def some_entries(piece: CallPiece, length: int, start: int, stop: int) -> CallPi
     outputs, flag = list(piece.outputs), []
     if "inv_scale" in arguments and outputs:  # GradScaler's flag is about all entries together
         found_inf = outputs.pop()
-        flag = [None if found_inf is None or found_inf.item() else found_inf]
+        flag = [found_inf]
+        if found_inf is not None and found_inf.item():
+            flag = [None]
     kept = [one for place, one in enumerate(outputs) if start <= place % length < stop]
     return CallPiece(arguments, [*kept, *flag])
 
@@ -331,14 +366,14 @@ def _halved(operator: Operator, piece: CallPiece, most: int) -> Iterator[CallPie
 
 
 def _best_first(cuts: Cuts) -> list[Halves]:
-    """The cut that repeats the least. Of those that are about equal, the first: the outermost."""
+    """Return the cuts that repeat the least work, in their order, the outermost first."""
     found = [(sum(half.elements for half in halves), halves) for halves in cuts]
     least = min((size for size, _ in found), default=0)
     return [halves for size, halves in found if size <= 1.05 * least]
 
 
 def split(operator: Operator, whole: CallPiece, most: int = ELEMENTS_IN_A_PIECE) -> list[CallPiece]:
-    """Pieces of at most `most` elements, as far as the call can be cut."""
+    """Cut a call into pieces of at most `most` elements, as far as it can be cut."""
     if whole.elements > most and ops.name_of(operator) == "convolution_backward":
         starts = list(_each_gradient_alone(whole))
     else:
