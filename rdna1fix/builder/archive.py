@@ -1,4 +1,4 @@
-"""Unpack the few folders of a kernel's tarball that we need, once."""
+"""Unpack the few folders that we need from a kernel's tarball, and keep them in the cache."""
 
 import hashlib
 import os
@@ -9,25 +9,55 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rdna1fix import runner, storage
+from rdna1fix.builder import packages
 from rdna1fix.errors import BadInput
 
-_NO_FAULT = re.compile("Not found in archive|previous errors|Ignoring unknown|Cannot hard link")
+#: Lines from tar that do not mean that the tarball is damaged.
+_HARMLESS = re.compile("Not found in archive|previous errors|Ignoring unknown|Cannot hard link")
 
 
-def _extract(tarball: Path, wanted: Sequence[str], into: Path) -> None:
-    """Write the plain files that match a pattern, at any depth. Not all need be there."""
+def _run_tar(tarball: Path, selection: Sequence[str], into: Path) -> runner.Result:
     argv = ["tar", "-xf", str(tarball.resolve()), "--no-same-owner", "--no-same-permissions"]
     env = {"PATH": os.environ.get("PATH", os.defpath), "LC_ALL": "C"}
-    done = runner.run(
-        [*argv, "--wildcards", "--no-anchored", *wanted], accept=None, cwd=into, env=env
+    return runner.run([*argv, *selection], accept=None, cwd=into, env=env)
+
+
+def _extract_and_stop(tarball: Path, paths: Sequence[str], into: Path) -> bool:
+    """Extract these paths from Debian's tarball, and read no further. Return whether that worked.
+
+    With `--occurrence`, tar stops at the first file after the last wanted folder. That saves about
+    half of the decompression. In an unknown tarball more files of that folder could come later,
+    and tar would miss them without any error. Debian packs its tree in one pass, so there the
+    files of each folder are together. For that reason, only Debian's own file is read this way.
+    """
+    if not paths or not packages.is_debians_source_tarball(tarball):
+        return False
+    top_folder = tarball.name.removesuffix(".tar.xz")
+    members = [f"{top_folder}/{path}" for path in paths]
+    return _run_tar(tarball, ["--occurrence", *members], into).code == 0
+
+
+def _extract_matching(tarball: Path, patterns: Sequence[str], into: Path) -> None:
+    """Read the whole tarball, and extract what matches a pattern at any depth.
+
+    It is not an error if a pattern matches nothing.
+    """
+    result = _run_tar(tarball, ["--wildcards", "--no-anchored", *patterns], into)
+    errors = [line for line in result.stderr.splitlines() if not _HARMLESS.search(line)]
+    if result.code != 0 and errors:
+        cause = errors[0].rstrip(".")
+    elif result.code < 0:
+        cause = f"tar {runner.ending(result.code)}"
+    else:
+        return
+    raise BadInput(
+        f"Cannot unpack {tarball}: {cause}.",
+        "Give a kernel tree, a whole tarball of one, or an amdgpu-dkms tree.",
     )
-    said = [line for line in done.stderr.splitlines() if not _NO_FAULT.search(line)]
-    if done.code < 0 or (done.code and said):
-        raise BadInput(
-            f"Cannot unpack {tarball}: {(said or [runner.ending(done.code)])[0].rstrip('.')}.",
-            "Give a kernel tree, a whole tarball of one, or an amdgpu-dkms tree.",
-        )
-    for path in list(into.rglob("*")):
+
+
+def _remove_links_and_devices(folder: Path) -> None:
+    for path in list(folder.rglob("*")):
         if path.is_symlink() or not (path.is_file() or path.is_dir()):
             path.unlink()
 
@@ -37,13 +67,20 @@ def _digest(*parts: object) -> str:
 
 
 def entry(tarball: Path, wanted: Sequence[str], cache: Path) -> Path:
-    """Where `unpack` puts these files of this very tarball."""
+    """Return the folder in the cache where `unpack` puts these files of this tarball."""
     status = tarball.stat()
     state = _digest(status.st_size, status.st_mtime_ns, status.st_ino)
     return cache / "unpacked" / f"{_digest(str(tarball.resolve()), wanted)}-{state}"
 
 
-def unpack(tarball: Path, wanted: Sequence[str], cache: Path) -> Path:
+def unpack(
+    tarball: Path, wanted: Sequence[str], cache: Path, debian_paths: Sequence[str] = ()
+) -> Path:
+    """Unpack the plain files that match the `wanted` patterns, and return their folder.
+
+    Nothing is unpacked if the cache has them already. `debian_paths` are the exact paths that are
+    enough in Debian's tarball, below its top folder. They make that tarball quicker to read.
+    """
     folder = entry(tarball, wanted, cache)
     if folder.is_dir():
         return folder
@@ -54,10 +91,12 @@ def unpack(tarball: Path, wanted: Sequence[str], cache: Path) -> Path:
     with tempfile.TemporaryDirectory(prefix="partial-", dir=folder.parent) as partial:
         draft = Path(partial, "files")
         draft.mkdir(0o755)
-        _extract(tarball, wanted, draft)
+        if not _extract_and_stop(tarball, debian_paths, draft):
+            _extract_matching(tarball, wanted, draft)
+        _remove_links_and_devices(draft)
         try:
             draft.rename(folder)
         except OSError:
-            if not folder.is_dir():  # else another run was quicker
+            if not folder.is_dir():  # If it exists, another run has just unpacked it.
                 raise
     return folder

@@ -1,11 +1,14 @@
 """Ask the package manager which build of the kernel a file belongs to."""
 
+import hashlib
 import re
 import shutil
 from pathlib import Path
 
-from rdna1fix import runner
+from rdna1fix import debug, runner
 from rdna1fix.frozen import frozen
+
+_DEBIAN_KERNEL_TEAM = "<debian-kernel@lists.debian.org>"
 
 
 @frozen
@@ -48,6 +51,25 @@ def owner(path: Path) -> Package | None:
     if real.parts[1:2] not in (("usr",), ("lib",)):
         return None
     return _dpkg(real) or _rpm(real) or _pacman(real)
+
+
+def is_debians_source_tarball(path: Path) -> bool:
+    """Return whether a file is an exact copy of the tarball in Debian's linux-source package.
+
+    That package must be installed, because dpkg's record of it gives the checksum.
+    """
+    name = re.fullmatch(r"(linux-source-\d+\.\d+)\.tar\.xz", path.name)
+    if not name:
+        return False
+    package = name[1]
+    if _DEBIAN_KERNEL_TEAM not in _ask("dpkg-query", "-W", "-f", "${Maintainer}", package):
+        return False
+    recorded = _ask("dpkg-query", "--control-show", package, "md5sums").splitlines()
+    checksum = hashlib.md5(usedforsecurity=False)
+    with debug.ignoring(OSError), path.open("rb") as file:
+        while block := file.read(1 << 20):
+            checksum.update(block)
+    return f"{checksum.hexdigest()}  usr/src/{path.name}" in recorded
 
 
 def headers_lag(release: str) -> str | None:

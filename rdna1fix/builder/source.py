@@ -19,6 +19,9 @@ DRIVER = "drivers/gpu/drm/amd"
 UNPACKED_BYTES = 700 << 20
 
 _WANTED = ("Makefile", "debian*/changelog", "debian/debian.env", DRIVER)
+#: Debian's tarball has no debian/ folder, so only these are needed from it.
+_WANTED_FROM_DEBIAN = ("Makefile", DRIVER)
+#: Hidden files, and files that a build makes.
 _PRODUCTS = re.compile(r"\..*|.*\.(?:o|a|ko|mod|mod\.c|d|dwo|order|symvers|ko\.\w+)")
 _ORIGIN_FILE = "rdna1fix-origin.json"
 
@@ -96,8 +99,13 @@ def open_source(path: Path, cache: Path) -> Source:
     path = path.absolute()
     if not is_unpacked(path, cache):
         require_room(cache, min(UNPACKED_BYTES, 200 * path.stat().st_size), "Unpacking the source")
-    top = path if path.is_dir() else archive.unpack(path, _WANTED, cache)
-    for tree in (top, *(sorted(top.iterdir()) if path.is_file() else ())):
+    if path.is_dir():
+        top = path
+        possible_trees = [top]
+    else:
+        top = archive.unpack(path, _WANTED, cache, _WANTED_FROM_DEBIAN)
+        possible_trees = [top, *sorted(top.iterdir())]
+    for tree in possible_trees:
         if (tree / DRIVER).is_dir():
             return Source(path, tree, "kernel", _package_version(path, tree))
     if (top / "amd/amdkfd").is_dir():

@@ -1,5 +1,6 @@
 """Finding, unpacking, judging and fetching a kernel's source."""
 
+import hashlib
 import io
 import os
 import shutil
@@ -53,6 +54,80 @@ def test_a_tarball_gives_only_what_is_needed_once(skeleton, tmp_path, suffix, to
     assert not (found.tree / "drivers/other.c").exists()
     (found.tree / "witness").touch()
     assert (open_source(tarball, tmp_path / "cache").tree / "witness").exists()
+
+
+LATE = "amdkfd/late.c"
+
+
+def pack_scattered(tree, path, top, with_folders=True):
+    """Write a tarball in which one file of the driver comes last, after an unrelated file."""
+    with tarfile.open(path, "w:xz") as archive:
+        for member in sorted(tree.rglob("*")):
+            if with_folders or member.is_file():
+                archive.add(member, f"{top}/{member.relative_to(tree)}", recursive=False)
+        for name in ("zz", "zzz", f"{DRIVER}/{LATE}"):
+            archive.addfile(tarfile.TarInfo(f"{top}/{name}"), io.BytesIO())
+    return path
+
+
+@pytest.fixture
+def record_in_dpkg(tmp_path, monkeypatch):
+    """Make the real dpkg-query read a made-up database, in which a package has this tarball."""
+    need_program("dpkg-query")
+    database = tmp_path / "dpkg"
+    (database / "info").mkdir(parents=True)
+    monkeypatch.setenv("DPKG_ADMINDIR", str(database))
+
+    def record(tarball, maintainer="Kernel Team <debian-kernel@lists.debian.org>"):
+        (database / "status").write_text(
+            "Package: linux-source-9.1\nStatus: install ok installed\nArchitecture: all\n"
+            f"Version: 9.1.2-1\nMaintainer: {maintainer}\nDescription: made up\n"
+        )
+        checksum = hashlib.md5(tarball.read_bytes()).hexdigest()
+        line = f"{checksum}  usr/src/{tarball.name}\n"
+        (database / "info/linux-source-9.1.md5sums").write_text(line)
+
+    return record
+
+
+@pytest.mark.parametrize("top", ["linux-source-9.1", "./linux-source-9.1", "other", "."])
+@pytest.mark.parametrize("with_folders", [True, False])
+def test_a_scattered_tarball_with_debians_name_is_read_whole(skeleton, tmp_path, top, with_folders):
+    tarball = pack_scattered(skeleton, tmp_path / "linux-source-9.1.tar.xz", top, with_folders)
+    found = open_source(tarball, tmp_path / "cache")
+    assert found.version == "9.1.2"
+    assert set(source.files_below(found.driver)) == {TOPOLOGY, LATE}
+
+
+def test_tar_stops_early_only_in_the_file_that_debian_shipped(skeleton, tmp_path, record_in_dpkg):
+    tarball = pack_scattered(skeleton, tmp_path / "linux-source-9.1.tar.xz", "linux-source-9.1")
+    record_in_dpkg(tarball)
+    assert list(source.files_below(open_source(tarball, tmp_path / "a").driver)) == [TOPOLOGY]
+
+    record_in_dpkg(tarball, maintainer="Someone <someone@example.org>")
+    assert open_source(tarball, tmp_path / "b").read(LATE) == ""
+
+    record_in_dpkg(tarball)
+    (skeleton / "added-later").touch()
+    pack_scattered(skeleton, tarball, "linux-source-9.1")
+    assert open_source(tarball, tmp_path / "c").read(LATE) == ""
+
+
+def test_debians_tarball_may_change_its_top_folder(skeleton, tmp_path, record_in_dpkg):
+    tarball = pack(skeleton, tmp_path / "linux-source-9.1.tar.xz", "renamed")
+    record_in_dpkg(tarball)
+    assert open_source(tarball, tmp_path / "cache").version == "9.1.2"
+
+
+@pytest.mark.real
+def test_stopping_early_misses_nothing_in_debians_real_tarball(ibt_kernel, tmp_path):
+    assert packages.is_debians_source_tarball(ibt_kernel.tarball)
+    listing = subprocess.check_output(["tar", "-tf", ibt_kernel.tarball], text=True).splitlines()
+    names = [name.partition("/")[2] for name in listing if not name.endswith("/")]
+    assert not [name for name in names if name.startswith("debian")]
+    tree = open_source(ibt_kernel.tarball, tmp_path).tree
+    unpacked = {str(path.relative_to(tree)) for path in tree.rglob("*") if path.is_file()}
+    assert unpacked == {"Makefile", *(name for name in names if name.startswith(f"{DRIVER}/"))}
 
 
 def test_a_replaced_tarball_is_unpacked_anew(skeleton, tmp_path):
