@@ -1,11 +1,11 @@
-"""One build: choose the strategy, make the module, check it."""
+"""Run one build: choose the strategy, make the module, and check it."""
 
 from pathlib import Path
 
 from rdna1fix import debug, storage
 from rdna1fix.builder import STEP, Log, amd, kbuild, relink, safety, source, validation
 from rdna1fix.builder.module import Module
-from rdna1fix.builder.recipe import BuildOutcome, Recipe
+from rdna1fix.builder.recipe import BuildResult, Recipe
 from rdna1fix.builder.safety import Declined
 from rdna1fix.builder.series import Files
 from rdna1fix.builder.source import Source
@@ -20,7 +20,10 @@ _FULL_BYTES, _DEBUG_BYTES = 500 << 20, 3500 << 20
 
 @frozen
 class Job:
-    """Everything that one build needs. `files` are the driver's files as the series leaves them."""
+    """Everything that one build needs.
+
+    `files` has the text of each changed file of the driver, after all patches.
+    """
 
     recipe: Recipe
     kernel: Kernel
@@ -28,19 +31,27 @@ class Job:
     files: Files
     stock: Path | None = None
     parameters: tuple[str, ...] = ()
-    """One for each of our patches that the module must have."""
+    """The module parameters that the result must have, one for each of our patches."""
 
 
 def full_bytes(recipe: Recipe, origin: Source | None) -> int:
-    """The disk space of a full build. AMD's tree is copied first."""
-    copied = source.UNPACKED_BYTES if origin and origin.kind == "amdgpu-dkms" else 0
-    return copied + (_DEBUG_BYTES if recipe.debug_info else _FULL_BYTES)
+    """Return the disk space that a full build needs."""
+    needed = _DEBUG_BYTES if recipe.debug_info else _FULL_BYTES
+    if origin and origin.kind == "amdgpu-dkms":  # This tree is copied first.
+        needed += source.UNPACKED_BYTES
+    return needed
 
 
 def unsuited(recipe: Recipe, kernel: Kernel, origin: Source) -> Refused | None:
-    """A kernel may leave out what a patch changes. AMD's tree has options of its own."""
+    """Return why the kernel's configuration does not suit these patches, or None if it does.
+
+    A kernel may be built without the part that a patch changes. AMD's tree sets its own options, so
+    for that tree only the architecture is checked.
+    """
     if "CONFIG_X86_64" not in kernel.config:
-        return Refused(f"Kernel {kernel.release} is not for x86-64.", "No other is supported.")
+        return Refused(
+            f"Kernel {kernel.release} is not for x86-64.", "rdna1fix supports only x86-64."
+        )
     if origin.kind != "kernel":
         return None
     if kernel.config.get("CONFIG_DRM_AMDGPU") != "m":
@@ -59,11 +70,12 @@ def unsuited(recipe: Recipe, kernel: Kernel, origin: Source) -> Refused | None:
 
 
 def cannot_relink(reason: Declined) -> Failed:
+    """Return the error for a relink that the user asked for and that is not safe."""
     return Failed(f"Cannot relink, because {reason}.", "Use --strategy auto or full.")
 
 
-def build(job: Job, work: Path, module: Path, log: Log) -> BuildOutcome:
-    """Write the checked module, whole or not at all."""
+def build(job: Job, work: Path, module: Path, log: Log) -> BuildResult:
+    """Build the module, check it, and write it to `module`. A failed build writes nothing."""
     declined = None
     if job.recipe.strategy != "full":
         try:
@@ -75,20 +87,25 @@ def build(job: Job, work: Path, module: Path, log: Log) -> BuildOutcome:
             log(f"{STEP}Not relinking, because {declined}")
         else:
             storage.write_synced(module, bytes(result.data))
-            return BuildOutcome("relink", proven=tuple(proven))
+            return BuildResult("relink", proven=tuple(proven))
     source.require_room(work, full_bytes(job.recipe, job.source), "The full build")
     log(f"{STEP}Compiling the whole driver")
-    make = _full if job.source.kind == "kernel" else _amd
     try:
-        result, checked = make(job, work / "full", log)
+        if job.source.kind == "kernel":
+            result, checked = _build_kernel_driver(job, work / "full", log)
+        else:
+            result, checked = _build_amd_driver(job, work / "full", log)
     except (Damaged, FileNotFoundError) as error:
         raise Failed(f"The build left no usable amdgpu.ko: {error}.") from error
     storage.write_synced(module, bytes(result.data))
-    return BuildOutcome("full", declined, (checked,))
+    return BuildResult("full", declined, (checked,))
 
 
 def relinked(job: Job, work: Path, log: Log) -> tuple[Module, list[str]]:
-    """The checked module and what was proven of it, or `Declined`."""
+    """Relink the module, and return it with sentences that say what was proven about it.
+
+    Raises `Declined` if the relink cannot be shown to be safe.
+    """
     if job.recipe.debug_info:
         raise Declined("debug information was asked for, and the stock module has none")
     safety.check_setting(job.kernel, job.source, job.files)
@@ -96,12 +113,13 @@ def relinked(job: Job, work: Path, log: Log) -> tuple[Module, list[str]]:
     stock = relink.find_stock(job.kernel, job.stock, work)
     result, proven = relink.relink(job.kernel, job.source, job.files, stock, work, log)
     try:
-        return result, [*proven, validation.check(result, job.kernel, stock, (), job.parameters)]
+        checked = validation.check(result, job.kernel, stock, (), job.parameters)
     except Failed as error:
         raise Declined(f"the result fails its check: {error.message.rstrip('.')}") from error
+    return result, [*proven, checked]
 
 
-def _full(job: Job, work: Path, log: Log) -> tuple[Module, str]:
+def _build_kernel_driver(job: Job, work: Path, log: Log) -> tuple[Module, str]:
     mirror = kbuild.Mirror(job.kernel, job.source, work, log)
     result = Module(mirror.build(job.files, job.recipe.debug_info).read_bytes())
     try:
@@ -112,8 +130,8 @@ def _full(job: Job, work: Path, log: Log) -> tuple[Module, str]:
     return result, validation.check(result, job.kernel, stock, (), job.parameters)
 
 
-def _amd(job: Job, work: Path, log: Log) -> tuple[Module, str]:
-    """Of AMD's modules, only amdgpu is taken."""
+def _build_amd_driver(job: Job, work: Path, log: Log) -> tuple[Module, str]:
+    """Build AMD's tree, and return amdgpu.ko. AMD's other modules are not used."""
     tree = amd.build(job.kernel, job.source, job.files, work, log, job.recipe.debug_info)
     result = Module((tree / "amd/amdgpu/amdgpu.ko").read_bytes())
     siblings = sorted(tree.rglob("Module.symvers"))

@@ -34,7 +34,7 @@ class Conflict(ValueError):
 
 @frozen
 class Hunk:
-    """Lines before and after, and the index at which each run starts."""
+    """One hunk of a diff: its lines before and after, and the index where each side starts."""
 
     header: str
     old_at: int
@@ -53,37 +53,44 @@ class FileDiff:
     deletes: bool = False
 
     def undone(self) -> "FileDiff":
+        """Return the change that reverses this one."""
         hunks = (Hunk(h.header, h.new_at, h.new, h.old_at, h.old) for h in self.hunks)
         return FileDiff(self.path, tuple(hunks), self.deletes, self.creates)
 
 
 def parse(text: str) -> tuple[FileDiff, ...]:
-    """The changes of a plain diff, or of one or more mails from git format-patch."""
+    """Return the changes in a plain diff, or in one or more mails from git format-patch."""
     rows = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
     changes = []
     at = 0
     while at < len(rows):
-        if rows[at].startswith("--- ") and "".join(rows[at + 1 : at + 2]).startswith("+++ "):
+        if rows[at].startswith("--- ") and _row_after(rows, at).startswith("+++ "):
             change, at = _change(rows, at)
             changes.append(change)
         else:
-            _pass_over(rows, at)
+            _refuse_unsupported(rows, at)
             at += 1
     if not changes:
         raise Unusable("it holds no unified diff")
     return tuple(changes)
 
 
-def _pass_over(rows: Sequence[str], at: int) -> None:
-    """Refuse a line between changes that would mean something to git or patch."""
+def _row_after(rows: Sequence[str], at: int) -> str:
+    if at + 1 < len(rows):
+        return rows[at + 1]
+    return ""
+
+
+def _refuse_unsupported(rows: Sequence[str], at: int) -> None:
+    """Raise `Unusable` for a line between two changes that git or patch would act on."""
     if _HUNK.match(rows[at]):
         raise Unusable(
             f"the hunk at line {at + 1} belongs to no file, or the one before is damaged"
         )
     if rows[at].startswith("diff --git "):
         _driver_path(rows[at].split()[-1])
+    in_header = any(row.startswith("diff ") for row in rows[max(at - 4, 0) : at])
     for start, what in _UNSUPPORTED.items():
-        in_header = any(row.startswith("diff ") for row in rows[max(at - 4, 0) : at])
         if rows[at].startswith(start) and in_header:
             raise Unusable(f"line {at + 1} is {what}")
 
@@ -96,6 +103,7 @@ def _driver_path(name: str) -> str:
 
 
 def _change(rows: Sequence[str], at: int) -> tuple[FileDiff, int]:
+    """Read the change of one file. Return it and the index of the row after it."""
     old, new = (row[4:].split("\t")[0].strip().strip('"') for row in rows[at : at + 2])
     paths = [_driver_path(name) for name in (old, new) if name != _NOWHERE]
     hunks = []
@@ -111,32 +119,49 @@ def _change(rows: Sequence[str], at: int) -> tuple[FileDiff, int]:
 
 
 def _hunk(header: re.Match[str], rows: Sequence[str], at: int) -> tuple[Hunk, int]:
+    """Read the lines of one hunk. Return it and the index of the row after it."""
     old_start, old_count, new_start, new_count = (int(group or 1) for group in header.groups())
     old: list[str] = []
     new: list[str] = []
-    sides = {" ": (old, new), "": (old, new), "-": (old,), "+": (new,)}  # mailers trim " "
+    # A line's first character says which sides have it. Mail programs trim " " to "".
+    sides = {" ": (old, new), "": (old, new), "-": (old,), "+": (new,)}
     while len(old) < old_count or len(new) < new_count:
         if at == len(rows) or rows[at][:1] not in sides:
             raise Unusable(f"the hunk {header[0]} is cut short at line {at + 1}")
-        unended = "".join(rows[at + 1 : at + 2]).startswith("\\")
-        for side in sides[rows[at][:1]]:
-            side.append(rows[at][1:] + ("" if unended else "\n"))
-        at += 1 + unended
+        marker, line = rows[at][:1], rows[at][1:]
+        if _row_after(rows, at).startswith("\\"):  # "\ No newline at end of file"
+            at += 2
+        else:
+            line += "\n"
+            at += 1
+        for side in sides[marker]:
+            side.append(line)
     overrun = at < len(rows) and re.match(r"\+(?!\+\+ )|-(?!-)", rows[at])
     if (len(old), len(new)) != (old_count, new_count) or overrun:
         raise Unusable(f"the hunk {header[0]} has other lines than its header counts")
-    starts = (max(old_start - bool(old), 0), max(new_start - bool(new), 0))
-    return Hunk(header[0], starts[0], tuple(old), starts[1], tuple(new)), at
+    old_at, new_at = _start_index(old_start, old), _start_index(new_start, new)
+    return Hunk(header[0], old_at, tuple(old), new_at, tuple(new)), at
+
+
+def _start_index(line_number: int, lines: Sequence[str]) -> int:
+    """Turn a line number from a hunk's header into an index that counts from 0."""
+    if not lines:  # For an empty side, the header names the line before the hunk.
+        return line_number
+    return max(line_number - 1, 0)
 
 
 def _places(rows: list[str], wanted: tuple[str, ...], first: int) -> Iterator[int]:
+    """Yield each index from `first` on at which the rows have the wanted lines."""
     for at in range(first, len(rows) - len(wanted) + 1):
         if not wanted or (rows[at] == wanted[0] and tuple(rows[at : at + len(wanted)]) == wanted):
             yield at
 
 
 def apply(change: FileDiff, text: str | None) -> tuple[str | None, int]:
-    """The file after the change (None if absent), and how many lines the hunks had moved."""
+    """Apply a change to a file's text. Return the new text and how far the hunks had moved.
+
+    A text of None means that the file does not exist. The distance is in lines.
+    """
     if change.creates and text:
         raise Conflict(f"{change.path} exists already")
     if text is None and not change.creates:
@@ -151,18 +176,25 @@ def apply(change: FileDiff, text: str | None) -> tuple[str | None, int]:
             raise Conflict(f"hunk {number} of {change.path} ({hunk.header})")
         distance, at = min(distances)
         result += [*rows[done:at], *hunk.new]
-        done, shift, moved = at + len(hunk.old), at - hunk.old_at, moved + distance
+        done = at + len(hunk.old)
+        shift = at - hunk.old_at
+        moved += distance
     after = "".join(result + rows[done:])
-    if change.deletes and after:
+    if not change.deletes:
+        return after, moved
+    if after:
         raise Conflict(f"{change.path} holds more than the patch deletes")
-    return (None if change.deletes else after), moved
+    return None, moved
 
 
 def unified(path: str, before: str | None, after: str | None) -> str:
-    """One file's change, for `patch -p1`."""
-    names = (
-        _NOWHERE if before is None else f"a/{path}",
-        _NOWHERE if after is None else f"b/{path}",
-    )
-    rows = difflib.unified_diff(ctext.lines(before or ""), ctext.lines(after or ""), *names)
-    return "".join(row if row.endswith("\n") else row + _NO_NEWLINE for row in rows)
+    """Return the change of one file as a diff for `patch -p1`."""
+    old_name = _NOWHERE if before is None else f"a/{path}"
+    new_name = _NOWHERE if after is None else f"b/{path}"
+    old_lines, new_lines = ctext.lines(before or ""), ctext.lines(after or "")
+    parts = []
+    for row in difflib.unified_diff(old_lines, new_lines, old_name, new_name):
+        parts.append(row)
+        if not row.endswith("\n"):
+            parts.append(_NO_NEWLINE)
+    return "".join(parts)

@@ -15,7 +15,7 @@ from rdna1fix.builder.source import DRIVER, Source, files_below
 from rdna1fix.builder.target import Kernel
 from rdna1fix.errors import Failed, Refused
 
-#: Kbuild reads this in place of the driver's Makefile, whose per-file flags therefore still hold.
+#: Kbuild reads this file first. It includes the driver's Makefile, so per-file flags still apply.
 _KBUILD = """\
 include $(FULL_AMD_PATH)/amdgpu/Makefile
 ifdef RDNA1FIX_ONLY
@@ -35,7 +35,7 @@ class NotCompiled(Failed):
 
 
 class CompileFailed(Failed):
-    """A build that stopped. `errors` are the lines that say why."""
+    """The build failed. `errors` are the lines of its output that say why."""
 
     def __init__(self, message: str, errors: list[str]) -> None:
         super().__init__(message)
@@ -44,7 +44,10 @@ class CompileFailed(Failed):
 
 @contextlib.contextmanager
 def scratch(*preferred: Path) -> Iterator[Path]:
-    """A temporary folder whose path kbuild can take: it splits at spaces and expands `$`."""
+    """Make a temporary folder with a path that kbuild can use, and delete it afterwards.
+
+    Kbuild splits paths at spaces and expands `$`. The `preferred` parent folders are tried first.
+    """
     for parent in (*preferred, Path(os.environ.get("TMPDIR") or "/var/tmp"), Path("/tmp")):
         if not _PLAIN_PATH.fullmatch(str(parent.resolve())):
             continue
@@ -61,7 +64,10 @@ def scratch(*preferred: Path) -> Iterator[Path]:
 
 
 def write_files(driver: Path, files: Files) -> None:
-    """Replace files of a private driver folder. A link is replaced, never written through."""
+    """Write or delete files in a private driver folder.
+
+    A link is replaced with a file, so the source that it points to is never changed.
+    """
     for name, text in files.items():
         path = driver / name
         path.unlink(missing_ok=True)
@@ -71,12 +77,16 @@ def write_files(driver: Path, files: Files) -> None:
 
 
 def c_files(files: Files) -> list[str]:
+    """Return the names of the changed C files, without those that were deleted."""
     return sorted(name for name, text in files.items() if name.endswith(".c") and text is not None)
 
 
-def reach(files: Files) -> Set[str] | None:
-    """The top folders that compiling these files alone writes to. None: a header changes, and
-    any folder may include it by a relative path."""
+def folders_to_write(files: Files) -> Set[str] | None:
+    """Return the driver's top folders that must be writable to compile only these files.
+
+    None means all folders. That is needed when a header changes, because any folder may include it
+    by a relative path.
+    """
     if all(name.endswith(".c") for name in files):
         return {"amdgpu", *(name.partition("/")[0] for name in files)}
     return None
@@ -85,13 +95,16 @@ def reach(files: Files) -> Set[str] | None:
 def compile_changed(
     kernel: Kernel, source: Source, files: Files, work: Path
 ) -> tuple[bytes, list[str]]:
-    """One object of all the changed C files, and the warnings."""
-    mirror = Mirror(kernel, source, work, lambda line: None, reach(files))
+    """Compile all the changed C files into one object. Return it and the warnings."""
+    mirror = Mirror(kernel, source, work, lambda line: None, folders_to_write(files))
     return mirror.compile(files, c_files(files))
 
 
 def run_logged(argv: Sequence[runner.Word], work: Path, log: Log) -> list[str]:
-    """Run a build command, free of any make that runs us. Returns the compiler's warnings."""
+    """Run a build command, log its output, and return the compiler's warnings.
+
+    The command gets a clean environment, so the flags of an outer make do not reach it.
+    """
     errors: list[str] = []
     warnings: list[str] = []
     done, total = 0, None
@@ -123,7 +136,10 @@ def run_logged(argv: Sequence[runner.Word], work: Path, log: Log) -> list[str]:
 
 
 def settings(kernel: Kernel, debug_info: bool, flags: Sequence[str] = ()) -> list[str]:
-    """Variables for make: the kernel's compiler, and no debug information that nothing needs."""
+    """Return the variables for make that choose the kernel's compiler and the debug options.
+
+    Debug information is left out unless the user or the kernel's symbol versions need it.
+    """
     if not debug_info and "CONFIG_GENDWARFKSYMS" not in kernel.config:
         flags = [*flags, "-g0"]
     return [f"KCFLAGS={' '.join(flags)}", "CONFIG_DEBUG_INFO_BTF_MODULES=", *kernel.toolchain]
@@ -132,12 +148,18 @@ def settings(kernel: Kernel, debug_info: bool, flags: Sequence[str] = ()) -> lis
 def make_command(
     kernel: Kernel, work: Path, only: Sequence[str] = (), debug_info: bool = False
 ) -> list[str]:
-    """The make that builds the module, or an amdgpu.o of `only` these C files."""
+    """Return the make command that builds the module.
+
+    If `only` names C files, the command builds an amdgpu.o of those files alone.
+    """
     driver = work / DRIVER
-    flags = [f"-I{work}/drivers/gpu", "-pipe"]  # from there, TRACE_INCLUDE_PATH leads home
-    if not 0 < int(kernel.config.get("CONFIG_GCC_VERSION", 0)) < _GCC_8:
-        flags.append(f"-fmacro-prefix-map={work}/=")  # __FILE__ as in the kernel's own tree
-    jobs = 1 if only else len(os.sched_getaffinity(0))  # a few files are not worth the memory
+    # The driver's TRACE_INCLUDE_PATH is relative. From this folder it leads into the mirror.
+    flags = [f"-I{work}/drivers/gpu", "-pipe"]
+    is_old_gcc = 0 < int(kernel.config.get("CONFIG_GCC_VERSION", 0)) < _GCC_8
+    if not is_old_gcc:  # Give __FILE__ the value that it has in the kernel's own tree.
+        flags.append(f"-fmacro-prefix-map={work}/=")
+    # For a few files, parallel jobs are not worth their memory.
+    jobs = 1 if only else len(os.sched_getaffinity(0))
     argv = ["make", f"-j{jobs}", "-C", str(kernel.headers)]
     argv += [f"M={driver}/amdgpu", f"FULL_AMD_PATH={driver}", *settings(kernel, debug_info, flags)]
     if not only:
@@ -147,12 +169,15 @@ def make_command(
 
 
 class Mirror:
-    """The driver's folder, mostly links, so that nothing large is copied and the source is safe."""
+    """A private copy of the driver's folder, in which the compiler can write.
+
+    It consists mostly of links, so nothing large is copied and the source is never changed.
+    """
 
     def __init__(
         self, kernel: Kernel, source: Source, work: Path, log: Log, tops: Set[str] | None = None
     ) -> None:
-        """Only the folders in `tops` (default: all) can be written to; any other is one link."""
+        """Make the mirror. Only the folders in `tops` can be written to; None means all."""
         self._kernel, self._work, self._log = kernel, work, log
         self.driver = work / DRIVER
         (self.driver / "amdgpu").mkdir(parents=True)
@@ -170,13 +195,16 @@ class Mirror:
         for folder in set(map(os.path.dirname, names)):
             (self.driver / top.name / folder).mkdir(parents=True, exist_ok=True)
         for name in names:
-            put = os.symlink if name.endswith((".c", ".h")) else shutil.copyfile
-            put(f"{top}/{name}", f"{self.driver}/{top.name}/{name}")
+            original, mirrored = f"{top}/{name}", f"{self.driver}/{top.name}/{name}"
+            if name.endswith((".c", ".h")):
+                os.symlink(original, mirrored)
+            else:
+                shutil.copyfile(original, mirrored)
 
     def compile(self, files: Files, only: Sequence[str]) -> tuple[bytes, list[str]]:
-        """With these files in place, an object of `only` some C files, and the warnings.
+        """Write `files`, and compile the C files in `only`. Return the object and the warnings.
 
-        It is linked as a module's would be, because with IBT objtool runs only at that step.
+        The object is linked as a module is, because with IBT, objtool runs only at that step.
         """
         write_files(self.driver, files)
         for stale in ("amdgpu/amdgpu.c", *only):
@@ -185,6 +213,7 @@ class Mirror:
         return (self.driver / "amdgpu/amdgpu.o").read_bytes(), warnings
 
     def build(self, files: Files, debug_info: bool) -> Path:
+        """Write `files`, build the whole driver, and return the path of amdgpu.ko."""
         write_files(self.driver, files)
         (self.driver / "amdgpu/amdgpu.o").unlink(missing_ok=True)
         argv = make_command(self._kernel, self._work, debug_info=debug_info)

@@ -1,4 +1,4 @@
-"""The command line behind build.sh, for DKMS, the kernel hook and `rdna1fix build-module` alike."""
+"""Run the command line of build.sh. DKMS, the kernel hook and `build-module` all use it."""
 
 import argparse
 import gc
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from rdna1fix import debug
 from rdna1fix.builder import build, kbuild, locate, series
-from rdna1fix.builder.recipe import MODULE, OUTCOME, OUTCOME_FILE, RECIPE, RECIPE_FILE, BuildOutcome
+from rdna1fix.builder.recipe import MODULE, OUTCOME, OUTCOME_FILE, RECIPE, RECIPE_FILE, BuildResult
 from rdna1fix.builder.source import mismatch, open_source
 from rdna1fix.builder.target import Kernel
 from rdna1fix.errors import Failed, Rdna1fixError, Refused
@@ -45,14 +45,15 @@ def _options(argv: Sequence[str]) -> argparse.Namespace:
         nargs="*",
         type=_variable,
         metavar="NAME=VALUE",
-        help="passed over: DKMS adds clang's to every command, and the kernel's config has them",
+        help="ignored; DKMS passes clang's variables, but we read them from the kernel's config",
     )
     return parser.parse_intermixed_args(argv)
 
 
 def _job(options: argparse.Namespace, cache: Path) -> build.Job:
     recipe = RECIPE.load(options.package / RECIPE_FILE)
-    kernel = Kernel(options.kernel, headers_at=options.headers and options.headers.absolute())
+    headers = options.headers.absolute() if options.headers else None
+    kernel = Kernel(options.kernel, headers_at=headers)
     kernel.require_buildable()
     if options.source:
         source = open_source(options.source, cache)
@@ -62,31 +63,38 @@ def _job(options: argparse.Namespace, cache: Path) -> build.Job:
         hints = [Path(recipe.source_hint)] if recipe.source_hint else []
         source = locate.find(kernel, cache, hints, guarded=os.geteuid() == 0)
     fits = series.fit(recipe.patches, source)
-    if problem := build.unsuited(recipe, kernel, source) or series.problem(fits, source):
+    if refusal := build.unsuited(recipe, kernel, source):
+        raise refusal
+    if problem := series.problem(fits, source):
         raise problem
     files = series.changed(fits)
     return build.Job(recipe, kernel, source, files, options.stock, series.parameters(fits))
 
 
-def _run(options: argparse.Namespace) -> BuildOutcome:
+def _run(options: argparse.Namespace) -> BuildResult:
     building = options.action == "build"
+    preferred_folders = []
     if building:
         (options.package / MODULE).unlink(missing_ok=True)
-    with kbuild.scratch(*([options.package] if building else [])) as work:
+        preferred_folders.append(options.package)
+    with kbuild.scratch(*preferred_folders) as work:
         job = _job(options, Path(os.environ.get("RDNA1FIX_CACHE") or work))
         if not building:
             _log(f"The series fits {job.source.origin}.")
-            return BuildOutcome()
+            return BuildResult()
         outcome = build.build(job, work, options.package / MODULE, _log)
     _log(f"Built {MODULE} ({outcome.strategy}): {'; '.join(outcome.proven)}")
     return outcome
 
 
 def main(argv: Sequence[str]) -> int:
-    """Exit as rdna1fix does. On failure the last lines are the reason and then the remedy."""
+    """Check or build, and return one of rdna1fix's exit codes.
+
+    After a failure, the last lines of output are the reason and then the next step.
+    """
     options = _options(argv)
     os.umask(0o022)
-    gc.disable()  # a short run, which makes many small objects and no cycles
+    gc.disable()  # This short run makes many small objects and no reference cycles.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:
@@ -95,7 +103,7 @@ def main(argv: Sequence[str]) -> int:
         except OSError as error:
             raise Failed(f"{error.filename or 'Input or output'}: {error.strerror}.") from error
     except Rdna1fixError as error:
-        outcome, code = BuildOutcome(error=error.message, hint=error.hint), error.exit_code
+        outcome, code = BuildResult(error=error.message, hint=error.hint), error.exit_code
         label = "rdna1fix: error: " if options.action == "build" else ""
         _log(f"{label}{error.message}\n{error.hint}".rstrip())
     if options.action == "build":

@@ -20,33 +20,46 @@ class Package:
 
 
 def _ask(*argv: runner.Word) -> str:
+    """Return what a program prints, or "" if it is missing or fails."""
     if not shutil.which(argv[0]):
         return ""
     result = runner.run(argv, accept=None)
-    return "" if result.code else result.stdout.strip()
+    if result.code != 0:
+        return ""
+    return result.stdout.strip()
 
 
 def _dpkg(path: Path) -> Package | None:
-    listed = _ask("dpkg-query", "-S", re.sub(r"[][*?\\]", r"\\\g<0>", str(path)))
+    escaped = re.sub(r"[][*?\\]", r"\\\g<0>", str(path))  # dpkg-query takes a glob pattern.
+    listed = _ask("dpkg-query", "-S", escaped)
     if not (name := re.match(r"[a-z0-9][a-z0-9+.-]+(?=[:,])", listed)):
         return None
     words = _ask("dpkg-query", "-W", "-f", "${source:Package} ${source:Version} ", name[0]).split()
-    return Package(*words[:2]) if len(words) >= 2 else None
+    if len(words) < 2:
+        return None
+    return Package(name=words[0], version=words[1])
 
 
 def _rpm(path: Path) -> Package | None:
     words = _ask("rpm", "-qf", "--qf", "%{SOURCERPM} %{VERSION}-%{RELEASE} ", path).split()
-    return Package(words[0].rsplit("-", 2)[0], words[1]) if len(words) >= 2 else None
+    if len(words) < 2:
+        return None
+    name = words[0].rsplit("-", 2)[0]  # The source RPM is NAME-VERSION-RELEASE.src.rpm.
+    return Package(name, version=words[1])
 
 
 def _pacman(path: Path) -> Package | None:
     name = _ask("pacman", "-Qqo", path)
-    words = _ask("pacman", "-Q", name).split() if name else []
-    return Package(name.removesuffix("-headers"), words[1]) if len(words) == 2 else None
+    if not name:
+        return None
+    words = _ask("pacman", "-Q", name).split()
+    if len(words) != 2:
+        return None
+    return Package(name.removesuffix("-headers"), version=words[1])
 
 
 def owner(path: Path) -> Package | None:
-    """The installed package that a file came from."""
+    """Return the installed package that a file came from, or None."""
     real = path.resolve()
     if real.parts[1:2] not in (("usr",), ("lib",)):
         return None
@@ -73,13 +86,17 @@ def is_debians_source_tarball(path: Path) -> bool:
 
 
 def headers_lag(release: str) -> str | None:
-    """How Debian's image and headers differ. A point release can keep the kernel's name."""
+    """Describe how the versions of Debian's image and headers differ, or return None.
+
+    They can differ because a point release may keep the kernel's name.
+    """
     names = (f"linux-headers-{release}", f"linux-image-{release}")
     rows = _ask("dpkg-query", "-W", "-f", "${db:Status-Abbrev} ${Version}\n", *names).splitlines()
+    # The second letter of the status is "n" for not installed, or "c" for configuration only.
     versions = [row.split()[-1] for row in rows if row[1:2] not in ("n", "c")]
     if len(versions) != 2:
         return None
     headers, image = versions
-    if image == headers or image.startswith(f"{headers}+"):  # Ubuntu's signed ones add +1
+    if image == headers or image.startswith(f"{headers}+"):  # Ubuntu's signed images add +1.
         return None
     return f"its image is package version {image}, and they are {headers}"

@@ -1,8 +1,8 @@
-"""Prove that an object, compiled here, is the very one that was linked into a module.
+"""Prove that an object that we compiled is identical to a part of a module.
 
-`ld -r` lays each input section down in one piece. So the object's global symbols tell where some of
-its sections lie in the module, their relocations tell where the others do, and then every byte and
-every relocation can be compared. No local name is relied on.
+`ld -r` keeps each input section in one piece. So the object's global symbols tell where some of its
+sections are in the module. The relocations of those sections tell where the others are. Then every
+byte and every relocation is compared. The proof does not rely on local names.
 """
 
 import posixpath
@@ -31,6 +31,8 @@ class Differs(Exception):
 
 @frozen
 class Placement:
+    """The place of one of the object's sections inside `section` of the module."""
+
     section: Section
     start: int
     size: int
@@ -38,12 +40,14 @@ class Placement:
 
 @frozen
 class Proof:
+    """What was compared and found equal: these places, and this number of relocations."""
+
     spans: tuple[Placement, ...]
     relocations: int
 
 
 def is_content(section: Section) -> bool:
-    """Whether a section is loaded as part of the module and says something of its own."""
+    """Return whether a section is loaded code or data, and not a note about the module."""
     return section.loaded and not section.name.startswith((".note", ".discard", ".modinfo"))
 
 
@@ -69,18 +73,19 @@ class _Comparison:
         for name, ours in self._part.defined.items():
             theirs = self._module.defined[name]
             self._place(ours.section, theirs.section, theirs.value - ours.value, name)
-        self._read_on()
+        self._compare_unread_sections()
         content = [s for s in self._part.sections if is_content(s) and s.name not in DERIVED]
         for table in content:
             if table.name in (*SITES, "__param"):
                 self._place_table(table)
-                self._read_on()
+                self._compare_unread_sections()
         for section in content:
             if section.index not in self._spans and not section.is_strings:
                 raise Differs(f"its {section.name} cannot be found in the module")
         return Proof(tuple(self._spans.values()), self._relocations)
 
     def _place(self, ours: int, theirs: int, start: int, near: str) -> None:
+        """Record that our section `ours` begins at `start` in the module's section `theirs`."""
         if ours >= len(self._part.sections) or not 0 < theirs < len(self._module.sections):
             raise Differs(f"{near} refers to something that is in no section")
         section = self._part.sections[ours]
@@ -105,7 +110,7 @@ class _Comparison:
                         return
                 return
 
-    def _read_on(self) -> None:
+    def _compare_unread_sections(self) -> None:
         while self._unread:
             section = self._unread.popleft()
             span = self._spans[section.index]
@@ -131,39 +136,53 @@ class _Comparison:
     def _compare_relocation(
         self, section: Section, span: Placement, ours: Relocation, theirs: Relocation
     ) -> None:
-        our_symbol, their_symbol = self._part.symbols[ours[2]], self._module.symbols[theirs[2]]
-        if (ours[0] + span.start, ours[1]) != theirs[:2]:
-            same = False
-        elif ours[1] == R_NONE:
-            same = True
-        elif our_symbol.binding != elf.LOCAL:
-            same = (our_symbol.name, ours[3]) == (their_symbol.name, theirs[3])
-        elif self._part.sections[our_symbol.section].is_strings:
-            same = _text(self._part, our_symbol, ours[3]) == _text(
-                self._module, their_symbol, theirs[3]
-            )
-        else:
-            start = their_symbol.value + theirs[3] - our_symbol.value - ours[3]
-            known = self._spans.get(our_symbol.section)
-            if known is None:
-                self._place(our_symbol.section, their_symbol.section, start, section.name)
-            same = not known or (known.section.index, known.start) == (their_symbol.section, start)
-        if not same:
-            raise Differs(f"{self._near(section, ours[0])} refers to something else")
+        if not self._is_same_relocation(section, span, ours, theirs):
+            our_offset = ours[0]
+            raise Differs(f"{self._near(section, our_offset)} refers to something else")
+
+    def _is_same_relocation(
+        self, section: Section, span: Placement, ours: Relocation, theirs: Relocation
+    ) -> bool:
+        """Compare two relocations. The first one that leads into a section also places it."""
+        our_offset, our_kind, our_number, our_addend = ours
+        their_offset, their_kind, their_number, their_addend = theirs
+        our_symbol = self._part.symbols[our_number]
+        their_symbol = self._module.symbols[their_number]
+        if our_offset + span.start != their_offset or our_kind != their_kind:
+            return False
+        if our_kind == R_NONE:
+            return True
+        if our_symbol.binding != elf.LOCAL:
+            return our_symbol.name == their_symbol.name and our_addend == their_addend
+        if self._part.sections[our_symbol.section].is_strings:
+            our_text = _text(self._part, our_symbol, our_addend)
+            return our_text == _text(self._module, their_symbol, their_addend)
+        start = (their_symbol.value + their_addend) - (our_symbol.value + our_addend)
+        known = self._spans.get(our_symbol.section)
+        if known is None:
+            self._place(our_symbol.section, their_symbol.section, start, section.name)
+            return True
+        return known.section.index == their_symbol.section and known.start == start
 
     def _near(self, section: Section, at: int) -> str:
+        """Return the name of the symbol at this offset, or else the section's name."""
         inside = (s for s in self._part.symbols if s.section == section.index)
         return next((s.name for s in inside if s.value <= at < s.value + s.size), section.name)
 
 
 def _text(file: Module, symbol: Symbol, addend: int) -> tuple[str, int] | None:
-    """The string that a relocation points at, and how far into it. A linker may move strings.
+    """Return the string that a relocation points at, and the offset into that string.
 
-    Of a source file's path only the last part counts: the rest tells where it was built.
+    Strings are compared by their text, because a linker may move them. For a source file's path
+    only the last part is returned, because the rest depends on where it was built.
     """
     if not 0 < symbol.section < len(file.sections):
         return None
-    at, into = (addend, 0) if symbol.kind == elf.SECTION else (symbol.value, addend)
-    text = file.string(file.sections[symbol.section].offset + at)
-    is_path = text.endswith((".c", ".h")) and " " not in text
-    return (posixpath.basename(text) if is_path else text), into
+    if symbol.kind == elf.SECTION:
+        start, offset = addend, 0
+    else:
+        start, offset = symbol.value, addend
+    text = file.string(file.sections[symbol.section].offset + start)
+    if text.endswith((".c", ".h")) and " " not in text:
+        text = posixpath.basename(text)
+    return text, offset

@@ -1,4 +1,4 @@
-"""What to build, free of any one kernel, and how a build ended."""
+"""Define the two stored records of a build: its recipe and its result."""
 
 from typing import Literal
 
@@ -18,7 +18,7 @@ class Edit:
 
     name: str
     file: str
-    """Below the driver's folder, as every path of a patch is."""
+    """The file's path below the driver's folder."""
     anchor: str
     """A regular expression for whole lines."""
     place: Literal["before", "after", "replace"]
@@ -30,14 +30,14 @@ class Edit:
     """A regular expression that the rest of that function must not match."""
     optional: bool = False
     instead_of: str | None = None
-    """An optional edit; this one is made only where that one had no place."""
+    """The name of an optional edit. This edit is made only if that one found no place."""
     shared: bool = False
     """Several patches have this edit, and only the first that applies makes it."""
 
 
 @frozen
 class Feature:
-    """Something that a driver has if its code in one of these files has the `name`."""
+    """A feature of the driver. A source has it if the code in one of `files` contains `name`."""
 
     what: str
     name: str
@@ -46,7 +46,7 @@ class Feature:
 
 @frozen
 class Patch:
-    """One of ours, placed by `edits`, or one of the user's, given as a `diff`."""
+    """A patch of the series. Ours have `edits`, and a patch from the user has a `diff`."""
 
     name: str
     title: str
@@ -57,23 +57,25 @@ class Patch:
     needs: tuple[str, ...] = ()
     """Options that the kernel must be configured with."""
     uses: tuple[str, ...] = ()
-    """The driver's names that the edits rely on. Those of a diff are read from it."""
+    """The C names that the edits need from the driver. A diff's names are read from its text."""
     only_with: Feature | None = None
     """What the patch repairs. A source without it does not need the patch."""
 
 
 @frozen
 class Recipe:
+    """What to build. It does not depend on any one kernel."""
+
     patches: tuple[Patch, ...]
     strategy: Strategy = "auto"
     debug_info: bool = False
     source_hint: str | None = None
-    """The source that it was first fitted to: one more place to look."""
+    """The source that the patches were first fitted to. Later builds also look there."""
 
 
 @frozen
-class BuildOutcome:
-    """How a build ended. With an `error` there is no module."""
+class BuildResult:
+    """How a build ended. If `error` is set, there is no module."""
 
     strategy: Literal["full", "relink"] | None = None
     declined: str | None = None
@@ -83,5 +85,5 @@ class BuildOutcome:
     hint: str = ""
 
 
-RECIPE = Format("recipe", 1, Recipe, "Write it anew with `rdna1fix build-module` or `install`.")
-OUTCOME = Format("build-outcome", 1, BuildOutcome, "Read the build's log.")
+RECIPE = Format("recipe", 1, Recipe, "Write it again with `rdna1fix build-module` or `install`.")
+OUTCOME = Format("build-outcome", 1, BuildResult, "Read the build's log.")

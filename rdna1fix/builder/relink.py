@@ -14,9 +14,10 @@ from rdna1fix.builder.target import Kernel
 from rdna1fix.errors import Failed, Rdna1fixError
 from rdna1fix.identity import MODULE_VERSION_MARK
 
-# Stale type information goes. So does the new object's seal table: objtool saw only its files, and
-# would seal functions whose address only the rest of the driver takes. A file that is named
-# without a wildcard would be linked first.
+# The script drops type and debug information, which is out of date after the relink. It also drops
+# the new object's IBT seal table. objtool saw only the patched files, so it would seal functions
+# whose address only the rest of the driver takes. `*new.o` needs its wildcard, because ld links a
+# file first if the script names it exactly.
 _LINKER_SCRIPT = """\
 SECTIONS {
     /DISCARD/ : {
@@ -32,10 +33,14 @@ _NOTE_HEADER = 16
 
 
 def find_stock(kernel: Kernel, given: Path | None, work: Path) -> Module:
-    """A copy in `work` of the distribution's module: never ours, nor another DKMS package's."""
+    """Copy the distribution's own amdgpu module to `work` and return it, or raise `Declined`.
+
+    Our module and those of other DKMS packages are never accepted.
+    """
     work.mkdir(exist_ok=True)
     reason = f"the distribution's amdgpu.ko for {kernel.release} is not installed"
-    for path in [given] if given else kernel.stock_modules():
+    candidates: Iterable[Path] = [given] if given else kernel.stock_modules()
+    for path in candidates:
         try:
             module = Module.unpack(path, work / "stock.o")
         except (elf.Damaged, OSError, Rdna1fixError) as error:
@@ -54,8 +59,11 @@ def find_stock(kernel: Kernel, given: Path | None, work: Path) -> Module:
 def relink(
     kernel: Kernel, source: Source, files: Files, stock: Module, work: Path, log: Log
 ) -> tuple[Module, list[str]]:
-    """The patched module, and what was proven on the way. Raises `Declined` if in any doubt."""
-    mirror = kbuild.Mirror(kernel, source, work, log, kbuild.reach(files))
+    """Return the patched module, and sentences that say what was proven about it.
+
+    Raises `Declined` if there is any doubt that the result is safe.
+    """
+    mirror = kbuild.Mirror(kernel, source, work, log, kbuild.folders_to_write(files))
     names = sorted(files)
     log(f"{STEP}Compiling {' and '.join(names)}, patched")
     try:
@@ -69,20 +77,26 @@ def relink(
     safety.check_tables(stock, replaced)
 
     log(f"{STEP}Linking into the stock module")
-    _give_way(stock, replaced, {entry for part in old.values() for entry in part.modinfo})
+    old_modinfo = {entry for part in old.values() for entry in part.modinfo}
+    _prepare_stock(stock, replaced, old_modinfo)
     result = _link(new, work)
     safety.check_layout(result, stock, new)
-    safety.check_dead(result, replaced, [span for one in proofs.values() for span in one.spans])
-    proven = [
-        f"unpatched, {name} equals the stock module's in "
-        f"{sum(span.size for span in one.spans):,} bytes and {one.relocations:,} relocations"
-        for name, one in proofs.items()
-    ]
+    old_code = [span for one in proofs.values() for span in one.spans]
+    safety.check_dead(result, replaced, old_code)
+    proven = [_describe(name, one) for name, one in proofs.items()]
     return result, [*proven, "no call or pointer leads into the replaced code"]
 
 
+def _describe(name: str, found: proof.Proof) -> str:
+    size = sum(span.size for span in found.spans)
+    return (
+        f"unpatched, {name} equals the stock module's in "
+        f"{size:,} bytes and {found.relocations:,} relocations"
+    )
+
+
 def _unpatched(name: str, mirror: kbuild.Mirror, source: Source, log: Log) -> Module:
-    """One file alone, for each lies in a place of its own in the stock module."""
+    """Compile one unpatched file on its own, because each has its own place in the module."""
     log(f"{STEP}Comparing the unpatched {name} with the stock module")
     try:
         return Module(mirror.compile({name: source.read(name)}, [name])[0])
@@ -102,10 +116,11 @@ def _proof(name: str, old: Module, stock: Module) -> proof.Proof:
         ) from None
 
 
-def _give_way(stock: Module, replaced: frozenset[str], superseded: Iterable[str]) -> None:
-    """Make the replaced symbols weak, and blank what is no longer true of the module."""
+def _prepare_stock(stock: Module, replaced: frozenset[str], superseded: Iterable[str]) -> None:
+    """Make the replaced symbols weak, and blank the `modinfo` entries that become untrue."""
     for at in stock.binding_offsets(replaced):
-        stock.overwrite(at, bytes([elf.WEAK << 4 | stock.data[at] & 15]))
+        symbol_type = stock.data[at] & 0x0F  # The upper four bits are the binding.
+        stock.overwrite(at, bytes([elf.WEAK << 4 | symbol_type]))
     section = stock.named(".modinfo")
     assert section is not None
     stale = [*superseded, *(entry for entry in stock.modinfo if entry.startswith(_STALE_INFO))]
@@ -124,7 +139,8 @@ def _link(new: Module, work: Path) -> Module:
     except Failed as error:
         raise Declined(f"the linker refused: {error.hint}") from error
     result = Module.map(work / "relinked.o")
-    if note := result.named(".note.gnu.build-id"):  # or debuggers would fetch the stock symbols
+    # Change the build id. With the old one, debuggers would fetch the stock module's symbols.
+    if note := result.named(".note.gnu.build-id"):
         digest = hashlib.shake_128(b"".join([result.body(note), new.data]))
         result.overwrite(note.offset + _NOTE_HEADER, digest.digest(note.size - _NOTE_HEADER))
     return result

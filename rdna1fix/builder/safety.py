@@ -1,4 +1,4 @@
-"""What would make a relink unsafe. Each check declines with the reason; when in doubt it does."""
+"""Check that a relink is safe. Each check raises `Declined` with a reason if there is doubt."""
 
 import os
 import re
@@ -41,35 +41,43 @@ class Declined(Exception):
 
 
 def check_setting(kernel: Kernel, source: Source, files: Files) -> None:
-    """Before any compiling: the kernel's options, and the kinds of files that change."""
+    """Check the kernel's options and the kinds of changed files, before anything is compiled."""
     if source.kind != "kernel":
         raise Declined("AMD's amdgpu-dkms tree configures and rewrites itself as it builds")
     for option, what in _OPTIONS.items():
         if option in kernel.config:
             raise Declined(f"the kernel is built with {what}")
     for name, text in files.items():
+        if name.endswith(".h"):
+            raise Declined(f"the header {name} changes, which can affect any file")
         if not name.endswith(".c"):
-            kind = "header" if name.endswith(".h") else "build file"
-            raise Declined(f"the {kind} {name} changes, which can affect any file")
-        if text is None or source.read(name) is None:
-            raise Declined(f"{name} is {'deleted' if text is None else 'a new file'}")
+            raise Declined(f"the build file {name} changes, which can affect any file")
+        if text is None:
+            raise Declined(f"{name} is deleted")
+        if source.read(name) is None:
+            raise Declined(f"{name} is a new file")
     if including := _including(source, files):
         raise Declined(f"{including} includes a changed C file")
 
 
 def _including(source: Source, files: Files) -> str | None:
+    """Return a file of the driver that includes one of the changed C files, or None."""
     names = "|".join(re.escape(os.path.basename(name)) for name in files)
     include = re.compile(rf'include\s*"(?:[^"\n]*/)?(?:{names})"'.encode())
     for name in files_below(source.driver):
         if name.endswith((".c", ".h")) and "asic_reg/" not in name:
             with open(f"{source.driver}/{name}", "rb") as file:
-                if b'.c"' in (data := file.read()) and include.search(data):
-                    return name
+                data = file.read()
+            if b'.c"' in data and include.search(data):  # The first test is much quicker.
+                return name
     return None
 
 
 def check_objects(old: Mapping[str, Module], new: Module, stock: Module) -> None:
-    """Whether `new` can stand in for each file's `old` object, which stays as dead weight."""
+    """Check that the object `new` can replace the `old` object of each file.
+
+    The old objects stay in the module, but nothing will use them.
+    """
     for file, part in old.items():
         _check_sections(f"the old copy of {file} would keep its", part, ())
     name = " or ".join(old)
@@ -85,14 +93,14 @@ def check_objects(old: Mapping[str, Module], new: Module, stock: Module) -> None
             raise Declined(f"{file} defines the weak symbol {symbol.name}")
     if needed := sorted(new.imported.keys() - stock.imported.keys() - stock.defined.keys()):
         raise Declined(f"{name} needs the new import {', '.join(needed)}")
-    parameters = [{entry.split(":")[0] for entry in file.info("parmtype")} for file in (new, stock)]
-    if twice := sorted(parameters[0] & parameters[1]):
+    if twice := sorted(new.parameters & stock.parameters):
         raise Declined(f"the driver has a parameter {twice[0]} already")
     if sealed := sorted(_address_taken(new) & _sealed(stock)):
         raise Declined(f"{name} takes the address of {sealed[0]}, which is sealed under IBT")
 
 
 def _check_sections(subject: str, part: Module, also: Sequence[str]) -> None:
+    """Decline a section that has an effect when the module loads, unless it is in `also`."""
     for section in filter(proof.is_content, part.sections):
         if not (_PASSIVE.fullmatch(section.name) or section.name in (*_TABLES, *also)):
             kinds = (what for word, what in _REGISTERS.items() if word in section.name)
@@ -100,7 +108,7 @@ def _check_sections(subject: str, part: Module, also: Sequence[str]) -> None:
 
 
 def _address_taken(part: Module) -> set[str]:
-    """What the object refers to in other files, other than by a direct call or jump."""
+    """Return the outside symbols that the object uses other than by a direct call or jump."""
     return {
         part.symbols[number].name
         for section in filter(proof.is_content, part.sections)
@@ -110,17 +118,22 @@ def _address_taken(part: Module) -> set[str]:
 
 
 def _sealed(stock: Module) -> set[str]:
-    """The functions that the loader closes to indirect calls, since none made one before."""
+    """Return the functions that IBT closes to indirect calls, because the stock code makes none."""
     table = stock.named(".ibt_endbr_seal")
-    places = {
-        (stock.symbols[number].section, stock.symbols[number].value + addend)
-        for _, _, number, addend in (stock.relocations(table) if table else ())
-    }
+    if table is None:
+        return set()
+    places = set()
+    for _, _, number, addend in stock.relocations(table):
+        symbol = stock.symbols[number]
+        places.add((symbol.section, symbol.value + addend))
     return {name for name, s in stock.defined.items() if (s.section, s.value) in places}
 
 
 def check_dead(result: Module, replaced: frozenset[str], old: Sequence[Placement]) -> None:
-    """After linking: nothing live leads into the old code. Unwind and patch-site tables may."""
+    """Check that nothing in the linked module still leads into the old code.
+
+    Only the unwind tables and the tables of patch sites may do so.
+    """
     index = {section.name: section.index for section in result.sections}
     dead: dict[int, list[range]] = {}
     for span in old:
@@ -139,12 +152,12 @@ def check_dead(result: Module, replaced: frozenset[str], old: Sequence[Placement
 
 
 def check_layout(result: Module, stock: Module, new: Module) -> None:
-    """After linking: the stock code stayed put, and each table has gained whole entries only."""
+    """Check that the linker did not move the stock code, and left no gap in any table."""
     for section in filter(proof.is_content, stock.sections):
         after = result.named(section.name)
-        if after is None or (
-            section.is_code and not result.body(after).startswith(stock.body(section))
-        ):
+        if after is None:
+            raise Declined(f"the linker dropped the stock module's {section.name}")
+        if section.is_code and not result.body(after).startswith(stock.body(section)):
             raise Declined(f"the linker moved the stock module's {section.name}")
         if section.name in (*_TABLES, "__param", "__dyndbg") and section.name != ".ibt_endbr_seal":
             added = len(new.body(new.named(section.name)))
@@ -160,14 +173,19 @@ def _check_references(
     for offset, kind, number, addend in result.relocations(section):
         symbol = symbols[number]
         if kind != R_NONE and symbol.section in dead_code:
-            target = symbol.value + addend + (4 if kind in relative else 0)
+            target = symbol.value + addend
+            if kind in relative:  # The CPU counts from the end of the four-byte address.
+                target += 4
             for place in dead_code[symbol.section]:
                 if target in place and not any(offset in mine for mine in own):
                     raise Declined(f"{section.name}+{offset:#x} still leads into the old code")
 
 
 def check_tables(stock: Module, replaced: frozenset[str]) -> None:
-    """A patch site that names a replaced function would move to the new one, at a wrong offset."""
+    """Check that no patch site in the stock module names a function that we replace.
+
+    The linker would move such a site into the new function, where its offset is wrong.
+    """
     numbers = {
         number
         for number, symbol in enumerate(stock.symbols)

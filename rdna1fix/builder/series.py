@@ -22,6 +22,8 @@ State = Literal["applies", "present", "conflicts", "undefined", "not-needed"]
 
 @frozen
 class Fit:
+    """How one patch fits a source. If it applies, `before` and `after` have the changed files."""
+
     patch: Patch
     state: State
     detail: str = ""
@@ -32,14 +34,19 @@ class Fit:
 
     @property
     def name(self) -> str:
+        """Return the name of the patch."""
         return self.patch.name
 
 
 def fit(patches: Sequence[Patch], source: Source) -> tuple[Fit, ...]:
-    """Each patch on top of those before it. One that does not apply is left out.
+    """Apply each patch on top of those before it, and return how each one fits.
 
-    Ours are placed by shape, so they can give way to a diff whose context they would disturb. One
-    that only some kernels need gives way even if it then conflicts: the diff may repair the same.
+    A patch that does not apply is left out of the later steps.
+
+    Our edits can change the context lines that a user's diff needs. So if a diff conflicts, the
+    series is tried again with our patches last. That order is kept if all patches then fit. It is
+    also kept if the only conflicts are in patches that only some kernels need, because the user's
+    diff may repair the same fault.
     """
     as_given = _in_order(patches, source)
     if any(one.state == "conflicts" and one.patch.diff for one in as_given):
@@ -50,20 +57,25 @@ def fit(patches: Sequence[Patch], source: Source) -> tuple[Fit, ...]:
 
 
 def changed(fits: Sequence[Fit]) -> Files:
+    """Return the final text of each file that the series changes."""
     return {path: text for one in fits for path, text in one.after.items()}
 
 
 def ours(fits: Sequence[Fit]) -> tuple[str, ...]:
-    """Which of our own patches the module will have."""
+    """Return the names of our own patches that the module will have."""
     return tuple(one.name for one in fits if one.diff and one.patch.edits)
 
 
 def parameters(fits: Sequence[Fit]) -> tuple[str, ...]:
+    """Return the module parameters that our patches add."""
     return tuple(PATCH_PARAMETERS[name] for name in ours(fits))
 
 
 def problem(fits: Sequence[Fit], source: Source) -> Failed | None:
-    """Why the series cannot be built. A user's patch that the kernel has gained is no reason."""
+    """Return why the series cannot be built, or None if it can.
+
+    It is not a problem if the kernel already has one of the user's patches.
+    """
     for one in fits:
         if one.state == "present" and one.patch.edits:
             return Failed(
@@ -71,13 +83,14 @@ def problem(fits: Sequence[Fit], source: Source) -> Failed | None:
                 "Give the unpatched source. rdna1fix never writes to it.",
             )
         if one.state == "conflicts":
-            return Failed(
-                f"The patch {one.name} does not fit {source.origin}: {one.detail}.",
-                "Rebase it on this source, or leave it out."
-                if one.patch.diff
-                else "rdna1fix does not know this source's shape and will not guess. "
-                "A newer rdna1fix may know it.",
-            )
+            if one.patch.diff:
+                hint = "Rebase it on this source, or leave it out."
+            else:
+                hint = (
+                    "rdna1fix does not recognise the code in this source, and will not guess "
+                    "where the patch goes. A newer rdna1fix may recognise it."
+                )
+            return Failed(f"The patch {one.name} does not fit {source.origin}: {one.detail}.", hint)
         if one.state == "undefined":
             return Failed(
                 f"The patch {one.name} uses names that {source.origin} does not define: "
@@ -101,21 +114,32 @@ def _in_order(patches: Sequence[Patch], source: Source) -> tuple[Fit, ...]:
             fits.append(Fit(patch, "not-needed", f"it has no {patch.only_with.what}"))
             continue
         try:
-            after = _by_diff(patch, read) if patch.diff else _by_shape(patch, read, not ours(fits))
+            if patch.diff:
+                after = _by_diff(patch, read)
+            else:
+                after = _by_shape(patch, read, is_first=not ours(fits))
         except Conflict as conflict:
             fits.append(Fit(patch, "conflicts", str(conflict)))
             continue
         before = {path: read(path) for path in after}
         parts = (diffs.unified(f"{source.prefix}/{p}", before[p], after[p]) for p in sorted(after))
         diff = "".join(parts)
-        fits.append(
-            Fit(patch, "applies", "", diff, before, after) if diff else Fit(patch, "present")
-        )
+        if diff:
+            fits.append(Fit(patch, "applies", diff=diff, before=before, after=after))
+        else:
+            fits.append(Fit(patch, "present"))
     return tuple(fits)
 
 
 def _over(files: Files, read: Reader) -> Reader:
-    return lambda path: files[path] if path in files else read(path)
+    """Return a reader that takes a file from `files` if it is there, and else from `read`."""
+
+    def read_newest(path: str) -> str | None:
+        if path in files:
+            return files[path]
+        return read(path)
+
+    return read_newest
 
 
 def _has(feature: Feature, read: Reader) -> bool:
@@ -123,7 +147,10 @@ def _has(feature: Feature, read: Reader) -> bool:
 
 
 def _by_shape(patch: Patch, read: Reader, is_first: bool) -> Files:
-    """The edited files; none if the source has the edits already."""
+    """Make a patch's edits, and return the edited files.
+
+    They are empty if it is applied already.
+    """
     if any(patch.marker in (read(edit.file) or "") for edit in patch.edits):
         return {}
     files: dict[str, str | None] = {}
@@ -132,16 +159,23 @@ def _by_shape(patch: Patch, read: Reader, is_first: bool) -> Files:
         if edit.instead_of in made or (edit.shared and not is_first):
             continue
         text = _over(files, read)(edit.file)
-        with debug.ignoring(*([shapes.NoAnchor] if edit.optional else [])):
+        try:
             if text is None:
                 raise shapes.NoAnchor(f"{edit.file} does not exist")
             files[edit.file] = shapes.place(edit, text)
             made.add(edit.name)
+        except shapes.NoAnchor:
+            if not edit.optional:
+                raise
+            debug.swallowed()
     return files
 
 
 def _by_diff(patch: Patch, read: Reader) -> Files:
-    """The changed files; none if the diff fits better backwards, as it does once applied."""
+    """Apply a diff, and return the changed files.
+
+    The result is empty if the diff fits better in reverse, which means that it is applied already.
+    """
     changes = diffs.parse(patch.diff)
     try:
         _, moved_back = _apply([change.undone() for change in reversed(changes)], read)

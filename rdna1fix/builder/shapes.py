@@ -12,12 +12,18 @@ class NoAnchor(Conflict):
 
 
 def place(edit: Edit, text: str) -> str:
-    """The file with the edit made. Any doubt about the place is a `Conflict`."""
+    """Make an edit in a file's text, and return the new text.
+
+    Raises `Conflict` if there is any doubt about the place.
+    """
     code = ctext.code(text)
-    start, end = _body(edit, code) if edit.inside else (0, len(code))
-    anchor = re.compile(edit.anchor, re.M)
-    found = list(anchor.finditer(code, start, end))
-    where = f"{edit.inside}() in {edit.file}" if edit.inside else edit.file
+    if edit.inside:
+        start, end = _body(edit, code)
+        where = f"{edit.inside}() in {edit.file}"
+    else:
+        start, end = 0, len(code)
+        where = edit.file
+    found = list(re.compile(edit.anchor, re.M).finditer(code, start, end))
     if not found:
         raise NoAnchor(f"{where} has no place for the {edit.name}")
     if len(found) > 1:
@@ -31,7 +37,7 @@ def place(edit: Edit, text: str) -> str:
 
 
 def _body(edit: Edit, code: str) -> tuple[int, int]:
-    """From after a function's opening brace to its closing one."""
+    """Return the span between the braces of the function that the edit must be inside."""
     pattern = rf"^(?=\w)[^\n;(]*\b{edit.inside}\([^;{{]*\)\s*\{{(.*?)^\}}"
     bodies = list(re.finditer(pattern, code, re.M | re.S))
     if len(bodies) != 1:
@@ -40,22 +46,34 @@ def _body(edit: Edit, code: str) -> tuple[int, int]:
 
 
 def _unconditional(before: str) -> bool:
-    """Whether the statement that follows this start of a function's body is at its top level."""
+    """Return whether the next statement is outside every block, `if` and `#if`.
+
+    `before` is the function's body up to that statement.
+    """
     open_conditions = len(re.findall(r"^\s*#\s*if", before, re.M))
     open_conditions -= len(re.findall(r"^\s*#\s*endif", before, re.M))
-    last = re.sub(r"^\s*#.*", "", before, flags=re.M).rstrip()[-1:]
-    return not open_conditions and before.count("{") == before.count("}") and last in ("", ";", "}")
+    last_character = re.sub(r"^\s*#.*", "", before, flags=re.M).rstrip()[-1:]
+    starts_a_statement = last_character in ("", ";", "}")
+    is_in_a_block = before.count("{") != before.count("}")
+    return open_conditions == 0 and not is_in_a_block and starts_a_statement
 
 
 def _put(edit: Edit, text: str, code: str, match: re.Match[str]) -> str:
+    """Put the edit's text before, after or in place of the lines that the anchor matched."""
+
+    def text_of_group(reference: re.Match[str]) -> str:
+        first, last = match.span(reference[1])
+        return text[first:last]
+
     start = code.rfind("\n", 0, match.start()) + 1
-    end = text.find("\n", match.end()) + 1 or len(text)
+    newline = text.find("\n", match.end())
+    end = len(text) if newline == -1 else newline + 1
     if edit.place == "after":
         return text[:end] + edit.text + text[end:]
     if edit.place == "replace":
-        lines = re.sub(r"\\g<(\w+)>", lambda group: text[slice(*match.span(group[1]))], edit.text)
-        return text[:start] + lines + text[end:]
-    if text[:start].endswith("*/\n"):  # a comment stays with what it describes
-        comment = text.rfind("\n/*", 0, start) + 1
-        start = start if code[comment:start].strip() else comment
+        return text[:start] + re.sub(r"\\g<(\w+)>", text_of_group, edit.text) + text[end:]
+    if text[:start].endswith("*/\n"):  # Keep a comment next to the code that it describes.
+        comment_start = text.rfind("\n/*", 0, start) + 1
+        if not code[comment_start:start].strip():
+            start = comment_start
     return text[:start] + edit.text + text[start:]

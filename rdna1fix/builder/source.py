@@ -1,9 +1,10 @@
-"""A driver's source: what kind it is, and whether it is that of a given kernel."""
+"""Open or copy a driver's source, and tell whether it belongs to a given kernel."""
 
 import functools
 import os
 import re
 import shutil
+import stat
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
@@ -32,13 +33,17 @@ class _CopiedFrom:
 
 
 _ORIGIN = Format(
-    "source-origin", 1, _CopiedFrom, "Delete its folder, and give or fetch the source anew."
+    "source-origin", 1, _CopiedFrom, "Delete its folder, and give or fetch the source again."
 )
 
 
 @frozen
 class Source:
-    """`origin` is what the user knows it as; `tree` is that, or its unpacked part."""
+    """The source of the driver: a kernel tree, or AMD's amdgpu-dkms tree.
+
+    `origin` is the path that the user knows. `tree` is the same folder, or for a tarball the folder
+    that it was unpacked to.
+    """
 
     origin: Path
     tree: Path
@@ -47,23 +52,27 @@ class Source:
 
     @property
     def prefix(self) -> str:
+        """Return the path of the driver's folder below the top of the tree."""
         return DRIVER if self.kind == "kernel" else "amd"
 
     @property
     def driver(self) -> Path:
+        """Return the driver's folder."""
         return self.tree / self.prefix
 
     @functools.cached_property
     def version(self) -> str | None:
+        """Return the Linux version in the top Makefile, or None."""
         return makefile_version(self.tree / "Makefile")
 
     def read(self, path: str) -> str | None:
+        """Return the text of a file below the driver's folder, or None if it does not exist."""
         file = self.driver / path
         return ctext.read(file) if file.is_file() else None
 
 
 def files_below(folder: Path) -> Iterator[str]:
-    """The relative paths of a folder's files, without what an earlier build left there."""
+    """Yield the relative paths of a folder's files, except hidden files and build products."""
     for parent, folders, names in os.walk(folder, followlinks=True):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         below = os.path.relpath(parent, folder).removeprefix(".")
@@ -71,11 +80,13 @@ def files_below(folder: Path) -> Iterator[str]:
 
 
 def free_space(folder: Path) -> tuple[Path, int]:
+    """Return the nearest folder on this path that exists, and its free bytes."""
     existing = next(place for place in (folder, *folder.absolute().parents) if place.exists())
     return existing, shutil.disk_usage(existing).free
 
 
 def no_room(what: str, needed: int, folder: Path, free: int) -> Refused:
+    """Return the error for a disk that has too little space."""
     return Refused(
         f"{what} needs {text.size(needed)} in {folder}, which has {text.size(free)} free.",
         "Free some space, or point XDG_CACHE_HOME and TMPDIR at a larger disk.",
@@ -83,17 +94,22 @@ def no_room(what: str, needed: int, folder: Path, free: int) -> Refused:
 
 
 def require_room(folder: Path, needed: int, what: str) -> None:
-    if (room := free_space(folder))[1] < needed:
-        raise no_room(what, needed, *room)
+    """Raise `Refused` if the folder's disk has fewer than `needed` bytes free."""
+    existing, free = free_space(folder)
+    if free < needed:
+        raise no_room(what, needed, existing, free)
 
 
 def is_unpacked(path: Path, cache: Path) -> bool:
-    """Whether `open_source` would find nothing left to unpack."""
+    """Return whether `open_source` can open this path without unpacking anything."""
     return not path.is_file() or os.path.isdir(archive.entry(path, _WANTED, cache))
 
 
 def open_source(path: Path, cache: Path) -> Source:
-    """A kernel tree, a tarball of one, or AMD's amdgpu-dkms tree."""
+    """Open a kernel tree, a tarball of one, or AMD's amdgpu-dkms tree.
+
+    The needed part of a tarball is unpacked into `cache`.
+    """
     if not (path.is_dir() or path.is_file()):
         raise BadInput(f"There is no source at {path}.", "Check the path given to --source.")
     path = path.absolute()
@@ -121,11 +137,16 @@ def _package_version(origin: Path, tree: Path) -> str | None:
     if (tree / _ORIGIN_FILE).is_file():
         return _ORIGIN.load(tree / _ORIGIN_FILE).package_version
     owner = packages.owner(origin if origin.is_file() else origin / "Makefile")
-    return owner.version if owner else _changelog_version(tree)
+    if owner:
+        return owner.version
+    return _changelog_version(tree)
 
 
 def _changelog_version(tree: Path) -> str | None:
-    """Debian's and Ubuntu's trees name their build. Ubuntu's git keeps it in a second folder."""
+    """Return the package version in the changelog of a Debian or Ubuntu tree.
+
+    Ubuntu's git trees keep the changelog in a second folder, which debian.env names.
+    """
     folders = ["debian"]
     with debug.ignoring(OSError):
         folders += re.findall(r"^DEBIAN=([\w.-]+)", ctext.read(tree / "debian/debian.env"), re.M)
@@ -137,14 +158,17 @@ def _changelog_version(tree: Path) -> str | None:
 
 
 def other_build(package_version: str | None, kernel: Kernel) -> str | None:
-    """In what way a source package is not the one that the kernel was built from."""
+    """Describe how a source's package version differs from the kernel's, or return None."""
     if package_version and kernel.package and package_version != kernel.package.version:
         return f"is of package version {package_version}, not {kernel.package.version}"
     return None
 
 
 def mismatch(source: Source, kernel: Kernel) -> str | None:
-    """In what way the source is not this kernel's. AMD's tree adapts itself to any."""
+    """Describe why the source is not this kernel's, or return None if it is.
+
+    AMD's tree adapts itself to any kernel, so it always matches.
+    """
     if source.kind == "amdgpu-dkms":
         return None
     if reason := other_build(source.package_version, kernel):
@@ -157,9 +181,10 @@ def mismatch(source: Source, kernel: Kernel) -> str | None:
 
 
 def _as_shipped(tree: Path, below: str = "") -> Iterator[tuple[str, str | None]]:
-    """Each file and link, and where a link leads. One that leaves the tree counts as its target.
+    """Yield the name of each file with None, and the name of each link with its target.
 
-    AMD's steps edit files in place, and rely on the links to them to show that.
+    A link that leads out of the tree is treated as the file or folder that it points to. Other
+    links are kept, because AMD's build edits files in place and reads them through those links.
     """
     for path in sorted((tree / below).iterdir()):
         name, target = os.path.join(below, path.name), Path(os.path.realpath(path))
@@ -186,5 +211,6 @@ def copy(source: Source, folder: Path) -> None:
             (folder / name).symlink_to(link)
         else:
             shutil.copyfile(source.tree / name, folder / name)
-            (folder / name).chmod(0o755 if (source.tree / name).stat().st_mode & 0o100 else 0o644)
+            is_executable = (source.tree / name).stat().st_mode & stat.S_IXUSR
+            (folder / name).chmod(0o755 if is_executable else 0o644)
     _ORIGIN.save(folder / _ORIGIN_FILE, _CopiedFrom(source.package_version))

@@ -15,22 +15,26 @@ _HINT = "The module was thrown away. Check that the headers belong to the instal
 
 
 def exports(tables: Sequence[Path]) -> Mapping[str, int]:
-    """Each exported symbol's CRC, from Module.symvers files."""
+    """Return the CRC of each symbol that these Module.symvers files export."""
     rows = (line.split("\t") for path in tables for line in ctext.read(path).splitlines())
     return {row[1]: int(row[0], 16) for row in rows if len(row) > 2}
 
 
 def recorded_crcs(module: Module) -> Mapping[str, int]:
-    """The CRC that the module expects of each import, in any of the three layouts."""
+    """Return the CRC that the module expects for each import. Kernels use three layouts."""
     if crcs := module.body(module.named("__version_ext_crcs")):
         names = module.body(module.named("__version_ext_names")).decode("latin-1").split("\0")
         return dict(zip(names, (crc for (crc,) in struct.iter_unpack("<I", crcs)), strict=False))
     table = module.body(module.named("__versions"))
-    chained = any(table[4:8])  # entries of any length, each with the distance to the next
+    # An entry is 64 bytes and starts with the CRC, or it starts with its length and then the CRC.
+    has_lengths = any(table[4:8])
     found, at = {}, 0
     while at + 8 < len(table):
-        low, high = struct.unpack_from("<II", table, at)
-        length, crc = (low, high) if chained else (64, low)
+        first, second = struct.unpack_from("<II", table, at)
+        if has_lengths:
+            length, crc = first, second
+        else:
+            length, crc = 64, first
         if not length:
             break
         found[table[at + 8 : at + length].split(b"\0")[0].decode("latin-1")] = crc
@@ -45,9 +49,10 @@ def check(
     siblings: Sequence[Path],
     parameters: Sequence[str],
 ) -> str:
-    """Say in a line what was checked, or raise.
+    """Check that the kernel can load the module, and return a line that says what was checked.
 
-    `siblings` list exports beside the kernel's, and `parameters` has one for each of our patches.
+    Raises `Failed` if it cannot. `siblings` are the Module.symvers files of other modules that this
+    one may import from. `parameters` has one module parameter for each of our patches.
     """
     vermagic = "".join(module.info("vermagic")[:1])
     expected = stock.info("vermagic")[0] if stock else None
@@ -68,8 +73,7 @@ def check(
 
 
 def _check_ours(module: Module, parameters: Sequence[str]) -> None:
-    present = {entry.partition(":")[0] for entry in module.info("parmtype")}
-    lacking = [f"the parameter {name}" for name in parameters if name not in present]
+    lacking = [f"the parameter {name}" for name in parameters if name not in module.parameters]
     if MODULE_VERSION_MARK not in "".join(module.info("version")[:1]):
         lacking.append("our version")
     if lacking:
