@@ -1,4 +1,4 @@
-"""The one type for something that was checked, and the one for what to do about it."""
+"""Define the result of a check, and the advice that goes with it."""
 
 from dataclasses import field
 
@@ -7,7 +7,7 @@ from rdna1fix.frozen import frozen
 
 @frozen
 class Remedy:
-    """Advice, and commands that follow it: each one line for a POSIX shell."""
+    """Advice, with the commands that carry it out. Each command is one line for a POSIX shell."""
 
     text: str
     commands: tuple[str, ...] = ()
@@ -18,7 +18,7 @@ class Remedy:
 
 @frozen
 class Check:
-    """A judgement of facts that were collected before. `ok` is None for a warning."""
+    """The result of judging facts that were collected earlier. `ok` is None for a warning."""
 
     id: str
     ok: bool | None
@@ -27,9 +27,10 @@ class Check:
 
     @property
     def hint(self) -> str:
+        """Return all the remedies as one text."""
         return "\n".join(map(str, self.remedies))
 
 
 def unmet(name: str, text: str, advice: str, *commands: str, ok: bool | None = False) -> Check:
-    """A check that says no, or that warns, with one remedy."""
+    """Return a failed check with one remedy, or a warning if `ok` is None."""
     return Check(name, ok, text, (Remedy(advice, commands),))

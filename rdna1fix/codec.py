@@ -1,8 +1,8 @@
-"""Frozen dataclasses to JSON values and back, checked against their annotations.
+"""Convert frozen dataclasses to JSON values and back, and check the values against their types.
 
 Fields may be str, int, float, bool, None, Path, Literal, Enum, `X | None`, `tuple[X, ...]`,
-`Mapping[str, X]` and other such dataclasses. A key that is missing takes the field's default and
-an unknown key is passed over, so a format can gain fields without a new version.
+`Mapping[str, X]` and other such dataclasses. A missing key takes the field's default, and an
+unknown key is ignored. So a format can gain fields without a new version.
 """
 
 import dataclasses
@@ -21,11 +21,11 @@ _LARGEST = 1 << 64
 
 
 class Mismatch(ValueError):
-    """A JSON value is not what its field holds."""
+    """A JSON value does not have the type of its field."""
 
 
 def to_json(value: object) -> Any:
-    """The value as dicts, lists and scalars."""
+    """Return the value as dicts, lists and scalars."""
     if dataclasses.is_dataclass(value):
         stored = (f.name for f in dataclasses.fields(value) if f.metadata.get("stored", True))
         return {name: to_json(getattr(value, name)) for name in stored}
@@ -35,16 +35,20 @@ def to_json(value: object) -> Any:
         return [to_json(item) for item in value]
     if isinstance(value, enum.Enum):
         return value.value
-    return str(value) if isinstance(value, PurePath) else value
+    if isinstance(value, PurePath):
+        return str(value)
+    return value
 
 
 def each_text(value: object, change: Callable[[str], str], but: Collection[str] = ()) -> Any:
-    """A JSON value with its strings changed, `but` for those under these keys."""
+    """Apply `change` to each string in a JSON value, except below the keys in `but`."""
     if isinstance(value, dict):
         return {k: v if k in but else each_text(v, change, but) for k, v in value.items()}
     if isinstance(value, list | tuple):
         return [each_text(item, change, but) for item in value]
-    return change(value) if isinstance(value, str) else value
+    if isinstance(value, str):
+        return change(value)
+    return value
 
 
 def from_json(kind: type[T], value: object) -> T:
@@ -92,7 +96,7 @@ def _record(kind: Any, entries: dict[str, object], where: str) -> object:
         place = f"{where}.{field.name}".lstrip(".")
         if field.name in entries and field.metadata.get("stored", True):
             values[field.name] = _read(_hints(kind)[field.name], entries[field.name], place)
-        elif field.default is field.default_factory is dataclasses.MISSING:
+        elif field.default is dataclasses.MISSING and field.default_factory is dataclasses.MISSING:
             raise Mismatch(f"{place} is missing")
     return kind(**values)
 

@@ -1,4 +1,4 @@
-"""The debug log of commands, skipped steps and swallowed errors. cli/debug_log.py writes it."""
+"""Log commands, skipped steps and ignored errors. cli/debug_log.py writes the log to disk."""
 
 import contextlib
 import logging
@@ -9,20 +9,21 @@ log = logging.getLogger("rdna1fix")
 
 
 def work_begins(what: str) -> None:
-    """Say that a test or a change begins. From a record of this level on, the log is on disk."""
+    """Log that a test or a change begins. From then on, the log is written to disk."""
     log.info("%s", what, stacklevel=2)
 
 
 def swallowed() -> None:
-    """Call this in an `except` block that goes on without telling the user."""
+    """Log the current exception. Call this in an `except` block that does not tell the user."""
     error = sys.exc_info()[1]
     log.debug("went on after %s: %s", type(error).__name__, error, stacklevel=2)
 
 
 class ignoring(contextlib.suppress):
-    """`contextlib.suppress`, with a line in the log."""
+    """Ignore these exceptions as `contextlib.suppress` does, and log each one."""
 
-    def __exit__(self, *how: Any) -> bool:
-        if is_ignored := bool(super().__exit__(*how)):
-            log.debug("went on after %s: %s", how[0].__name__, how[1], stacklevel=2)
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> bool:
+        is_ignored = bool(super().__exit__(kind, error, traceback))
+        if is_ignored:
+            log.debug("went on after %s: %s", kind.__name__, error, stacklevel=2)
         return is_ignored

@@ -1,7 +1,7 @@
-"""Read 64-bit little-endian ELF: libraries, GPU code objects and kernel modules.
+"""Read 64-bit little-endian ELF files: libraries, GPU code objects and kernel modules.
 
-pyelftools is not there for the builder, and takes longer to import than this takes to read a whole
-PyTorch (docs/benchmarks.md).
+We do not use pyelftools, for two reasons. The builder has only the standard library. And importing
+pyelftools takes longer than this module takes to read a whole PyTorch (docs/benchmarks.md).
 """
 
 import functools
@@ -19,6 +19,8 @@ SYMBOL = struct.Struct("<IBxHQQ")
 _HEADER = struct.Struct("<4xBB2xB7xHH12xQQI2xHHHHH")
 _SECTION = struct.Struct("<IIQ8xQQII16x")
 _SEGMENT = struct.Struct("<II48x")
+_64_BIT, _LITTLE_ENDIAN = 2, 1
+_INDEX_IS_ELSEWHERE = 0xFFFF
 _GNU_STACK = 0x6474E551
 _ALLOCATED, _EXECUTABLE, _STRINGS = 0x2, 0x4, 0x20
 _MAX_TABLE_BYTES = 256 << 20
@@ -30,6 +32,11 @@ class Damaged(Exception):
 
 @frozen
 class Section:
+    """The header of one section.
+
+    `kind`, `link` and `info` are ELF's sh_type, sh_link and sh_info.
+    """
+
     index: int
     name: str
     kind: int
@@ -41,14 +48,17 @@ class Section:
 
     @property
     def loaded(self) -> bool:
+        """Return whether the section takes up memory when the file is loaded."""
         return bool(self.flags & _ALLOCATED and self.size)
 
     @property
     def is_code(self) -> bool:
+        """Return whether the section holds machine code."""
         return bool(self.flags & _EXECUTABLE)
 
     @property
     def is_strings(self) -> bool:
+        """Return whether the section holds C strings, which a linker may merge and move."""
         return bool(self.flags & _STRINGS)
 
 
@@ -65,23 +75,24 @@ class Symbol:
 
 
 class Elf:
-    """A file of another word size or byte order has nothing for us, and reads as empty.
+    """An ELF file. One that is 32-bit or big-endian is of no use to us, and is read as empty.
 
-    `read(offset, size)` gives exactly those bytes of it, or raises `Damaged`.
+    `read(offset, size)` must return exactly those bytes of the file, or raise `Damaged`.
     """
 
     def __init__(self, read: Callable[[int, int], bytes]) -> None:
         self._read = read
         fields = _HEADER.unpack(read(0, _HEADER.size))
-        if fields[0] not in (1, 2) or fields[1] not in (1, 2):
+        word_size, byte_order = fields[:2]
+        if word_size not in (1, 2) or byte_order not in (1, 2):
             raise Damaged("corrupt ELF header")
-        if fields[:2] != (2, 1):
+        if word_size != _64_BIT or byte_order != _LITTLE_ENDIAN:
             fields = (0,) * len(fields)
         self.abi, self.kind, self.machine, self._segments_at, self._sections_at = fields[2:7]
         self.flags, _, self._segment_count, _, self._section_count, self._names_index = fields[7:]
 
     def executable_stack_flags(self) -> list[int]:
-        """Where the bytes are whose lowest bit asks the loader for an executable stack."""
+        """Return the offsets of the bytes whose lowest bit asks for an executable stack."""
         table = self._table(self._segments_at, self._segment_count * _SEGMENT.size)
         return [
             self._segments_at + number * _SEGMENT.size + 4
@@ -91,27 +102,41 @@ class Elf:
 
     @functools.cached_property
     def sections(self) -> list[Section]:
+        """Return the headers of all sections."""
         if not self._sections_at:
             return []
-        # What is too large for the header is kept in the first section's.
-        *_, count, index, _ = _SECTION.unpack(self._read(self._sections_at, _SECTION.size))
-        table = self._table(self._sections_at, (self._section_count or count) * _SECTION.size)
-        rows = list(_SECTION.iter_unpack(table))
-        index = index if self._names_index == 0xFFFF else self._names_index
-        if index >= len(rows):
+        # A count or an index that is too large for the ELF header is in the first section header.
+        *_, large_count, large_index, _ = _SECTION.unpack(
+            self._read(self._sections_at, _SECTION.size)
+        )
+        count = self._section_count or large_count
+        rows = list(_SECTION.iter_unpack(self._table(self._sections_at, count * _SECTION.size)))
+        names_index = self._names_index
+        if names_index == _INDEX_IS_ELSEWHERE:
+            names_index = large_index
+        if names_index >= len(rows):
             raise Damaged("corrupt: its sections have no names")
-        names = self._table(*rows[index][3:5])
-        return [Section(n, _name(names, at), *rest) for n, (at, *rest) in enumerate(rows)]
+        names_offset, names_size = rows[names_index][3:5]
+        names = self._table(names_offset, names_size)
+        return [
+            Section(index, _name(names, name_at), kind, flags, offset, size, link, info)
+            for index, (name_at, kind, flags, offset, size, link, info) in enumerate(rows)
+        ]
 
     def named(self, name: str) -> Section | None:
+        """Return the first section with this name, or None."""
         return next((section for section in self.sections if section.name == name), None)
 
     def symbols_in(self, table: Section) -> list[Symbol]:
+        """Return the symbols in a symbol table."""
         if table.link >= len(self.sections) or table.size % SYMBOL.size:
             raise Damaged("corrupt symbol table")
         names = self._table(self.sections[table.link].offset, self.sections[table.link].size)
         rows = SYMBOL.iter_unpack(self._table(table.offset, table.size))
-        return [Symbol(_name(names, at), info >> 4, info & 15, *rest) for at, info, *rest in rows]
+        return [
+            Symbol(_name(names, name_at), info >> 4, info & 0x0F, section, value, size)
+            for name_at, info, section, value, size in rows
+        ]
 
     def _table(self, offset: int, size: int) -> bytes:
         if size > _MAX_TABLE_BYTES:

@@ -1,4 +1,4 @@
-"""The failures that we expect. Each names its cause and the next step, and has an exit code."""
+"""Define the failures that we expect. Each has a cause, a next step and an exit code."""
 
 
 class Rdna1fixError(Exception):
@@ -23,7 +23,7 @@ class BadInput(Rdna1fixError):
 
 
 class Refused(Rdna1fixError):
-    """A guard said no, or this cannot run here. Nothing was changed."""
+    """A guard refused, or the command cannot run on this machine. Nothing was changed."""
 
     exit_code = 3
 
@@ -33,4 +33,4 @@ class Unanswered(Refused):
 
 
 class NoVerdict(Refused):
-    """The network, the disk or the memory gave out, which says nothing of a route or the card."""
+    """The network, the disk or the memory failed. That says nothing about a route or the card."""

@@ -1,4 +1,4 @@
-"""The names by which the tool, its kernel module and its files know each other."""
+"""Define the names that the tool, its kernel module and its files share."""
 
 VERSION = "0.1.0"
 
@@ -11,7 +11,7 @@ DKMS_PACKAGE = "rdna1fix"
 #: The file name of the installed module. Once loaded it is `amdgpu`, like the stock one.
 MODULE_FILE = "amdgpu_rdna1fix"
 
-#: Our patches.
+#: The names of our patches.
 FINE_GRAINED_VRAM, QUEUE_SIZES = "fine-grained-vram", "queue-sizes"
 
 #: Each patch has a module parameter, by which a module shows that it has that patch.

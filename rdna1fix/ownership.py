@@ -1,4 +1,7 @@
-"""Under `sudo -E` root has a user's home. Nothing of root's may be left in it."""
+"""Keep files that belong to root out of a user's home.
+
+Under `sudo -E`, root runs with the user's HOME, so its programs would write there.
+"""
 
 import contextlib
 import os
@@ -10,6 +13,7 @@ from rdna1fix import debug, storage
 
 
 def _owner_of_home(env: Mapping[str, str]) -> os.stat_result | None:
+    """Return the status of the home folder if we are root and it belongs to a user."""
     with debug.ignoring(OSError):
         if os.geteuid() == 0 and (status := storage.home(env).stat()).st_uid != 0:
             return status
@@ -17,7 +21,10 @@ def _owner_of_home(env: Mapping[str, str]) -> os.stat_result | None:
 
 
 def for_child(env: Mapping[str, str]) -> dict[str, str]:
-    """Variables under which a program keeps its caches in root's home, and writes no bytecode."""
+    """Return the environment for a child program.
+
+    If root has a user's home, the program gets root's home for its caches, and writes no bytecode.
+    """
     if not _owner_of_home(env):
         return dict(env)
     own = {name: value for name, value in env.items() if not name.startswith("XDG_")}
@@ -26,17 +33,24 @@ def for_child(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def _hand_over(top: Path, owner: os.stat_result) -> None:
-    """No link is followed, and a file that has another name elsewhere is left alone."""
+    """Give root's files below `top` to the owner of the home.
+
+    Links are not followed. A file with more than one hard link is left alone.
+    """
     for _, folders, files, place in os.fwalk(top):
         for name in (".", *folders, *files):
             status = os.stat(name, dir_fd=place, follow_symlinks=False)
-            if status.st_uid == 0 and (name not in files or status.st_nlink == 1):
+            has_other_names = name in files and status.st_nlink != 1
+            if status.st_uid == 0 and not has_other_names:
                 os.chown(name, owner.st_uid, owner.st_gid, dir_fd=place, follow_symlinks=False)
 
 
 @contextlib.contextmanager
 def left_to_the_user(env: Mapping[str, str]) -> Iterator[None]:
-    """Afterwards, hand over what tar, make or MIOpen wrote into our folders in that home."""
+    """After the `with` block, give the user what root wrote into our folders in their home.
+
+    Programs such as tar, make and MIOpen write there.
+    """
     try:
         yield
     finally:

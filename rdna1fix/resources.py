@@ -13,4 +13,5 @@ PACKAGE = Path(__file__).parent
 
 
 def read_toml(relative: str) -> dict[str, Any]:
+    """Read a TOML file, given its path below the package."""
     return tomllib.loads((PACKAGE / relative).read_text(encoding="utf-8"))

@@ -1,4 +1,4 @@
-"""Files that must outlast a power cut: where they live, and how they are written and read."""
+"""Find our folders, and write and read files so that they survive a power cut."""
 
 import json
 import os
@@ -18,35 +18,39 @@ DRAFT_SUFFIX = ".rdna1fix-new"
 
 
 def home(env: Mapping[str, str] = os.environ) -> Path:
+    """Return the home folder of the user with this environment."""
     return Path(env.get("HOME") or os.path.expanduser("~"))
 
 
 def _xdg(variable: str, default: str, env: Mapping[str, str]) -> Path:
     chosen = env.get(variable, "")
-    return (Path(chosen) if os.path.isabs(chosen) else home(env) / default) / "rdna1fix"
+    if os.path.isabs(chosen):
+        return Path(chosen) / "rdna1fix"
+    return home(env) / default / "rdna1fix"
 
 
 def config_dir(env: Mapping[str, str] = os.environ) -> Path:
-    """Our folder for what the user chose to keep."""
+    """Return our folder for what the user chose to keep."""
     return _xdg("XDG_CONFIG_HOME", ".config", env)
 
 
 def state_dir(env: Mapping[str, str] = os.environ) -> Path:
-    """Our folder for journals and logs."""
+    """Return our folder for journals and logs."""
     return _xdg("XDG_STATE_HOME", ".local/state", env)
 
 
 def data_dir(env: Mapping[str, str] = os.environ) -> Path:
-    """Our folder for what the user's programs run from."""
+    """Return our folder for what the user's programs run from."""
     return _xdg("XDG_DATA_HOME", ".local/share", env)
 
 
 def cache_dir(env: Mapping[str, str] = os.environ) -> Path:
-    """Our folder for what can be made again."""
+    """Return our folder for what can be made again."""
     return _xdg("XDG_CACHE_HOME", ".cache", env)
 
 
 def sync_dir(folder: Path) -> None:
+    """Write a folder's entries to disk, so that a new name or a removal survives a power cut."""
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         os.fsync(descriptor)
@@ -54,8 +58,8 @@ def sync_dir(folder: Path) -> None:
         os.close(descriptor)
 
 
-def _as_its_folders(descriptor: int, folder: Path) -> None:
-    """What root makes in a user's folder is that user's."""
+def _give_to_owner_of(descriptor: int, folder: Path) -> None:
+    """If root has made this file in a user's folder, give it to that user."""
     if os.geteuid() == 0 and (owner := folder.stat()).st_uid != 0:
         with debug.ignoring(PermissionError):
             os.fchown(descriptor, owner.st_uid, owner.st_gid)
@@ -68,26 +72,26 @@ def make_dirs(folder: Path) -> None:
         folder.mkdir(mode=0o755, exist_ok=True)
         descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         try:
-            _as_its_folders(descriptor, folder.parent)
+            _give_to_owner_of(descriptor, folder.parent)
         finally:
             os.close(descriptor)
         sync_dir(folder.parent)
 
 
 def draft_of(path: Path) -> Path:
-    """The name under which a file is written before it takes its place."""
+    """Return the temporary name under which a file is written before it is renamed."""
     return path.with_name(f".{path.name}{DRAFT_SUFFIX}")
 
 
 def write_synced(path: Path, content: str | bytes, mode: int = 0o644) -> None:
-    """Replace a file so that, whenever power fails, it is wholly old or wholly new."""
+    """Replace a file so that, after a power cut, it has either the old or the new content."""
     data = content.encode(errors="surrogateescape") if isinstance(content, str) else content
     make_dirs(path.parent)
     draft = draft_of(path)
     try:
         draft.unlink(missing_ok=True)
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-            _as_its_folders(file.fileno(), path.parent)
+            _give_to_owner_of(file.fileno(), path.parent)
             os.fchmod(file.fileno(), mode)
             file.write(data)
             file.flush()
@@ -103,6 +107,7 @@ def write_synced(path: Path, content: str | bytes, mode: int = 0o644) -> None:
 
 
 def remove_synced(path: Path) -> None:
+    """Remove a file if it exists, and write the removal to disk."""
     with debug.ignoring(FileNotFoundError):
         path.unlink()
         sync_dir(path.parent)
@@ -123,13 +128,16 @@ class Format(Generic[T]):
     migrations: tuple[Callable[[dict[str, Any]], dict[str, Any]], ...] = ()
 
     def dumps(self, record: T) -> str:
+        """Return a record as JSON text, with the name and version of the format."""
         head = {"format": f"rdna1fix-{self.name}", "schema": self.version}
         return json.dumps(head | codec.to_json(record), indent=1) + "\n"
 
     def save(self, path: Path, record: T, mode: int = 0o644) -> None:
+        """Write a record to a file, safely against a power cut."""
         write_synced(path, self.dumps(record), mode)
 
     def load(self, path: Path) -> T:
+        """Read a record from a file, or raise `BadInput` with the reason."""
         try:
             with path.open("rb") as file:
                 data = file.read(MAX_RECORD_BYTES + 1)
@@ -141,7 +149,9 @@ class Format(Generic[T]):
         """Read a record from a file's bytes, in whatever encoding an editor left them."""
         if len(data) > MAX_RECORD_BYTES:
             raise self._unusable(path, f"it is larger than {text.size(MAX_RECORD_BYTES)}")
-        if sum(map(data.count, b",[{")) > MAX_RECORD_VALUES:  # each costs far more than its bytes
+        # A parsed value takes far more memory than its text, so limit their number too.
+        value_count = data.count(b",") + data.count(b"[") + data.count(b"{")
+        if value_count > MAX_RECORD_VALUES:
             raise self._unusable(path, f"it holds more than {MAX_RECORD_VALUES:,} values")
         try:
             document = json.loads(data.decode(text.encoding_of(data), text.WINDOWS))

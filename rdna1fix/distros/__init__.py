@@ -1,4 +1,4 @@
-"""All that we know of each family of distributions, in a file each, which names it `FAMILY`."""
+"""Describe the families of Linux distributions. Each file here defines one, as `FAMILY`."""
 
 import functools
 import importlib
@@ -13,12 +13,14 @@ from rdna1fix.frozen import frozen
 IMMUTABLE = ("nixos", "guix", "steamos", "ubuntu-core", "vanilla")
 
 
-#: Debian's tarballs of Linux 6.1 and 6.12 are 138 and 153 MB. Others send theirs less packed.
+#: Debian's tarballs of Linux 6.1 and 6.12 are 138 and 153 MB. Those of others are larger.
 SOURCE_SIZE = "150 MB or more"
 
 
 @frozen
 class Variant:
+    """One way to follow a route: the commands, the evidence that it works, and its source."""
+
     title: str
     commands: tuple[str, ...]
     evidence: str
@@ -27,18 +29,25 @@ class Variant:
 
 @frozen
 class Fetch:
-    """Commands that bring a kernel's exact source into an empty folder, and change nothing else."""
+    """The commands that download a kernel's exact source into an empty folder.
+
+    They change nothing else.
+    """
 
     commands: Sequence[Sequence[str]]
     package: str | None = None
-    """What puts the source where builds for later kernels find it too."""
+    """A package that installs the source where later builds also find it."""
     refuses_root: bool = False
 
 
 class Family:
-    """A distribution that we do not know: it gets advice in words, and no command of another's."""
+    """A family of distributions, with its package names and commands.
 
-    #: Its `ID` in os-release, then those of its kin. Versions below are of the first alone.
+    This base class stands for a distribution that we do not know. Such a one gets advice in words,
+    and never the commands of another distribution.
+    """
+
+    #: Its `ID` in os-release, then those of related ones. Versions below refer to the first.
     ids: tuple[str, ...] = ()
     installer = ""
     build_tools = vulkan_driver = ""
@@ -46,7 +55,7 @@ class Family:
     update_grub: tuple[str, ...] = ()
     remove_old_kernels = "ls -lhS /boot"
     kernel_hook = "kernel-install"
-    #: The key and certificate with which its DKMS signs, and what makes them if not openssl.
+    #: The key and certificate that its DKMS signs with, and its own command to make them.
     signing_files = ("/var/lib/dkms/mok.key", "/var/lib/dkms/mok.pub")
     make_signing_key = ""
     #: Whether a kernel's Makefile tells one build of it from the next.
@@ -57,25 +66,41 @@ class Family:
     native_builds: tuple[tuple[str, Variant], ...] = ()
 
     def install(self, packages: str) -> tuple[str, ...]:
-        return (f"sudo {self.installer} {packages}",) if self.installer and packages else ()
+        """Return the command that installs these packages, or none if it is not known."""
+        if not self.installer or not packages:
+            return ()
+        return (f"sudo {self.installer} {packages}",)
 
     def install_headers(self, release: str) -> tuple[str, ...]:
+        """Return the command that installs a kernel's headers, or none if it is not known."""
         return self.install(shlex.quote(self.headers(release)))
 
     def headers(self, release: str) -> str:
+        """Return the name of a kernel's headers package, or "" if it is not known."""
         return ""
 
     def fetch(self, release: str, package: str, version: str) -> Fetch | None:
-        """`package` and `version` are those that the headers were built from, or empty."""
+        """Return how to download a kernel's source, or None if that is not known.
+
+        `package` and `version` name the source package of the headers. They may be empty.
+        """
         return None
 
 
 @functools.cache
 def family_of(*ids: str | None) -> Family:
-    """By os-release's `ID` and `ID_LIKE`. Of a family and its offspring, the offspring."""
-    names = (
-        name[:-3] for name in sorted(os.listdir(__path__[0])) if re.fullmatch(r"[a-z]+\.py", name)
-    )
-    known = (importlib.import_module(f"{__name__}.{name}").FAMILY for name in names)
-    matches: list[Family] = [family for family in known if set(family.ids) & set(ids)]
-    return max(matches, key=lambda family: len(type(family).__mro__), default=Family())
+    """Return the family for the `ID` and `ID_LIKE` values of os-release.
+
+    If several match, the most specific one is chosen: Ubuntu, for example, and not Debian.
+    """
+    matches: list[Family] = []
+    for file in sorted(os.listdir(__path__[0])):
+        if re.fullmatch(r"[a-z]+\.py", file):
+            family = importlib.import_module(f"{__name__}.{file.removesuffix('.py')}").FAMILY
+            if set(family.ids) & set(ids):
+                matches.append(family)
+    return max(matches, key=_inheritance_depth, default=Family())
+
+
+def _inheritance_depth(family: Family) -> int:
+    return len(type(family).__mro__)

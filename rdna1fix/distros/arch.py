@@ -1,4 +1,4 @@
-"""Arch, and those that are built on it."""
+"""Define the packages and commands of Arch and of the distributions that are based on it."""
 
 import re
 
@@ -14,11 +14,13 @@ _PYTORCH = Variant(
 
 
 def _flavour(release: str) -> str:
-    """Such as `-lts`: what follows the package's own number in a release."""
+    """Return the kernel's flavour, such as `-lts`. It follows the package's number in a release."""
     return re.sub(r"^.*-\d+(?:\.\d+)?(?=-|$)", "", release)
 
 
 class Arch(Family):
+    """Arch Linux, and relatives such as Manjaro and CachyOS."""
+
     ids: tuple[str, ...] = ("arch",)
     installer = "pacman -S --needed"
     build_tools = "base-devel git"
@@ -29,11 +31,13 @@ class Arch(Family):
     native_builds = (("", _PYTORCH),)
 
     def headers(self, release: str) -> str:
+        """Return the headers package for the kernel's flavour."""
         if release.endswith("-MANJARO"):
             return f"linux{''.join(release.split('.')[:2])}-headers"
         return f"linux{_flavour(release)}-headers"
 
     def fetch(self, release: str, package: str, version: str) -> Fetch | None:
+        """Clone Arch's recipe for the kernel, and let makepkg download and patch the source."""
         if re.search("MANJARO|cachyos", release):  # Arch has no recipe for their kernels
             return None
         tag = version or re.sub(r"-(?=[a-z])", ".", release.removesuffix(_flavour(release)))

@@ -1,4 +1,4 @@
-"""Debian."""
+"""Define the packages and commands of Debian."""
 
 import re
 
@@ -14,6 +14,8 @@ ROCBLAS = Variant(
 
 
 class Debian(Family):
+    """Debian, and the distributions that use its kernel packages."""
+
     ids = ("debian",)
     installer = "apt install"
     build_tools = "build-essential xz-utils zstd"
@@ -26,13 +28,18 @@ class Debian(Family):
     native_builds: tuple[tuple[str, Variant], ...] = (("13", ROCBLAS),)
 
     def headers(self, release: str) -> str:
+        """Return the headers package, which is named for the whole release."""
         return f"linux-headers-{release}"
 
     def source_package(self, release: str) -> str:
+        """Return the package that has the kernel's source, such as linux-source-6.12."""
         return "linux-source-" + ".".join(re.findall(r"\d+", release)[:2])
 
     def fetch(self, release: str, package: str, version: str) -> Fetch:
-        wanted = self.source_package(release) + (version and f"={version}")
+        """Download the linux-source package, and unpack it without installing it."""
+        wanted = self.source_package(release)
+        if version:
+            wanted += f"={version}"
         unpack = ("sh", "-c", "dpkg-deb -x linux-source-*.deb .")
         return Fetch([("apt-get", "download", wanted), unpack], wanted)
 

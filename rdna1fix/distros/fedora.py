@@ -1,4 +1,4 @@
-"""Fedora, and RHEL with its rebuilds."""
+"""Define the packages and commands of Fedora, RHEL and RHEL's rebuilds."""
 
 import shutil
 
@@ -14,6 +14,8 @@ _PYTORCH = Variant(
 
 
 class Fedora(Family):
+    """Fedora, RHEL and RHEL's rebuilds."""
+
     ids = ("fedora", "rhel")
     installer = "dnf install"
     #: The kernel's spec needs git and the Python macros even to unpack.
@@ -25,10 +27,15 @@ class Fedora(Family):
     native_builds = (("40", _PYTORCH),)
 
     def headers(self, release: str) -> str:
+        """Return the kernel-devel package of this release."""
         return f"kernel-devel-{release}"
 
     def fetch(self, release: str, package: str, version: str) -> Fetch:
-        """Koji keeps every build of Fedora's; the repositories keep only the newest."""
+        """Download the source RPM and unpack it.
+
+        Koji is preferred because it keeps every Fedora build. The repositories keep only the
+        newest.
+        """
         download: tuple[str, ...] = ("dnf", "download", "--source")
         if ".fc" in release and shutil.which("koji"):
             download = ("koji", "download-build", "--arch=src")

@@ -1,4 +1,4 @@
-"""openSUSE and SLE."""
+"""Define the packages and commands of openSUSE and SLE."""
 
 from rdna1fix.distros import Family, Fetch
 
@@ -6,6 +6,8 @@ _UNPACK = 'for rpm in $(find . -name "*.rpm"); do rpm2cpio "$rpm" | cpio -id --q
 
 
 class Suse(Family):
+    """openSUSE Leap, Tumbleweed and SLE."""
+
     ids = ("suse", "opensuse", "opensuse-leap", "opensuse-tumbleweed")
     installer = "zypper install"
     build_tools = "make gcc binutils cpio"
@@ -14,10 +16,11 @@ class Suse(Family):
     update_grub = ("sudo grub2-mkconfig -o /boot/grub2/grub.cfg",)
 
     def headers(self, release: str) -> str:
+        """Return the devel package for the kernel's flavour."""
         return f"kernel-{release.rpartition('-')[2]}-devel"
 
     def fetch(self, release: str, package: str, version: str) -> Fetch:
-        """kernel-source lacks the Makefiles and headers, which are in kernel-devel."""
+        """Download and unpack kernel-source, and kernel-devel for the Makefiles and headers."""
         build = version or f"{release.rpartition('-')[0]}.1"
         wanted = (f"kernel-source={build}", f"kernel-devel={build}")
         download = ("sh", "-c", 'zypper -n --pkg-cache-dir "$PWD" download "$0" "$1"', *wanted)

@@ -1,4 +1,4 @@
-"""Ubuntu, and those that are built on it."""
+"""Define the packages and commands of Ubuntu and of the distributions that are based on it."""
 
 from dataclasses import replace
 
@@ -26,6 +26,8 @@ _ROCBLAS = replace(
 
 
 class Ubuntu(Debian):
+    """Ubuntu, and relatives such as Linux Mint and Pop!_OS."""
+
     ids = ("ubuntu",)
     signing_files = ("/var/lib/shim-signed/mok/MOK.priv", "/var/lib/shim-signed/mok/MOK.der")
     make_signing_key = "sudo update-secureboot-policy --new-key"
@@ -34,9 +36,13 @@ class Ubuntu(Debian):
     native_builds = (("26.04", _PYTORCH), ("23.10", _ROCBLAS))
 
     def fetch(self, release: str, package: str, version: str) -> Fetch:
-        """HWE kernels have no linux-source package, so take the source package by private lists."""
-        by_image = (f"linux-image-unsigned-{release}",)
-        wanted = ("--only-source", f"{package}={version}") if package else by_image
+        """Download the kernel's source package, because HWE kernels have no linux-source package.
+
+        apt gets private package lists for this, so the system's own lists do not change.
+        """
+        wanted = [f"linux-image-unsigned-{release}"]
+        if package:
+            wanted = ["--only-source", f"{package}={version}"]
         lists = [("sh", "-c", _LIST), ("mkdir", "-p", "lists/partial"), (*_PRIVATE_APT, "update")]
         installable = f"{self.source_package(release)}.0={version}" if package == "linux" else None
         return Fetch([*lists, (*_PRIVATE_APT, "source", *wanted)], installable)

@@ -1,7 +1,8 @@
-"""Carry out a checked install, step by journalled step. A failure undoes all of it.
+"""Carry out a checked install, and write each step to the journal. A failure undoes all of it.
 
-The order keeps every moment safe: the rule that blocks our module is on disk before the module,
-and the token that lets it load is written last, and counts only once the journal is gone.
+The order of the steps keeps the machine safe at every moment. The modprobe rule that blocks our
+module is on disk before the module. The token that lets the module load is written last. The boot
+guard accepts that token only after the journal is gone.
 """
 
 from dataclasses import replace
@@ -17,7 +18,7 @@ from rdna1fix.install.undo import JournalStep, undo, undo_kernel
 from rdna1fix.kernel import package
 from rdna1fix.progress import Progress, silent
 
-_REPLACED = "It made way for a new install."
+_REPLACED = "It was replaced by a new install."
 
 
 def _write_package(plan: InstallPlan) -> None:
@@ -30,8 +31,10 @@ def _write_package(plan: InstallPlan) -> None:
         tools.remove(kept)
         paths.SOURCE_DRAFT.rename(kept)
     tools.remove(paths.PACKAGE_DRAFT)
-    package.write_package(plan.build, draft := paths.PACKAGE_DRAFT / "new")
-    if dkms.is_our_package(paths.PACKAGE):  # it may be another release's, so no files are mixed
+    draft = paths.PACKAGE_DRAFT / "new"
+    package.write_package(plan.build, draft)
+    # Replace the whole folder, so that files of two releases are never mixed.
+    if dkms.is_our_package(paths.PACKAGE):
         paths.PACKAGE.rename(paths.PACKAGE_DRAFT / "old")
     draft.rename(paths.PACKAGE)
     tools.remove(paths.PACKAGE_DRAFT)
@@ -39,20 +42,21 @@ def _write_package(plan: InstallPlan) -> None:
 
 
 def _arm(plan: InstallPlan) -> None:
-    assert plan.setup
+    """Record the installation and the stock driver's warnings, and allow one trial boot."""
+    assert plan.installation
     if plan.situation.machine.modules.ours_running:
         excused = plan.previous.stock_complaints if plan.previous else ()
     else:
         excused = minor_complaints(kernel_log.messages(tools.environment()))
-    INSTALLATION.save(paths.SETUP, replace(plan.setup, stock_complaints=excused))
+    INSTALLATION.save(paths.SETUP, replace(plan.installation, stock_complaints=excused))
     permits.grant(plan.request.kernel)
 
 
 def steps(plan: InstallPlan) -> list[JournalStep]:
-    """What the install does, in order. A module that is there and unchanged is not built again."""
+    """Return the steps of the install, in order. An unchanged module is not built again."""
     kernel, hook_kind = plan.request.kernel, plan.situation.machine.system.family.kernel_hook
     hooks = " and ".join(str(hook.parent) for hook in paths.HOOKS_OF[hook_kind])
-    every = [
+    all_steps = [
         JournalStep(
             "scripts",
             f"Put the boot guard and the post-reboot scripts in {paths.HOME}",
@@ -83,14 +87,16 @@ def steps(plan: InstallPlan) -> list[JournalStep]:
         ),
         JournalStep("arm", "Grant one trial boot", partial(_arm, plan)),
     ]
-    if plan.in_effect and not plan.current:  # an earlier release's, whose verdict stands
-        return every[:1]
-    built = plan.extends and plan.intact
-    return [step for step in every if not (built and step.name in ("package", "build", "module"))]
+    if plan.in_effect and not plan.current:
+        # An earlier release installed this module. Its trial still counts, so renew only scripts.
+        return [step for step in all_steps if step.name == "scripts"]
+    if plan.extends and plan.intact:
+        return [step for step in all_steps if step.name not in ("package", "build", "module")]
+    return all_steps
 
 
 def _with_source_out_of_the_way(plan: InstallPlan) -> InstallPlan:
-    """The source may be the earlier install's private copy, which goes with that install."""
+    """Copy the source to the cache if it would be removed with the earlier install."""
     source = plan.build.source
     if not source or not source.tree.resolve().is_relative_to(paths.KEPT_SOURCES.resolve()):
         return plan
@@ -100,46 +106,61 @@ def _with_source_out_of_the_way(plan: InstallPlan) -> InstallPlan:
     return replace(plan, build=replace(plan.build, source=replace(source, tree=spare)))
 
 
-def _undo_after(error: BaseException, step: JournalStep, only: str, progress: Progress) -> None:
-    """`only` is the kernel of an install that adds to a finished one."""
-    expected = isinstance(error, Exception)
-    cause = f"failed at its step '{step.name}': {error}" if expected else "was interrupted."
-    done = "All of it was undone."
-    if not only:
-        undo(f"The install {cause}", progress)
-    elif undo_kernel(only, f"The install {cause}", progress):
-        done = f"It was undone: {only} boots its stock driver. Other kernels keep their modules."
+def _undo_after(
+    error: BaseException, step: JournalStep, added_kernel: str, progress: Progress
+) -> None:
+    """Undo a failed install, and raise `Failed` if the error is of a kind that we expect.
+
+    If the install only added a kernel to a finished one, `added_kernel` names it.
+    """
+    if isinstance(error, Exception):
+        reason = f"The install failed at its step '{step.name}': {error}"
+    else:
+        reason = "The install was interrupted."
+    hint = "All of it was undone."
+    if not added_kernel:
+        undo(reason, progress)
+    elif undo_kernel(added_kernel, reason, progress):
+        hint = (
+            f"It was undone: {added_kernel} boots its stock driver. "
+            "Other kernels keep their modules."
+        )
+    if isinstance(error, Rdna1fixError) and error.hint:
+        hint = f"{error.hint}\n{hint}"
     if isinstance(error, Rdna1fixError | OSError):
-        hint = f"{error.hint}\n" if isinstance(error, Rdna1fixError) and error.hint else ""
-        raise Failed(f"The install {cause}", f"{hint}{done}") from error
+        raise Failed(reason, hint) from error
 
 
 def apply(
     plan: InstallPlan, baseline: Baseline | None = None, progress: Progress = silent
 ) -> Installation:
-    """Install, inside the plan's `with`. It neither reboots nor touches the running driver."""
-    assert plan.setup and not plan.refused
-    setup = replace(plan.setup, baseline=baseline or plan.baseline)
-    if plan.in_effect:  # every script is whole at every moment, so there is nothing to undo
+    """Install the module, and return the record of the installation.
+
+    Call this inside the plan's `with` block. It does not reboot or touch the running driver.
+    """
+    assert plan.installation and not plan.refused
+    installation = replace(plan.installation, baseline=baseline or plan.baseline)
+    if plan.in_effect:  # Each script is replaced in one step, so there is nothing to undo.
         bootfiles.write_scripts(plan.python or "")
-        return setup
+        return installation
     if plan.replaces:
         plan = _with_source_out_of_the_way(plan)
         undo(_REPLACED, progress)
-    todo = steps(replace(plan, setup=setup))
-    only = plan.request.kernel if plan.extends else ""
-    writer, step = journal.Writer("install", kernel=only), todo[0]
+    todo = steps(replace(plan, installation=installation))
+    added_kernel = plan.request.kernel if plan.extends else ""
+    writer = journal.Writer("install", kernel=added_kernel)
+    step = todo[0]
     try:
         for number, step in enumerate(todo):
             writer.step(step.name)
             progress(step.text, number, len(todo))
-            if not number:
+            if number == 0:
                 journal.fresh_scratch()
             step.act()
         for path in (paths.ROLLED_BACK, paths.BASELINE):
             tools.remove(path)
         writer.close()
     except BaseException as error:
-        _undo_after(error, step, only, progress)
+        _undo_after(error, step, added_kernel, progress)
         raise
-    return setup
+    return installation

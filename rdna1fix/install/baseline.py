@@ -1,4 +1,4 @@
-"""The Conv2d test on the stock driver, so that the patch gets no credit that it has not earned."""
+"""Run the Conv2d test on the stock driver, to learn whether the patch makes a difference."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -24,18 +24,22 @@ def _same_test(one: Tester | None, other: Tester) -> bool:
     return one is not None and key(one) == key(other)
 
 
+def _was_only_killed(baseline: Baseline) -> bool:
+    """Return whether a test that is stored as `froze` ended without the machine going down."""
+    if baseline.result != "froze" or not baseline.boot_id:
+        return False
+    return baseline.boot_id == boot_id(Tree()) or went_down(baseline.boot_id) is False
+
+
 def known_baseline(tester: Tester, previous: Installation | None) -> Baseline | None:
-    """What this test did on the stock driver, by an earlier install or a freeze of `smoke`."""
+    """Return the known result of this test on the stock driver, or None.
+
+    It comes from an earlier install, or from a freeze during `smoke`.
+    """
     taken = read_record(Tree(), str(paths.BASELINE), BASELINE_FORMAT)
     for known in (taken, previous.baseline if previous else None):
-        if known and _same_test(known.tester, tester):
-            killed = (
-                known.result == "froze"
-                and known.boot_id
-                and (known.boot_id == boot_id(Tree()) or went_down(known.boot_id) is False)
-            )
-            if not killed:
-                return known
+        if known and _same_test(known.tester, tester) and not _was_only_killed(known):
+            return known
     for freeze in probe_freezes(Tree(), {"HOME": entry_of(tester.user).pw_dir}):
         mark = freeze.mark
         marked = replace(tester, python=mark.python, variables=mark.variables, rocm=mark.rocm)
@@ -45,13 +49,17 @@ def known_baseline(tester: Tester, previous: Installation | None) -> Baseline | 
 
 
 def take_baseline(tester: Tester, progress: Progress) -> Baseline:
-    """Run the test, inside a plan. After a freeze, the next install does not repeat it."""
+    """Run the test on the stock driver. Call this inside the plan's `with` block.
+
+    The result is first stored as `froze`. So after a freeze, the next install does not run it
+    again.
+    """
     BASELINE_FORMAT.save(paths.BASELINE, Baseline("froze", _FROZE, tester, boot_id(Tree())))
     try:
-        outcome = run_test(tester, progress)
+        check = run_test(tester, progress)
     except Refused as error:
         hint = f"{error.hint}\nVerification would end the same way, so nothing was installed."
         raise Refused(error.message, hint) from error
     finally:
         tools.remove(paths.BASELINE)
-    return Baseline("passed" if outcome.ok else "failed", outcome.text, tester)
+    return Baseline("passed" if check.ok else "failed", check.text, tester)

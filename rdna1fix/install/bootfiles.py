@@ -1,4 +1,4 @@
-"""Render what runs at boot and in package hooks, and copy the Python that it calls."""
+"""Write the scripts and units that run at boot and in package hooks, and the Python they call."""
 
 import os
 from functools import partial
@@ -19,11 +19,15 @@ _RECENT = "import sys; print(sys.version_info >= (3, 10))"
 
 
 def _library() -> Path:
-    """Each release's copy has a folder of its own, so that no script ever runs half of one."""
+    """Return the folder for root's copy of our Python code.
+
+    Each release has its own folder, so a script never runs a mix of two releases.
+    """
     return paths.HOME / f"python-{root_code.digest(_CODE)}"
 
 
 def render(template: str, **values: object) -> str:
+    """Render a template in dkms_templates/boot/, with our paths and names filled in."""
     values |= dict(path=SYSTEM_PATH, home=paths.HOME, guard=paths.GUARD, state=paths.STATE)
     values |= dict(this_boot=paths.THIS_BOOT, module=MODULE_FILE, max_strikes=MAX_STRIKES)
     values |= dict(parameters="|".join(PATCH_PARAMETERS.values()))
@@ -31,7 +35,7 @@ def render(template: str, **values: object) -> str:
 
 
 def system_python() -> str | None:
-    """A Python of the distribution's that is new enough."""
+    """Return a Python in /usr/bin that is new enough and that only root can change, or None."""
     for path in (f"/usr/bin/{name}" for name in _PYTHONS):
         if only_root_writes(Path(path)) and tools.ask(path, "-IS", "-c", _RECENT) == "True":
             return path
@@ -51,13 +55,16 @@ def _scripts(python: str) -> dict[Path, str]:
 
 
 def is_current(python: str) -> bool:
-    """Whether the scripts that are there are this release's, and have their code."""
+    """Return whether the installed scripts and their Python code are those of this release."""
     scripts = _scripts(python).items()
     return _library().is_dir() and all(Tree().text(str(path)) == text for path, text in scripts)
 
 
 def write_scripts(python: str) -> None:
-    """The guard, and the commands that outlive the package. An earlier release's go last."""
+    """Write the boot guard, and the commands that still work after rdna1fix is uninstalled.
+
+    The code of an earlier release is removed last.
+    """
     library = _library()
     root_code.copy(_CODE, library)
     tools.run(python, "-IS", "-m", "compileall", "-q", library)
@@ -69,11 +76,14 @@ def write_scripts(python: str) -> None:
 
 
 def write_rule() -> None:
+    """Write the modprobe rule that leaves the choice of module to the boot guard."""
     _write({paths.RULE: render("modprobe.conf")}, 0o644)
 
 
 def write_units() -> None:
-    # Starting any service may pull in a newly enabled unit, and this boot has its driver.
+    """Write the systemd units and enable them."""
+    # systemd may start a newly enabled unit at any time. This mark tells the boot guard that the
+    # current boot already has its driver.
     storage.write_synced(paths.THIS_BOOT / "decided", "")
     _write({unit: render(unit.name.removeprefix("rdna1fix-")) for unit in paths.UNITS}, 0o644)
     journal.note_new_folders(paths.WANTS)
@@ -85,6 +95,7 @@ def write_units() -> None:
 
 
 def write_hooks(kind: str) -> None:
+    """Write the hooks that build the module for new kernels. `kind` is a key of `HOOKS_OF`."""
     for hook in paths.HOOKS_OF[kind]:
         if kind == "pacman":
             _write({hook: render("pacman.hook")}, 0o644)

@@ -27,16 +27,17 @@ _DEPMOD_INPUTS = ("modules.order", "modules.builtin", "modules.builtin.modinfo")
 
 
 def is_our_package(folder: Path) -> bool:
-    """Whether a folder of /usr/src is one that we wrote, and not, say, a clone of the project."""
+    """Return whether we wrote this folder of /usr/src. A clone of the project is not ours."""
     return all((folder / name).is_file() for name in ("dkms.conf", "recipe.json", "build.sh"))
 
 
 def our_packages() -> list[Path]:
+    """Return the DKMS packages in /usr/src that any release of rdna1fix wrote."""
     return [path for path in paths.SOURCES.glob(f"{DKMS_PACKAGE}-*") if is_our_package(path)]
 
 
 def remove_packages() -> None:
-    """Each leaves its name at once, so that DKMS never meets half of one."""
+    """Remove our DKMS packages. Each is renamed first, so DKMS never sees half of one."""
     for package in our_packages():
         tools.remove(paths.PACKAGE_DRAFT)
         package.rename(paths.PACKAGE_DRAFT)
@@ -44,10 +45,10 @@ def remove_packages() -> None:
 
 
 def depmod(kernel: str) -> None:
-    """Renew the module index file by file, durably.
+    """Update the kernel's module index, safely against a power cut.
 
-    depmod does not sync what it renames into place, and an empty index stops every module. So it
-    works on a folder of links, and its results are copied.
+    depmod does not sync the files that it writes, and with an empty index no module can load. So
+    depmod runs on a folder of links, and we copy its results into place.
     """
     real, stage = Path(MODULES, kernel), paths.WORK / "depmod"
     tools.remove(stage)
@@ -59,6 +60,7 @@ def depmod(kernel: str) -> None:
             (folder / entry.name).symlink_to(entry)
     tools.run("depmod", "--basedir", stage, kernel)
     made = [path for path in folder.iterdir() if not path.is_symlink()]
+    # modules.dep is replaced last: True sorts after False.
     for path in sorted(made, key=lambda path: (path.name == "modules.dep", path.name)):
         target = real / path.name
         if target.exists() and not filecmp.cmp(path, target, shallow=False):
@@ -66,7 +68,10 @@ def depmod(kernel: str) -> None:
 
 
 def _delete_files(kernel: str | None = None) -> None:
-    """Our module displaces no other, so whatever `dkms remove` left of it may simply go."""
+    """Delete what `dkms remove` left of our module, for one kernel or for all.
+
+    That is safe, because our module never replaces another file.
+    """
     for path in map(Path, our_files(Tree())):
         if kernel is None or path.is_relative_to(Path(MODULES, kernel)):
             tools.remove(path)
@@ -81,6 +86,7 @@ def _delete_files(kernel: str | None = None) -> None:
 
 
 def remove(kernel: str) -> None:
+    """Remove the module and its build for one kernel."""
     if (_BUILDS / kernel).exists():
         tools.run("dkms", "remove", NAME, "-k", kernel, "--no-depmod", accept=None)
     for rest in (_BUILDS / kernel, _BUILDS / "build", *OUR_TREE.glob(f"kernel-{kernel}-*")):
@@ -89,7 +95,7 @@ def remove(kernel: str) -> None:
 
 
 def remove_all() -> None:
-    """Take every build and module away, even if DKMS is broken or gone."""
+    """Remove the modules and builds of all kernels, even if DKMS is broken or gone."""
     if tools.find("dkms"):
         for source in OUR_TREE.glob("*/source"):
             name = f"{DKMS_PACKAGE}/{source.parent.name}"
@@ -100,7 +106,7 @@ def remove_all() -> None:
 
 
 def build(kernel: str) -> None:
-    """Build afresh for one kernel. DKMS signs the result if it has a key."""
+    """Build the module for one kernel from the start. DKMS signs it if it has a key."""
     remove(kernel)
     if not (_BUILDS / "source").exists():
         tools.remove(_BUILDS)
@@ -114,7 +120,10 @@ def build(kernel: str) -> None:
 
 
 def _fault(kernel: str, stock: str) -> str | None:
-    """What is wrong with the installed file. DKMS may say `installed` and have copied nothing."""
+    """Return what is wrong with the installed module, or None.
+
+    DKMS can report `installed` although it copied nothing.
+    """
     found = tools.ask("modinfo", "-k", kernel, "-n", MODULE_FILE)
     built = list(_BUILDS.glob(f"{kernel}/*/module/{os.path.basename(found) or '?'}"))
     if not built:

@@ -1,4 +1,4 @@
-"""What must hold before an install changes anything. Each guard judges facts, and only that."""
+"""Check that an install is safe, before it changes anything. A guard only judges facts."""
 
 import re
 import shlex
@@ -25,6 +25,7 @@ _DEFEATING_RULE = re.compile(
 
 
 def card(situation: Situation) -> Check:
+    """Check that the machine has an RDNA1 card."""
     if situation.rdna1:
         return Check("rdna1-gpu", True, f"Found the {situation.rdna1[0].label}.")
     remedy = "The patch acts on RDNA1 cards alone. See what this machine has:"
@@ -32,37 +33,46 @@ def card(situation: Situation) -> Check:
 
 
 def root(host: Host, as_root: str) -> Check:
-    """`as_root` is this very command, in the form that works under sudo."""
+    """Check that we run as root.
+
+    `as_root` is the current command in a form that works under sudo.
+    """
     if host.is_root:
         return Check("root", True, "Running as root.")
     return unmet("root", "Installing needs root.", "Run:", as_root)
 
 
 def platform(host: Host, system: System) -> Check:
-    """The kernel is this system's own, and root's files are root's."""
-    no, no_reboot = (
-        partial(unmet, "platform"),
-        "`rdna1fix fix` has routes that leave the kernel alone.",
-    )
+    """Check that the system boots its own kernel, and that only root can write our folders."""
+    refuse = partial(unmet, "platform")
+    no_reboot = "`rdna1fix fix` has routes that leave the kernel alone."
     if system.container:
-        return no(f"This is a container ({system.container}).", "Run it on the host.")
+        return refuse(f"This is a container ({system.container}).", "Run it on the host.")
     if system.wsl:
-        return no("This is WSL, which does not use amdgpu.", "Use Linux on the machine itself.")
+        return refuse("This is WSL, which does not use amdgpu.", "Use Linux on the machine itself.")
     if system.immutable or host.usr_read_only:
-        return no("This system is immutable: its /usr is not ours to change.", no_reboot)
+        return refuse("This system is immutable, so its /usr cannot be changed.", no_reboot)
     if not host.has_systemd:
-        return no("This system has no systemd, which the boot guard needs.", no_reboot)
-    if place := host.open_place:
-        return no(f"Not only root can write {place}.", "Repair the owner and mode of its folders.")
+        return refuse("This system has no systemd, which the boot guard needs.", no_reboot)
+    if place := host.unsafe_folder:
+        return refuse(
+            f"A user other than root can write {place}.",
+            "Repair the owner and mode of its folders.",
+        )
     if re.match("overlay|tmpfs|ramfs", host.state_file_system):
-        text = f"{paths.STATE.parent} may forget what is written, so the boot guard will refuse."
-        return no(text, "Install on a system whose root is on a disk.", ok=None)
+        text = (
+            f"{paths.STATE.parent} may lose its files at a reboot, so the boot guard will refuse."
+        )
+        return refuse(text, "Install on a system whose root is on a disk.", ok=None)
     return Check("platform", True, "Not a container, WSL or an immutable system.")
 
 
 def safe_headers(host: Host, headers: Check) -> Check:
-    """Root builds with them, now and in the kernel hook."""
-    if headers.ok and (folder := host.open_headers):
+    """Fail the check of the headers if a user can write them.
+
+    Root runs their Makefiles, now and later in the kernel hook.
+    """
+    if headers.ok and (folder := host.unsafe_headers):
         text = f"A user can write the headers in {folder}, and root would run their Makefiles."
         remedy = "Install them as a package, or copy them to /usr/src and point `build` there."
         return unmet(headers.id, text, remedy)
@@ -70,7 +80,7 @@ def safe_headers(host: Host, headers: Check) -> Check:
 
 
 def python(host: Host, family: Family) -> Check:
-    """The scripts that we leave have an interpreter that no user can change."""
+    """Check that our scripts have a Python that no user can change."""
     if host.python:
         return Check("system-python", True, f"{host.python} can run the post-reboot scripts.")
     text = "The post-reboot scripts need Python 3.10 or newer in /usr/bin."
@@ -78,29 +88,31 @@ def python(host: Host, family: Family) -> Check:
 
 
 def healthy_dkms(host: Host, state: ModuleState, family: Family, kernel: str) -> Check:
-    no = partial(unmet, "dkms")
+    """Check that DKMS is installed and has no broken module."""
+    refuse = partial(unmet, "dkms")
     if (status := host.dkms_status) is None:
-        return no("DKMS is missing.", "Install it:", *family.install("dkms"))
+        return refuse("DKMS is missing.", "Install it:", *family.install("dkms"))
     if host.foreign_package:
-        return no(f"{paths.PACKAGE} is not ours.", "Move it elsewhere.")
-    for entry in (*state.dkms, *filter(None, map(parse_status_line, status.stdout.splitlines()))):
+        return refuse(f"{paths.PACKAGE} is not ours.", "Move it elsewhere.")
+    reported = [parse_status_line(line) for line in status.stdout.splitlines()]
+    for entry in [*state.dkms, *filter(None, reported)]:
         name = f"{entry.module}/{entry.version}"
         if entry.state == "broken" and entry.module != DKMS_PACKAGE:
             remove = f"sudo rm -r {DKMS_TREE}/{name}"
-            return no(f"DKMS has lost the source of {name}.", "Repair that:", remove)
-        if (entry.module, entry.kernel) == (AMD_PACKAGE, kernel) and (
-            entry.differs or entry.missing
-        ):
+            return refuse(f"DKMS has lost the source of {name}.", "Repair that:", remove)
+        is_amds_driver = entry.module == AMD_PACKAGE and entry.kernel == kernel
+        if is_amds_driver and (entry.differs or entry.missing):
             text = f"The installed amdgpu is not the one that DKMS built from {name}."
             again = shlex.join(["sudo", "dkms", "install", "--force", name, "-k", kernel])
-            return no(text, "Repair that:", again)
+            return refuse(text, "Repair that:", again)
     if status.code or "Error!" in status.stderr:
         said = " ".join(status.stderr.split()[:40])
-        return no(f"`dkms status` fails: {said}", "Repair what it names.")
+        return refuse(f"`dkms status` fails: {said}", "Repair what it names.")
     return Check("dkms", True, "DKMS is healthy.")
 
 
 def stock_module(host: Host, kernel: str) -> Check:
+    """Check that the kernel has a stock amdgpu to fall back on."""
     if host.stock_module.startswith("/"):
         return Check("stock-module", True, "The stock amdgpu stays in place, to fall back on.")
     text = f"{kernel} has no amdgpu module to fall back on."
@@ -108,34 +120,44 @@ def stock_module(host: Host, kernel: str) -> Check:
 
 
 def modprobe(host: Host, driver: Driver) -> Check:
-    """A `softdep` line makes modprobe pass over our install rule, and another rule replaces it."""
-    rules = (rule for rule in host.modprobe_rules if Path(rule.path).name != paths.RULE.name)
-    for line in (*driver.blocks, *(r for r in rules if _DEFEATING_RULE.fullmatch(r.text))):
+    """Check that no modprobe rule overrides ours.
+
+    A `softdep` line makes modprobe ignore our install rule. Another install rule replaces it.
+    """
+    conflicts = list(driver.blocks)
+    for rule in host.modprobe_rules:
+        if Path(rule.path).name != paths.RULE.name and _DEFEATING_RULE.fullmatch(rule.text):
+            conflicts.append(rule)
+    if conflicts:
+        line = conflicts[0]
         text = f"`{line.text}` in {line.path} would defeat the boot guard."
-        edit = (shlex.join(["sudoedit", line.path]),) if line.number else ()
-        return unmet("modprobe", text, "Remove it, if you can do without it.", *edit)
-    for mask in host.rule_masks:
-        return unmet("modprobe", f"{mask} would hide our rule.", "Remove it.")
+        commands = [shlex.join(["sudoedit", line.path])] if line.number else []
+        return unmet("modprobe", text, "Remove it, if you can do without it.", *commands)
+    if host.rule_masks:
+        return unmet("modprobe", f"{host.rule_masks[0]} would hide our rule.", "Remove it.")
     return Check("modprobe", True, "No modprobe rule is in the way of ours.")
 
 
 def pytorch(tester: Tester | None, found: tuple[str, bool] | Rdna1fixError | None) -> Check:
-    """The user who will verify has a ROCm PyTorch."""
-    if isinstance(found, Rdna1fixError):
-        text = f"As {tester and tester.user}: {found.message}"
+    """Check that the user who runs the test has a ROCm PyTorch. `found` is from `find_torch`."""
+    if tester is None:
+        text = "There is no PyTorch to verify with."
     elif found is None:
-        text = f"There is no PyTorch{f' in {tester.python}' if tester else ''} to verify with."
-    elif found[1]:
-        return Check("pytorch", True, f"PyTorch {found[0]} is there to verify with.")
+        text = f"There is no PyTorch in {tester.python} to verify with."
+    elif isinstance(found, Rdna1fixError):
+        text = f"As {tester.user}: {found.message}"
     else:
-        text = f"PyTorch {found[0]} is not a ROCm build."
+        version, is_rocm_build = found
+        if is_rocm_build:
+            return Check("pytorch", True, f"PyTorch {version} is there to verify with.")
+        text = f"PyTorch {version} is not a ROCm build."
     return unmet(
         "pytorch", text, "Name the Python that has it with --python, and its user with --user."
     )
 
 
 def rocm(tester: Tester, missing: list[str], has_queue_patch: bool) -> Check:
-    """The ROCm libraries that will verify are all there, and can show what the patch does."""
+    """Check that the ROCm libraries for the test are there, and can show what the patch does."""
     if missing:
         refusal = lacks_libraries(tester.rocm, missing)
         return unmet("rocm", refusal.message, refusal.hint)
@@ -150,11 +172,12 @@ def rocm(tester: Tester, missing: list[str], has_queue_patch: bool) -> Check:
     return Check("rocm", True, f"The ROCm libraries in {tester.rocm} are there to verify with.")
 
 
-def alone(host: Host, install: InstallState) -> Check:
-    """Nothing else is changing the kernel's files."""
-    if host.other_run or install.busy or host.packages_changing:
-        who = "Another rdna1fix" if host.other_run or install.busy else "The package manager"
-        return unmet("no-other-run", f"{who} is at work.", "Wait for it to end.")
+def no_other_run(host: Host, install: InstallState) -> Check:
+    """Check that no other program is changing the kernel's files."""
+    if host.other_run or install.busy:
+        return unmet("no-other-run", "Another rdna1fix is running.", "Wait for it to end.")
+    if host.packages_changing:
+        return unmet("no-other-run", "The package manager is running.", "Wait for it to end.")
     if install.journal:
         return Check("no-other-run", None, "An earlier change was cut short; it is undone first.")
     return Check("no-other-run", True, "No other run is in progress.")

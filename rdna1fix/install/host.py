@@ -1,4 +1,4 @@
-"""Collect what the guards judge, beyond the facts that a diagnosis has. It only looks."""
+"""Collect the facts that the guards need beyond those of a diagnosis. Nothing is changed."""
 
 import os
 import shutil
@@ -19,13 +19,18 @@ _PACMAN_LOCK = Path("/var/lib/pacman/db.lck")
 
 @frozen
 class Host:
-    """`open_place` and `open_headers` are folders of root's that a user can write."""
+    """The facts about this machine that the guards judge.
+
+    `unsafe_folder` and `unsafe_headers` are paths that root relies on and that a user can write.
+    `foreign_package` is true if our DKMS package's folder exists but we did not write it.
+    `rule_masks` are files that would hide our modprobe rule, because they have its name.
+    """
 
     is_root: bool
     usr_read_only: bool
     has_systemd: bool
-    open_place: Path | None
-    open_headers: Path | None
+    unsafe_folder: Path | None
+    unsafe_headers: Path | None
     state_file_system: str
     python: str | None
     programs: frozenset[str]
@@ -40,7 +45,11 @@ class Host:
 
 @frozen
 class Images:
-    """Where a kernel's initramfs and a boot loader's copies of it are: path, free, read-only."""
+    """The facts that decide whether a kernel's initramfs can be rebuilt.
+
+    `places` lists the image and each boot loader's copy of it. An entry has the path, the free
+    bytes there, and whether that file system is read-only.
+    """
 
     places: tuple[tuple[Path, int, bool], ...]
     scratch_free: int
@@ -50,7 +59,7 @@ class Images:
 
 @frozen
 class EarlyBoot:
-    """What decides whether a passphrase can be asked for without amdgpu."""
+    """The facts that decide whether a passphrase prompt can be shown without amdgpu."""
 
     cmdline: str
     crypttab: str
@@ -60,6 +69,7 @@ class EarlyBoot:
 
 
 def _packages_changing() -> bool:
+    """Return whether a package manager holds its lock."""
     held = Tree().text("/proc/locks") or ""
     for path in _PACKAGE_LOCKS:
         with debug.ignoring(OSError):
@@ -74,14 +84,15 @@ def _read_only(path: Path | str) -> bool:
 
 
 def probe_host(kernel: str, have_lock: bool) -> Host:
+    """Collect the facts for the guards. `have_lock` says that this run holds our lock."""
     ours = (paths.HOME, paths.STATE, paths.PACKAGE, paths.RULE, paths.GUARD_UNIT)
     masks = (Path(top, "modprobe.d", paths.RULE.name) for top in ("/etc", "/run"))
     return Host(
         is_root=os.geteuid() == 0,
         usr_read_only=_read_only("/usr"),
         has_systemd=any(Path(top, "systemd/systemd").exists() for top in ("/usr/lib", "/lib")),
-        open_place=next((place for place in ours if not tools.only_root_writes(place)), None),
-        open_headers=tools.open_headers(kernel),
+        unsafe_folder=next((place for place in ours if not tools.only_root_writes(place)), None),
+        unsafe_headers=tools.unsafe_headers(kernel),
         state_file_system=tools.ask("stat", "-f", "-c", "%T", paths.STATE.parent),
         python=bootfiles.system_python(),
         programs=frozenset(filter(tools.find, ("mokutil", "openssl"))),
@@ -96,25 +107,27 @@ def probe_host(kernel: str, have_lock: bool) -> Host:
 
 
 def probe_images(kernel: InstalledKernel | None) -> Images | None:
+    """Collect the facts about a kernel's initramfs, or return None if it has none."""
     if kernel is None or kernel.initramfs is None:
         return None
     image = Path(kernel.initramfs.path)
     every = (image, *initramfs.copies_of(image, kernel.release))
     return Images(
-        tuple((path, shutil.disk_usage(path).free, _read_only(path)) for path in every),
-        shutil.disk_usage(paths.STATE.parent).free,
-        initramfs.generator_for(image) is not None,
-        any(Path("/etc/initramfs/post-update.d").glob("*")),
+        places=tuple((path, shutil.disk_usage(path).free, _read_only(path)) for path in every),
+        scratch_free=shutil.disk_usage(paths.STATE.parent).free,
+        has_generator=initramfs.generator_for(image) is not None,
+        has_boot_loader_hooks=any(Path("/etc/initramfs/post-update.d").glob("*")),
     )
 
 
 def probe_early_boot(tree: Tree, kernel: str) -> EarlyBoot:
+    """Collect the facts about encrypted disks and the early console."""
     uuids = (tree.word(f"/sys/block/{name}/dm/uuid") or "" for name in tree.names("/sys/block"))
     config = tree.text(f"/boot/config-{kernel}") or tree.text(f"{MODULES}/{kernel}/build/.config")
     return EarlyBoot(
-        tree.text("/proc/cmdline") or "",
-        tree.text("/etc/crypttab") or "",
-        any(uuid.startswith("CRYPT-LUKS") for uuid in uuids),
-        tree.exists("/sys/firmware/efi"),
-        config or "",
+        cmdline=tree.text("/proc/cmdline") or "",
+        crypttab=tree.text("/etc/crypttab") or "",
+        has_luks_disk=any(uuid.startswith("CRYPT-LUKS") for uuid in uuids),
+        efi=tree.exists("/sys/firmware/efi"),
+        kernel_config=config or "",
     )

@@ -1,8 +1,9 @@
-"""Rebuild one kernel's initramfs so that, whenever power fails, a whole image is in its place.
+"""Rebuild a kernel's initramfs so that a complete image is in place even after a power cut.
 
-The distributions' wrappers rename a new image before they sync it, or write over the old one. So
-the generator writes to scratch, and the image is checked, copied, synced and only then renamed.
-Their hooks overwrite a boot loader's copy in place, so we replace such copies ourselves too.
+The distributions' own commands rename a new image before they sync it, or overwrite the old one. So
+we let the generator write to a scratch folder. Then we check the image, copy it, sync it, and only
+then rename it. The distributions' hooks also overwrite a boot loader's copy in place, so we replace
+those copies ourselves.
 """
 
 import filecmp
@@ -21,13 +22,16 @@ from rdna1fix.probes.tree import Tree
 
 #: Where systemd-boot and Pop!_OS's kernelstub keep a copy, below a boot loader's partition.
 _COPIES = ("*/{kernel}/{hidden}initr*", "EFI/*/{hidden}initr*")
-#: A new image that lacks one of these, where the old one had it, may not find the root.
+#: A new image that lacks one of these, where the old one had it, may not find the root disk.
 _VITAL = frozenset({"init", "cryptsetup", "systemd-cryptsetup", "lvm", "mdadm", "zpool"})
 
 
 @frozen
 class Generator:
-    """A program that makes images, the one that lists them, and a file that only its own have."""
+    """A tool that makes initramfs images.
+
+    `program` makes an image and `lister` lists one. `mark` is a file that only its images contain.
+    """
 
     name: str
     program: str
@@ -35,6 +39,7 @@ class Generator:
     mark: str
 
     def command(self, kernel: str, output: Path) -> list[str]:
+        """Return the command that writes an image for this kernel to `output`."""
         if self.program == "mkinitramfs":
             return [self.program, "-o", str(output), kernel]
         if self.program == "dracut":
@@ -43,7 +48,7 @@ class Generator:
 
 
 def _names(listing: str) -> frozenset[str]:
-    """The last part of each name in an image's listing."""
+    """Return the file names in an image's listing, without their folders."""
     lines = listing.splitlines()
     return frozenset(re.split("[/ ]", line.partition(" -> ")[0])[-1] for line in lines)
 
@@ -56,6 +61,7 @@ GENERATORS = (
 
 
 def _preset_config(kernel: str) -> list[str]:
+    """Return the option that gives mkinitcpio the config file named in the kernel's preset."""
     tree = Tree()
     preset = tree.text(f"/etc/mkinitcpio.d/{tree.word(f'{MODULES}/{kernel}/pkgbase')}.preset")
     named = dict(re.findall(r"^(ALL|default)_config=[\"']?([^\"'\s]+)", preset or "", re.M))
@@ -65,16 +71,19 @@ def _preset_config(kernel: str) -> list[str]:
 
 
 def generator_for(image: Path) -> Generator | None:
-    """The installed generator; of several, the one that made this image."""
+    """Return the installed generator. If there are several, prefer the one that made this image."""
     installed = [each for each in GENERATORS if tools.find(each.program)]
+    if not installed:
+        return None
     if len(installed) > 1:
-        installed = [
-            each for each in installed if each.mark in _names(tools.ask(each.lister, image))
-        ] or installed
-    return installed[0] if installed else None
+        for generator in installed:
+            if generator.mark in _names(tools.ask(generator.lister, image)):
+                return generator
+    return installed[0]
 
 
 def image_of(kernel: str) -> Path | None:
+    """Return the path of a kernel's initramfs, or None."""
     found = find_initramfs(Tree(), kernel)
     return Path(found.path).resolve() if found else None
 
@@ -89,7 +98,7 @@ def _on_boot_partitions(kernel: str, hidden: str = "") -> list[Path]:
 
 
 def copies_of(image: Path, kernel: str) -> list[Path]:
-    """The boot loaders' own copies of an image, which are what they really boot."""
+    """Return the boot loaders' own copies of an image. Those are the files that really boot."""
     copies = []
     for path in _on_boot_partitions(kernel):
         with debug.ignoring(OSError):
@@ -107,7 +116,11 @@ def _digest(path: Path) -> str:
 
 
 def _put(source: Path, image: Path) -> None:
-    """A boot loader replays no journal, so each state is flushed whole before the next."""
+    """Replace an image with a copy of `source`.
+
+    A boot loader does not replay the file system's journal, so each step is flushed before the
+    next.
+    """
     draft = storage.draft_of(image)
     try:
         tools.remove(draft)
@@ -116,7 +129,7 @@ def _put(source: Path, image: Path) -> None:
         with debug.ignoring(PermissionError):  # FAT has no modes
             shutil.copystat(source, draft)
         tools.flush(draft)
-        with image.open("rb"):  # keeps the old image's blocks from being used again meanwhile
+        with image.open("rb"):  # While it is open, the old image's blocks cannot be reused.
             draft.replace(image)
             tools.flush(image)
     finally:
@@ -124,12 +137,16 @@ def _put(source: Path, image: Path) -> None:
 
 
 def _regenerate(kernel: str, image: Path) -> Path | None:
-    """A new image in scratch, unless this one already has our rule just when the system does."""
+    """Make a new image in the scratch folder, check it, and return its path.
+
+    Returns None if there is nothing to do. That is so if the image and the system both have our
+    modprobe rule, or both lack it.
+    """
     if (generator := generator_for(image)) is None:
         return None
     listing = tools.ask(generator.lister, image)
     releases = set(re.findall(r"lib/modules/([0-9][^/\s]*)/", listing))
-    if releases and kernel not in releases:  # another kernel boots with it, and needs its modules
+    if releases and kernel not in releases:  # The image belongs to another kernel.
         return None
     old_files = _names(listing)
     if (paths.RULE.name in old_files) == paths.RULE.exists():
@@ -138,7 +155,8 @@ def _regenerate(kernel: str, image: Path) -> Path | None:
     tools.run(*generator.command(kernel, made))
     shutil.copymode(image, made)
     files = _names(tools.ask(generator.lister, made))
-    lost = sorted((old_files & _VITAL | {"init"}) - files)
+    required = (old_files & _VITAL) | {"init"}
+    lost = sorted(required - files)
     if lost:
         raise Failed(
             f"The initramfs that {generator.name} made for {kernel} lacks {', '.join(lost)}, and "
@@ -156,7 +174,10 @@ def _regenerate(kernel: str, image: Path) -> Path | None:
 def add_rule(kernel: str) -> None:
     """Rebuild the image with our modprobe rule in it, and save the one from before."""
     image = image_of(kernel)
-    if not image or not (made := _regenerate(kernel, image)):
+    if image is None:
+        return
+    made = _regenerate(kernel, image)
+    if made is None:
         return
     saved = paths.SAVED_IMAGES / kernel
     tools.remove(saved)
@@ -170,7 +191,10 @@ def add_rule(kernel: str) -> None:
 
 
 def _saved_before(kernel: str, image: Path) -> Path | None:
-    """The image that ours replaced, if ours is still in place and the copy is whole."""
+    """Return the saved image from before the install, if it can be put back.
+
+    It can if the saved file is undamaged and the image that we made is still in place.
+    """
     saved = paths.SAVED_IMAGES / kernel
     with debug.ignoring(OSError, ValueError):
         if (saved / "hashes").read_text().split() == [_digest(saved / "image"), _digest(image)]:
@@ -188,10 +212,10 @@ def remove_drafts(kernel: str) -> None:
 
 
 def drop_rule() -> None:
-    """Take the rule out of every image that has it, those that others made since included.
+    """Remove our rule from every image that has it, including images that others made later.
 
-    A copy gets the rule after its image and loses it first, so that one with the rule always
-    equals its image, and is found.
+    A boot loader's copy is found by comparing it with its image. So a copy gets the rule after its
+    image and loses it before its image. Then a copy that has the rule can always be found.
     """
     for kernel in (each.release for each in probe_kernels(Tree())):
         if image := image_of(kernel):

@@ -1,6 +1,7 @@
-"""One change at a time, each step of it written to disk before it is taken.
+"""Allow one change at a time, and write each of its steps to disk before it is taken.
 
-While the journal exists the boot guard loads the stock module, and the next command undoes all.
+While the journal exists, the boot guard loads the stock module. If a change is cut short, the next
+command undoes it.
 """
 
 import contextlib
@@ -20,6 +21,8 @@ from rdna1fix.probes.tree import Tree
 
 @frozen
 class NewFolders:
+    """The folders that an install created, which a rollback removes if they are empty."""
+
     paths: tuple[Path, ...] = ()
 
 
@@ -27,6 +30,8 @@ _NEW_FOLDERS = storage.Format("new-folders", 1, NewFolders, "Delete it.")
 
 
 class Busy(Refused):
+    """Another run holds the lock."""
+
     def __init__(self) -> None:
         super().__init__(
             "Another rdna1fix is changing or testing this system.",
@@ -43,15 +48,19 @@ def _take_lock() -> int:
         except BlockingIOError:
             os.close(lock)
             raise Busy from None
-        if os.fstat(lock).st_nlink:  # else its last holder has just removed it
+        if os.fstat(lock).st_nlink:  # Otherwise the last holder has just removed the file.
             return lock
         os.close(lock)
 
 
 @contextlib.contextmanager
 def locked() -> Iterator[None]:
-    """Be the only run, and leave no scratch behind. A kill frees the lock too."""
-    lock, mask = _take_lock(), os.umask(0o022)
+    """Hold the lock during the `with` block, and remove the scratch files afterwards.
+
+    Raises `Busy` if another run has the lock. The lock is also freed if this process is killed.
+    """
+    lock = _take_lock()
+    mask = os.umask(0o022)
     try:
         tools.stop_orphans()
         yield
@@ -66,7 +75,7 @@ def locked() -> Iterator[None]:
 
 
 def is_locked() -> bool:
-    """Whether another run holds the lock, as far as this user may see."""
+    """Return whether another run holds the lock, as far as this user can see."""
     try:
         with paths.LOCK.open("rb") as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -83,25 +92,30 @@ def fresh_scratch() -> None:
 
 
 class Writer:
+    """Writes the journal of one install or rollback."""
+
     def __init__(self, action: str, reason: str = "", kernel: str = "") -> None:
         pid = os.getpid()
         self._entry = Journal(action, (), reason, pid, process_identity(Tree(), pid), kernel)
 
     def step(self, name: str) -> None:
+        """Record that this step is about to begin."""
         self._entry = replace(self._entry, steps=(*self._entry.steps, name))
         JOURNAL_FORMAT.save(paths.JOURNAL, self._entry)
 
     def close(self) -> None:
+        """Remove the journal, which marks the change as finished."""
         tools.remove(paths.JOURNAL)
 
 
 def new_folders() -> tuple[Path, ...]:
-    """The folders that were made for us, deepest first; none if the list is damaged."""
+    """Return the folders that an install created, deepest first. A damaged list gives none."""
     known = read_record(Tree(), str(paths.NEW_FOLDERS), _NEW_FOLDERS) or NewFolders()
     return tuple(sorted(known.paths, reverse=True))
 
 
 def note_new_folders(files: Iterable[Path]) -> None:
+    """Record the folders that must be created for these files, before they are created."""
     missing = {folder for file in files for folder in file.parents if not folder.exists()}
     if missing:
         _NEW_FOLDERS.save(paths.NEW_FOLDERS, NewFolders(tuple(sorted({*new_folders(), *missing}))))

@@ -1,4 +1,4 @@
-"""Every place that an install touches. The names are fixed, so undoing needs no record of them."""
+"""Name every path that an install touches. They are fixed, so a rollback needs no list of them."""
 
 from pathlib import Path
 
@@ -14,7 +14,8 @@ SOURCES = Path("/usr/src")
 PACKAGE = SOURCES / f"{DKMS_PACKAGE}-{VERSION}"
 PACKAGE_DRAFT = SOURCES / f".{DKMS_PACKAGE}-draft"
 
-#: Not in /etc, which dracut leaves out of a generic image. It sorts last, so the owner's rules win.
+#: Our modprobe rule. It is not in /etc, because dracut leaves /etc out of a generic image.
+#: Its name sorts last, so the owner's rules win.
 RULE = Path("/lib/modprobe.d/zz-rdna1fix.conf")
 
 _SYSTEMD = Path("/etc/systemd/system")
@@ -28,7 +29,7 @@ WANTS = {
     _SYSTEMD / "multi-user.target.wants" / CHECK_UNIT.name: CHECK_UNIT,
 }
 
-# Each sorts after the hooks of DKMS and of the initramfs.
+#: The kernel hooks of each package system. Each sorts after those of DKMS and the initramfs.
 HOOKS_OF = {
     "postinst": [Path(f"/etc/kernel/{kind}postinst.d/zzz-rdna1fix") for kind in ("", "header_")],
     "kernel-install": [Path("/etc/kernel/install.d/99-rdna1fix.install")],
@@ -38,6 +39,7 @@ HOOKS = [hook for hooks in HOOKS_OF.values() for hook in hooks]
 
 STATE = Path(installed.STATE)
 JOURNAL = Path(installed.JOURNAL)
+#: The record of the installation (`records.Installation`).
 SETUP = Path(installed.SETUP)
 ROLLED_BACK = Path(installed.ROLLED_BACK)
 KERNELS = Path(installed.KERNELS)

@@ -1,4 +1,9 @@
-"""Write the small files by which the boot guard knows what a kernel may load."""
+"""Write the small files that tell the boot guard whether a kernel may load our module.
+
+Each kernel has a folder of them. `token` allows one trial boot. `kept` allows every boot, after the
+patch has passed. `testing` forbids a boot while the test runs. `fingerprint` has the hashes of the
+two modules that the permission is for.
+"""
 
 from pathlib import Path
 
@@ -10,6 +15,7 @@ from rdna1fix.probes.tree import Tree
 
 
 def file(kernel: str, name: str) -> Path:
+    """Return the path of one of a kernel's files."""
     return paths.KERNELS / kernel / name
 
 
@@ -18,13 +24,13 @@ def _fingerprint(kernel: str) -> str:
 
 
 def is_intact(kernel: str) -> bool:
-    """Whether both modules are still those for which the trial was granted."""
+    """Return whether the stock module and ours are unchanged since the trial was granted."""
     bound = Tree().word(str(file(kernel, "fingerprint")))
     return bool(bound) and bound == _fingerprint(kernel)
 
 
 def revoke(kernel: str) -> None:
-    """Make the kernel's next boot a stock one, and forget its trial."""
+    """Make the kernel boot its stock driver, and delete the records of its trial."""
     for name in ("token", "kept"):
         tools.remove(file(kernel, name))
     tools.remove(paths.KERNELS / kernel)
@@ -41,4 +47,5 @@ def grant(kernel: str) -> None:
 
 
 def decline(kernel: str, why: NotBuilt) -> None:
+    """Record why a kernel has no patched module, for `status` to show."""
     NOT_BUILT_FORMAT.save(file(kernel, "not-built.json"), why)

@@ -54,53 +54,62 @@ class InstallOptions:
 
 @frozen
 class InstallPlan:
-    """An install that has been checked. It holds the lock, and is valid inside its `with`."""
+    """An install that has been checked. It holds the lock, and is valid inside its `with` block."""
 
     request: Request
     build: build.BuildPlan
     situation: Situation
     guards: tuple[Check, ...]
-    setup: Installation | None
-    """What will be recorded; None without a Python to test with."""
+    installation: Installation | None
+    """The record that will be stored. It is None if there is no Python to test with."""
     previous: Installation | None
     python: str | None
     """The system's Python, for the scripts that we leave."""
     recovered: bool
     """An interrupted change was undone first."""
     intact: bool
-    """This kernel's modules are still those for which its trial was granted."""
+    """This kernel's modules are unchanged since its trial was granted."""
     has_traces: bool
+    """Files of an earlier install are on the system."""
     current: bool
-    """The scripts that are there are this release's."""
+    """The installed scripts are those of this release."""
 
     @property
     def refused(self) -> bool:
+        """Return whether a guard has refused the install."""
         return any(guard.ok is False for guard in self.guards)
 
     @property
     def baseline(self) -> Baseline | None:
-        return self.setup.baseline if self.setup else None
+        """Return the known result of the test on the stock driver, or None."""
+        return self.installation.baseline if self.installation else None
 
     @property
     def extends(self) -> bool:
-        """Whether the same patches are installed, so that other kernels keep their modules."""
-        return bool(self.setup and self.previous and self.setup.recipe == self.previous.recipe)
+        """Return whether the same patches are installed, so other kernels keep their modules."""
+        if self.installation is None or self.previous is None:
+            return False
+        return self.installation.recipe == self.previous.recipe
 
     @property
     def replaces(self) -> bool:
-        """Whether another install, or what is left of one, is removed first."""
+        """Return whether another install, or what is left of one, is removed first."""
         return self.has_traces and not self.extends
 
     @property
     def in_effect(self) -> bool:
-        """Whether this very module is installed, for the same test."""
+        """Return whether exactly this module is already installed, with the same test."""
+        if self.installation is None or self.previous is None:
+            return False
+        if not self.extends or self.installation.tester != self.previous.tester:
+            return False
         state = self.situation.machine.modules
-        same_test = self.setup and self.previous and self.setup.tester == self.previous.tester
         now = patch_status(state.install, True, state.ours_running, self.request.kernel)
-        return bool(self.extends and same_test) and now.phase in _IN_EFFECT and self.intact
+        return now.phase in _IN_EFFECT and self.intact
 
 
 def _choose_tester(options: InstallOptions, previous: Installation | None) -> Tester | None:
+    """Choose the user, Python and variables for the test. Return None if there is no Python."""
     earlier = previous.tester if previous else Tester("", "")
     chosen = replace(
         earlier, need=options.need or earlier.need, timeout=options.timeout or earlier.timeout
@@ -108,59 +117,65 @@ def _choose_tester(options: InstallOptions, previous: Installation | None) -> Te
     if previous and not (options.python or options.user or options.variables or options.rocm):
         return chosen
     env = tester.callers_environment()
-    rocm = options.rocm or ("" if options.python else earlier.rocm)
+    rocm = options.rocm
+    if not rocm and not options.python:
+        rocm = earlier.rocm
     python = find_python(options.python, env)
-    if rocm and not options.python:
-        python = find_python(None, {"PATH": SYSTEM_PATH}) or python  # it needs no package
+    if rocm and not options.python:  # The ROCm test needs no package, so the system's will do.
+        python = find_python(None, {"PATH": SYSTEM_PATH}) or python
     user = tester.entry_of(options.user or tester.likely_user(python)).pw_name
+    if not python:
+        return None
     variables = tester.variables_of(env) | dict(options.variables)
-    return (
-        Tester(user, python, variables, chosen.need, chosen.timeout, rocm=rocm) if python else None
-    )
+    return Tester(user, python, variables, chosen.need, chosen.timeout, rocm=rocm)
 
 
 def _inherit(request: Request, previous: Installation | None, folder: Path) -> Request:
-    """So that a bare `install` repairs a kernel and drops no patch and no choice."""
+    """Fill in a request with the patches and options of the earlier install.
+
+    So `install` with no options repairs a kernel and loses nothing. The user's stored patches are
+    written to `folder`.
+    """
     if not previous:
         return request
     kept = []
     for number, (name, content) in enumerate(previous.patches.items()):
-        kept.append(folder / str(number) / Path(name).name)
-        kept[-1].parent.mkdir()
-        kept[-1].write_bytes(content.encode(_BYTES_AS_TEXT, "replace"))
+        path = folder / str(number) / Path(name).name
+        path.parent.mkdir()
+        path.write_bytes(content.encode(_BYTES_AS_TEXT, "replace"))
+        kept.append(path)
     ids = tuple(dict.fromkeys((*previous.device_ids, *request.device_ids)))
-    patches, only = request.patches or tuple(kept), request.only or previous.series
+    patches = request.patches or tuple(kept)
+    only = request.only or previous.series
     for package in dkms.our_packages():
         if recipe := read_record(Tree(), str(package / RECIPE_FILE), RECIPE):
-            # A relink that cannot be made would fail only after the earlier install is gone.
-            doubtful = recipe.strategy == "relink" and (request.debug_info or request.patches)
-            strategy = request.strategy or ("auto" if doubtful else recipe.strategy)
+            strategy = request.strategy or recipe.strategy
+            may_not_relink = request.debug_info or request.patches
+            if not request.strategy and strategy == "relink" and may_not_relink:
+                strategy = "auto"  # A relink would fail only after the earlier install is gone.
             debug_info = request.debug_info or (recipe.debug_info and strategy != "relink")
             request = replace(request, strategy=strategy, debug_info=debug_info)
     return replace(request, patches=patches, device_ids=ids, only=only)
 
 
-def _setup(
+def _installation(
     built: build.BuildPlan, who: Tester, situation: Situation, previous: Installation | None
 ) -> Installation:
+    """Return the record that this install will store."""
     request = built.request
     series = tuple(patch.name for patch in built.recipe.patches if patch.edits)
     patches = {
         f"{number}/{path.name}": path.read_bytes().decode(_BYTES_AS_TEXT)
         for number, path in enumerate(request.patches)
     }
-    parts = (
-        VERSION,
-        built.recipe.strategy,
-        request.debug_info,
-        request.device_ids,
-        *patches.values(),
-    )
+    parts: list[object] = [VERSION, built.recipe.strategy, request.debug_info, request.device_ids]
+    parts += patches.values()
+    if series != Installation.series:  # The first release's digests did not include its one patch.
+        parts.append(series)
+    recipe = hashlib.sha256(ascii(tuple(parts)).encode()).hexdigest()
     if cards := situation.rdna1:
         card = next((card for card in cards if card.hip_index is not None), cards[0])
         who = replace(who, slot=card.pci_slot, index=card.hip_index)
-    named = () if series == Installation.series else (series,)  # so that stored digests still match
-    recipe = hashlib.sha256(ascii((*parts, *named)).encode()).hexdigest()
     baseline = known_baseline(who, previous)
     return Installation(who, recipe, request.device_ids, patches, baseline, series=series)
 
@@ -174,11 +189,13 @@ def _with_refused_runtime(who: Tester, situation: Situation) -> Tester:
 
 
 def _software_guard(who: Tester | None, request: Request) -> Check:
-    """There is something to run the test with."""
-    if who and who.rocm:
+    """Check that there is a PyTorch or a ROCm to run the test with."""
+    if who is None:
+        return guards.pytorch(None, None)
+    if who.rocm:
         has_queue_patch = not request.only or QUEUE_SIZES in request.only
         return guards.rocm(who, missing_libraries(who.rocm), has_queue_patch)
-    return guards.pytorch(who, tester.find_torch(who) if who else None)
+    return guards.pytorch(who, tester.find_torch(who))
 
 
 def _situation(who: Tester | None) -> Situation:
@@ -186,17 +203,25 @@ def _situation(who: Tester | None) -> Situation:
     return assess(replace(machine, modules=probe_modules(Tree(), machine.system)))
 
 
-def _guards(
-    request: Request, situation: Situation, host: Host, who: Tester | None, as_root: str
-) -> list[Check]:
-    system, state = situation.machine.system, situation.machine.modules
-    kernel = request.kernel
-    target = state.kernel(kernel)
-    images, early_boot = probe_images(target), probe_early_boot(Tree(), kernel)
+def _basic_guards(situation: Situation, host: Host, as_root: str) -> list[Check]:
+    """Check that this machine and this user can install at all."""
     return [
         guards.card(situation),
         guards.root(host, as_root),
-        guards.platform(host, system),
+        guards.platform(host, situation.machine.system),
+    ]
+
+
+def _system_guards(
+    request: Request, situation: Situation, host: Host, who: Tester | None
+) -> list[Check]:
+    """Check the parts of the system that the install, the next boot and the test rely on."""
+    system, state = situation.machine.system, situation.machine.modules
+    kernel = request.kernel
+    target = state.kernel(kernel)
+    images = probe_images(target)
+    early_boot = probe_early_boot(Tree(), kernel)
+    return [
         guards.python(host, system.family),
         guards.healthy_dkms(host, state, system.family, kernel),
         guards.stock_module(host, kernel),
@@ -206,11 +231,12 @@ def _guards(
         boot_guards.luks_prompt(early_boot),
         boot_guards.newest_kernel(state.kernels, kernel, system.kernel),
         _software_guard(who, request),
-        guards.alone(host, state.install),
+        guards.no_other_run(host, state.install),
     ]
 
 
 def _lock(stack: contextlib.ExitStack) -> bool:
+    """Take the lock until the stack closes. Return False if another run has it."""
     with debug.ignoring(journal.Busy):
         stack.enter_context(journal.locked())
         return True
@@ -218,7 +244,7 @@ def _lock(stack: contextlib.ExitStack) -> bool:
 
 
 def _previous() -> Installation | None:
-    """The install that is there, unless it is about to be undone."""
+    """Return the record of the existing install, unless that install is about to be undone."""
     unfinished = probe_install(Tree()).journal
     if unfinished and not unfinished.kernel:
         return None
@@ -234,31 +260,48 @@ def plan_install(
     dry_run: bool = False,
     progress: Progress = silent,
 ) -> Iterator[InstallPlan]:
-    """Check all the guards. `as_root` is the command to advise if the caller is not root.
+    """Check all the guards, and yield the plan.
 
-    Unless this is a dry run, an earlier change that was cut short is undone first.
+    `as_root` is the command to advise if the caller is not root. Unless this is a dry run, an
+    earlier change that was cut short is undone first.
     """
     with contextlib.ExitStack() as stack:
-        have_lock = not dry_run and os.geteuid() == 0 and _lock(stack)
+        have_lock = False
+        if not dry_run and os.geteuid() == 0:
+            have_lock = _lock(stack)
         previous = _previous()
         who = _choose_tester(options, previous)
-        recovered = have_lock and finish_interrupted(progress)
-        situation, host = _situation(who), probe_host(request.kernel, have_lock)
+        recovered = False
+        if have_lock:
+            recovered = finish_interrupted(progress)
+
+        situation = _situation(who)
+        host = probe_host(request.kernel, have_lock)
         if who and who.rocm:
             who = _with_refused_runtime(who, situation)
-        checked = _guards(request, situation, host, who, as_root)
-        going_ahead = have_lock and all(guard.ok is not False for guard in checked)
+        basic_guards = _basic_guards(situation, host, as_root)
+        system_guards = _system_guards(request, situation, host, who)
+        is_refused = any(guard.ok is False for guard in basic_guards + system_guards)
+        going_ahead = have_lock and not is_refused
+
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rdna1fix-")))
         request = _inherit(request, previous, folder)
-        request = replace(request, cache=paths.CACHE) if going_ahead else request
+        if going_ahead:
+            request = replace(request, cache=paths.CACHE)
         built = stack.enter_context(
             build.prepare(request, progress=progress, dry_run=not going_ahead)
         )
-        headers, *others = built.conditions
-        checked[3:3] = [guards.safe_headers(host, headers), *others]
-        setup = _setup(built, who, situation, previous) if who else None
+        headers, *other_conditions = built.conditions
+        build_guards = [guards.safe_headers(host, headers), *other_conditions]
         yield InstallPlan(
-            *(request, built, situation, tuple(checked), setup, previous, host.python, recovered),
+            request=request,
+            build=built,
+            situation=situation,
+            guards=tuple(basic_guards + build_guards + system_guards),
+            installation=_installation(built, who, situation, previous) if who else None,
+            previous=previous,
+            python=host.python,
+            recovered=recovered,
             intact=permits.is_intact(request.kernel),
             has_traces=bool(set(traces()) - {paths.CACHE, paths.BASELINE}),
             current=bootfiles.is_current(host.python or ""),

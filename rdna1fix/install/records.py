@@ -1,4 +1,4 @@
-"""What `install` writes down for `verify`: how to test, and what the stock driver did."""
+"""Define what `install` stores for `verify`: how to test, and how the stock driver did."""
 
 from collections.abc import Mapping
 from dataclasses import field
@@ -11,7 +11,11 @@ from rdna1fix.storage import Format
 
 @frozen
 class Tester:
-    """Who runs the Conv2d test, on which card, and with PyTorch or the libraries in `rocm`."""
+    """How the Conv2d test is run: by which user, with which software, and on which card.
+
+    The test uses the PyTorch in `python`, or the ROCm libraries in the folder `rocm` if that is
+    set.
+    """
 
     user: str
     python: str
@@ -19,14 +23,17 @@ class Tester:
     need: str = "training"
     timeout: float = 180.0
     slot: str | None = None
+    """The card's PCI slot."""
     index: int | None = None
+    """The card's number in HIP."""
     rocm: str = ""
-    refused_runtime: str = ""  # their fingerprint, if the stock driver would refuse their queues
+    refused_runtime: str = ""
+    """The fingerprint of those ROCm libraries, if the stock driver would refuse their queues."""
 
 
 @frozen
 class Baseline:
-    """The test on the stock driver. It is stored as `froze` until the test has ended."""
+    """The result of the test on the stock driver. It is stored as `froze` until the test ends."""
 
     result: Literal["passed", "failed", "froze"]
     detail: str = ""
@@ -36,6 +43,8 @@ class Baseline:
 
 @frozen
 class Installation:
+    """The stored record of an install."""
+
     tester: Tester
     recipe: str = ""
     """A digest of the release, patches and options, which together decide the module."""
@@ -44,9 +53,9 @@ class Installation:
     """The user's own patches by file name, in order, for a later install to use again."""
     baseline: Baseline | None = None
     stock_complaints: tuple[str, ...] = ()
-    """What the kernel's log held against the stock driver too, which is no fault of the patch."""
+    """The warnings that the stock driver also logged. They do not count against the patch."""
     series: tuple[str, ...] = (FINE_GRAINED_VRAM,)
-    """Our patches. A record that names none is from when the series had only this one."""
+    """The names of our patches. The default is for records from before the second patch."""
 
 
 INSTALLATION = Format(

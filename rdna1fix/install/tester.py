@@ -1,4 +1,4 @@
-"""Who runs the Conv2d test and with which variables, and running it as that user."""
+"""Choose the user and the variables for the Conv2d test, and run it as that user."""
 
 import contextlib
 import grp
@@ -25,7 +25,7 @@ from rdna1fix.smoke.results import Report
 from rdna1fix.smoke.supervisor import run_smoke
 from rdna1fix.smoke.workers import missing_libraries
 
-#: Runs the test, in the GPU's groups, for a root that has no user behind it.
+#: This user runs the test if no ordinary user is known. It is given the GPU's groups.
 STAND_IN = "nobody"
 
 _SEARCH_VARIABLES = ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "VIRTUAL_ENV", "CONDA_PREFIX")
@@ -48,7 +48,10 @@ def _ancestors(tree: Tree) -> Iterator[tuple[int, str]]:
 
 
 def callers_environment() -> dict[str, str]:
-    """Ours, on top of what sudo was started with: it drops the override and the venv."""
+    """Return our environment, added to the one that sudo was started with.
+
+    sudo drops variables that the test needs, such as the gfx override and the venv.
+    """
     tree, own = Tree(), dict(os.environ)
     pid = next((pid for pid, name in _ancestors(tree) if name in _ELEVATORS), None)
     with debug.ignoring(Rdna1fixError):
@@ -59,10 +62,12 @@ def callers_environment() -> dict[str, str]:
 
 
 def variables_of(env: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables that the test needs from an environment."""
     return {name: env[name] for name in _SEARCH_VARIABLES if name in env} | relevant(env)
 
 
 def entry_of(user: str) -> pwd.struct_passwd:
+    """Return a user's entry in the password database. Raise `BadInput` for root or no such user."""
     try:
         entry = pwd.getpwnam(user)
     except (KeyError, ValueError):
@@ -73,15 +78,21 @@ def entry_of(user: str) -> pwd.struct_passwd:
 
 
 def likely_user(python: str | None) -> str:
-    """The caller, whoever became root, or the interpreter's owner."""
-    uids = [os.getuid(), *(os.environ.get(name) for name in ("SUDO_UID", "PKEXEC_UID"))]
-    uids += [Tree().word("/proc/self/loginuid"), os.lstat(python).st_uid if python else None]
-    for name in (os.environ.get("SUDO_USER"), os.environ.get("DOAS_USER")):
+    """Return the user who should run the test.
+
+    That is the caller, or else the user who became root, or else the owner of the Python.
+    """
+    uids: list[int | str | None] = [os.getuid()]
+    for variable in ("DOAS_USER", "SUDO_USER"):
         with debug.ignoring(BadInput):
-            uids.insert(1, entry_of(name or "").pw_uid)
+            uids.append(entry_of(os.environ.get(variable, "")).pw_uid)
+    uids += [os.environ.get("SUDO_UID"), os.environ.get("PKEXEC_UID")]
+    uids.append(Tree().word("/proc/self/loginuid"))
+    if python:
+        uids.append(os.lstat(python).st_uid)
     for uid in uids:
         with debug.ignoring(KeyError, ValueError, OverflowError):
-            if uid and int(uid):
+            if uid and int(uid) != 0:
                 return pwd.getpwuid(int(uid)).pw_name
     return STAND_IN
 
@@ -97,7 +108,7 @@ def _account(entry: pwd.struct_passwd) -> runner.Account | None:
 
 @contextlib.contextmanager
 def _as_tester(tester: Tester) -> Iterator[tuple[Path, dict[str, str], runner.Account | None]]:
-    """A folder that the user can read, their variables and their account."""
+    """Yield a temporary folder that the user can read, their environment, and their account."""
     entry = entry_of(tester.user)
     account = _account(entry)
     with tempfile.TemporaryDirectory(prefix="rdna1fix-test-", dir="/tmp") as name:
@@ -112,7 +123,10 @@ def _as_tester(tester: Tester) -> Iterator[tuple[Path, dict[str, str], runner.Ac
 
 
 def find_torch(tester: Tester) -> tuple[str, bool] | Rdna1fixError | None:
-    """The version of this user's PyTorch and whether it is a ROCm build, or why nobody can say."""
+    """Return the version of the tester's PyTorch, and whether it is a ROCm build.
+
+    Returns None if there is no PyTorch, and the error if the Python could not be asked.
+    """
     try:
         with _as_tester(tester) as (folder, env, account):
             argv = [tester.python, "-c", _ASK_TORCH]
@@ -120,19 +134,26 @@ def find_torch(tester: Tester) -> tuple[str, bool] | Rdna1fixError | None:
     except Rdna1fixError as error:
         return error
     found = re.search(r"^rdna1fix-torch (\S+) (\S+)", said.stdout, re.MULTILINE)
-    return (found[1], found[2] != "-") if found else None
+    if not found:
+        return None
+    torch_version, hip_version = found.groups()
+    return torch_version, hip_version != "-"
 
 
 def _detail(report: Report) -> str:
+    if report.passed:
+        return f"The Conv2d test passed: {report.summary}."
     case = report.failure
-    if report.passed or not case:
-        return f"The Conv2d test {'passed' if report.passed else 'failed'}: {report.summary}."
-    layer = f" The first layer that fails: {report.failed_layer}." if report.failed_layer else ""
-    return f"The Conv2d test failed in {case.name} ({case.status}): {case.detail}.{layer}"
+    if not case:
+        return f"The Conv2d test failed: {report.summary}."
+    text = f"The Conv2d test failed in {case.name} ({case.status}): {case.detail}."
+    if report.failed_layer:
+        text += f" The first layer that fails: {report.failed_layer}."
+    return text
 
 
 def run_test(tester: Tester, progress: Progress) -> Check:
-    """Run the smoke test, never as root. `Refused` means that there is no verdict."""
+    """Run the Conv2d test as an ordinary user. Raise `Refused` if it could not judge the card."""
     if tester.rocm and (missing := missing_libraries(tester.rocm)):
         raise lacks_libraries(tester.rocm, missing)
     with _as_tester(tester) as (folder, env, account):

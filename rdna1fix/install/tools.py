@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import stat
 import time
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -18,16 +19,21 @@ _KILL_ROUNDS = 50
 
 
 def find(program: str) -> str | None:
+    """Return the path of a program in the system's own folders, or None."""
     return shutil.which(program, path=SYSTEM_PATH)
 
 
 def _run_mark() -> str:
+    """Return a value that marks the programs started under the current lock file."""
     lock = paths.LOCK.stat()
     return f"{lock.st_dev}:{lock.st_ino}"
 
 
 def environment() -> dict[str, str]:
-    """Nothing of the caller's. During a change, scratch files go where a rollback finds them."""
+    """Return the environment for the system's programs. It has none of the caller's variables.
+
+    During a change, temporary files go to a folder that a rollback removes.
+    """
     env = {"PATH": SYSTEM_PATH, "LC_ALL": "C"}
     if os.access(paths.WORK, os.W_OK) and paths.LOCK.exists():
         env |= {"TMPDIR": str(paths.WORK), "RDNA1FIX_CACHE": str(paths.CACHE)}
@@ -36,11 +42,12 @@ def environment() -> dict[str, str]:
 
 
 def run(*argv: runner.Word, accept: Collection[int] | None = (0,)) -> runner.Result:
+    """Run a program in the clean environment. An exit code outside `accept` raises `Failed`."""
     return runner.run(argv, accept=accept, cwd="/", env=environment())
 
 
 def ask(*argv: runner.Word) -> str:
-    """What a program prints; nothing if it is missing or fails."""
+    """Return what a program prints, or "" if it is missing or fails."""
     if not find(os.fspath(argv[0])):
         return ""
     result = run(*argv, accept=None)
@@ -48,7 +55,7 @@ def ask(*argv: runner.Word) -> str:
 
 
 def flush(*places: Path | str) -> None:
-    """Put on disk all that has been written to the file systems of these places."""
+    """Write all pending changes to disk, on the file systems that hold these paths."""
     if present := [place for place in places if os.path.exists(place)]:
         run("sync", "--file-system", *present)
 
@@ -64,7 +71,7 @@ def _marked_processes() -> list[int]:
 
 
 def stop_orphans() -> None:
-    """End the programs that a killed run left writing. The caller holds the lock."""
+    """Kill the programs that an earlier, killed run left running. The caller holds the lock."""
     for _ in range(_KILL_ROUNDS):
         if not (orphans := _marked_processes()):
             return
@@ -85,19 +92,24 @@ def remove(path: Path) -> None:
 
 
 def present(paths: Iterable[Path]) -> list[Path]:
-    """Those that exist, as a file, a dangling link or a draft."""
+    """Return the paths that exist. A broken link counts, and so does a draft of the file."""
     return [path for path in paths if os.path.lexists(path) or os.path.lexists(draft_of(path))]
 
 
 def only_root_writes(path: Path) -> bool:
-    """Whether a path, what it links to and all their folders are root's alone."""
-    places = {each for end in (path, path.resolve()) for each in (end, *end.parents)}
-    facts = (place.stat() for place in places if place.exists())
-    return all(fact.st_uid == 0 and not fact.st_mode & 0o022 for fact in facts)
+    """Return whether only root can write a path, its link target, and all their parents."""
+    target = path.resolve()
+    places = {path, *path.parents, target, *target.parents}
+    statuses = (place.stat() for place in places if place.exists())
+    writable_by_others = stat.S_IWGRP | stat.S_IWOTH
+    return all(one.st_uid == 0 and not one.st_mode & writable_by_others for one in statuses)
 
 
-def open_headers(kernel: str) -> Path | None:
-    """The headers' folder, if a user can change it: a build runs their Makefiles and scripts."""
+def unsafe_headers(kernel: str) -> Path | None:
+    """Return the folder of a kernel's headers if a user can change it, or else None.
+
+    That is unsafe, because root runs the headers' Makefiles and scripts in a build.
+    """
     target = Kernel(kernel)
     for folder in (target.headers, target.top):
         if not all(only_root_writes(folder / part) for part in ("Makefile", "scripts", "include")):

@@ -1,7 +1,7 @@
-"""Return to the stock state from any point.
+"""Return the system to its stock state, from any point of an install.
 
-Each step looks at the system and not at the journal, and may be repeated. So a damaged journal
-stops nothing, and an undoing that is itself cut short is simply done again.
+Each step looks at the system and not at the journal, and it can be repeated. So a damaged journal
+does no harm, and a rollback that was cut short is simply run again.
 """
 
 import time
@@ -29,6 +29,8 @@ ASKED = "It was removed on request."
 
 @frozen
 class JournalStep:
+    """One step of an install or a rollback. `name` is for the journal, and `text` for the user."""
+
     name: str
     text: str
     act: Callable[[], None]
@@ -39,13 +41,14 @@ def _state_files() -> list[Path]:
 
 
 def traces() -> list[Path]:
-    """All that a rollback would remove."""
+    """Return every file and folder that a rollback would remove."""
     fixed = (*paths.HOOKS, *paths.WANTS, *paths.UNITS, paths.RULE, paths.HOME, paths.CACHE)
     modules = (*map(Path, our_files(Tree())), dkms.OUR_TREE, paths.PACKAGE_DRAFT)
     return [*tools.present((*fixed, *modules)), *dkms.our_packages(), *_state_files()]
 
 
 def _disarm() -> None:
+    """Remove the permits first, so that the next boot uses the stock driver."""
     for permit in (*paths.KERNELS.glob("*/token"), *paths.KERNELS.glob("*/kept")):
         tools.remove(permit)
     for path in (paths.KERNELS, paths.SETUP, paths.KEPT_SOURCES):
@@ -83,7 +86,7 @@ def _remove_rest() -> None:
             tools.remove(path)
 
 
-#: The rule goes after the module, or the card's PCI id would load whichever came first.
+#: The module is removed before the rule. Without the rule, either module could load for the card.
 STEPS = (
     JournalStep("disarm", "Make the next boot a stock one", _disarm),
     JournalStep("hooks", "Remove the kernel hooks and the boot units", _remove_hooks),
@@ -107,11 +110,10 @@ def undo(reason: str, progress: Progress = silent) -> None:
         try:
             step.act()
         except (Rdna1fixError, OSError) as error:
-            safe = "The next boot is a stock one. " if number else ""
-            raise Failed(
-                f"The rollback stopped at '{step.text}': {error}",
-                f"{safe}Repair that, then run `rdna1fix rollback` again.",
-            ) from error
+            hint = "Repair that, then run `rdna1fix rollback` again."
+            if number > 0:  # The first step has made the next boot safe.
+                hint = f"The next boot is a stock one. {hint}"
+            raise Failed(f"The rollback stopped at '{step.text}': {error}", hint) from error
     with debug.ignoring(OSError):
         record = RolledBack(reason, time.strftime("%Y-%m-%d %H:%M %Z"))
         ROLLED_BACK_FORMAT.save(paths.ROLLED_BACK, record)
@@ -119,10 +121,10 @@ def undo(reason: str, progress: Progress = silent) -> None:
 
 
 def undo_kernel(kernel: str, reason: str, progress: Progress = silent) -> bool:
-    """Undo an addition to a finished install, and leave the other kernels their modules.
+    """Undo the install for one added kernel. The other kernels keep their modules.
 
-    The files that all kernels share are replaced whole, so they stay.
-    Returns False if that was not possible, and all of the install was removed.
+    The files that all kernels share stay, because they are always replaced in one step. Returns
+    False if this was not possible, and the whole install was removed instead.
     """
     tools.stop_orphans()
     with debug.ignoring(Rdna1fixError, OSError):
@@ -154,13 +156,13 @@ def finish_interrupted(progress: Progress = silent) -> bool:
         undo_kernel(entry.kernel, _interruption(entry), progress)
     elif entry:
         undo(_interruption(entry), progress)
-    elif tools.present([paths.JOURNAL]):  # only its first draft, so nothing had been changed
+    elif tools.present([paths.JOURNAL]):  # Only its first draft exists, so nothing was changed.
         tools.remove(paths.JOURNAL)
     return entry is not None
 
 
 def recover(progress: Progress = silent) -> bool:
-    """As root: like `finish_interrupted`, but leave a change alone while its process runs."""
+    """Undo an interrupted change, unless its process is still running. This needs root."""
     if not tools.present([paths.JOURNAL, paths.CACHE]):
         return False
     with debug.ignoring(journal.Busy), journal.locked():
@@ -169,7 +171,7 @@ def recover(progress: Progress = silent) -> bool:
 
 
 def roll_back(reason: str = ASKED, progress: Progress = silent) -> bool:
-    """As root: restore the stock state. False if it was there already."""
+    """Restore the stock state, as root. Return False if there was nothing to remove."""
     with journal.locked():
         recovered = finish_interrupted(progress)
         if found := bool(traces()):

@@ -1,4 +1,4 @@
-"""Carry out a plan through the package's own build script, or make a dry run of it."""
+"""Build the module with the DKMS package's own build script, or make a dry run of that."""
 
 import contextlib
 import os
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from rdna1fix import runner, storage
 from rdna1fix.builder import STEP, amd, build, kbuild, relink
-from rdna1fix.builder.recipe import MODULE, OUTCOME, OUTCOME_FILE, BuildOutcome
+from rdna1fix.builder.recipe import MODULE, OUTCOME, OUTCOME_FILE, BuildResult
 from rdna1fix.builder.safety import Declined
 from rdna1fix.builder.series import changed, parameters
 from rdna1fix.checks import Check
@@ -27,14 +27,16 @@ _SHOWN_WORK = Path("WORK")
 
 @frozen
 class Built:
-    outcome: BuildOutcome
+    """A finished build, with the paths of its module and its log."""
+
+    outcome: BuildResult
     module: Path
     log: Path
 
 
 @frozen
 class DryRun:
-    """What a build would do. `results` are of compiling the patched files, and of the proof."""
+    """What a build would do. `results` tell how the trial compile and the trial relink went."""
 
     strategy: str
     results: tuple[Check, ...]
@@ -43,6 +45,7 @@ class DryRun:
 
 
 def default_output(plan: BuildPlan) -> Path:
+    """Return the folder that receives the module if the user gives no --output."""
     return storage.cache_dir() / "modules" / plan.kernel.release
 
 
@@ -56,7 +59,7 @@ def _script_command(plan: BuildPlan, folder: Path) -> list[str]:
 
 
 def build_module(plan: BuildPlan, output: Path, progress: Progress) -> Built:
-    """Build in scratch space, and write to `output` only when the module is whole."""
+    """Build in a temporary folder, and write to `output` only when the module is complete."""
     if plan.problem:
         raise plan.problem
     package.require_free(plan, output)
@@ -81,6 +84,7 @@ def _require_writable(output: Path) -> None:
 
 @contextlib.contextmanager
 def _uninterrupted() -> Iterator[None]:
+    """Delay Ctrl-C and other stop signals until the end of the `with` block."""
     before = signal.pthread_sigmask(
         signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
     )
@@ -92,7 +96,7 @@ def _uninterrupted() -> Iterator[None]:
 
 def _run_script(
     argv: list[str], folder: Path, cache: Path, log: Path, progress: Progress
-) -> BuildOutcome:
+) -> BuildResult:
     step = "Building"
 
     def on_line(line: str) -> None:
@@ -112,35 +116,44 @@ def _run_script(
         raise Failed(f"The build script {runner.ending(code)}.", where)
     outcome = OUTCOME.load(folder / OUTCOME_FILE)
     if outcome.error:
-        kind = Refused if code == Refused.exit_code else Failed
-        raise kind(outcome.error, f"{outcome.hint}\n{where}".strip())
+        hint = f"{outcome.hint}\n{where}".strip()
+        if code == Refused.exit_code:
+            raise Refused(outcome.error, hint)
+        raise Failed(outcome.error, hint)
     return outcome
 
 
 def try_build(plan: BuildPlan, progress: Progress) -> DryRun:
-    """Compile the patched files in scratch space where that can be done, and try the relink."""
-    strategy = "full" if plan.recipe.strategy == "full" else "relink"
-    results: list[Check] = []
+    """Make a dry run: compile the patched files in a temporary folder, and try the relink."""
+    needs_full_build = plan.recipe.strategy == "full"
     if plan.source and plan.source.kind == "amdgpu-dkms":
-        strategy = "full"
+        needs_full_build = True
         results = [Check("compile", None, "Not compiled: AMD's tree configures itself first.")]
         if plan.recipe.strategy == "relink":
             results.append(Check("relink", False, "AMD's tree cannot be relinked."))
-    elif plan.is_example or not plan.met("headers", "tools", "source", "config", "patch", "disk"):
-        why = "a skeleton is not a driver" if plan.is_example else "a precondition is not met"
-        results = [Check("compile", None, f"Not compiled, since {why}.")]
+    elif plan.is_example:
+        results = [Check("compile", None, "Not compiled, since a skeleton is not a driver.")]
+    elif not plan.met("headers", "tools", "source", "config", "patch", "disk"):
+        results = [Check("compile", None, "Not compiled, since a precondition is not met.")]
     else:
         progress("Compiling the patched files", 0, None)
         with kbuild.scratch() as work:
-            results = list(_try(plan, work))
+            results = list(_compile_and_relink(plan, work))
         if any(result.id == "relink" and result.ok is None for result in results):
-            strategy = "full"
-    failed = not plan.met("patch") or any(result.ok is False for result in results)
-    code = Refused.exit_code if not plan.has_source else Failed.exit_code if failed else 0
-    return DryRun(strategy, tuple(results), _commands(plan, strategy), code)
+            needs_full_build = True
+    strategy = "full" if needs_full_build else "relink"
+    return DryRun(strategy, tuple(results), _commands(plan, strategy), _exit_code(plan, results))
 
 
-def _try(plan: BuildPlan, work: Path) -> Iterator[Check]:
+def _exit_code(plan: BuildPlan, results: list[Check]) -> int:
+    if not plan.has_source:
+        return Refused.exit_code
+    if not plan.met("patch") or any(result.ok is False for result in results):
+        return Failed.exit_code
+    return 0
+
+
+def _compile_and_relink(plan: BuildPlan, work: Path) -> Iterator[Check]:
     assert plan.source is not None
     files, wanted = changed(plan.fits), parameters(plan.fits)
     job = build.Job(plan.recipe, plan.kernel, plan.source, files, plan.request.stock, wanted)
@@ -151,8 +164,11 @@ def _try(plan: BuildPlan, work: Path) -> Iterator[Check]:
         yield Check("compile", False, error.message)
         return
     verb = "compiles" if len(names) == 1 else "compile"
-    how = f"with a warning: {warnings[0]}" if warnings else "without a warning."
-    yield Check("compile", None if warnings else True, f"{' and '.join(names)} {verb} {how}")
+    compiled = f"{' and '.join(names)} {verb}"
+    if warnings:
+        yield Check("compile", None, f"{compiled} with a warning: {warnings[0]}")
+    else:
+        yield Check("compile", True, f"{compiled} without a warning.")
     if plan.recipe.strategy == "full":
         return
     try:
@@ -168,14 +184,19 @@ def _try(plan: BuildPlan, work: Path) -> Iterator[Check]:
 
 
 def _commands(plan: BuildPlan, strategy: str) -> tuple[tuple[str, ...], ...]:
+    """Return the commands that a real build would run, for the dry run to show."""
     commands = [_script_command(plan, _SHOWN_WORK)]
     if plan.source and plan.source.kind == "amdgpu-dkms":
         commands.append(amd.command(plan.kernel, _SHOWN_WORK, plan.recipe.debug_info))
     elif strategy == "full":
         commands.append(kbuild.make_command(plan.kernel, _SHOWN_WORK, (), plan.recipe.debug_info))
     else:
-        names = kbuild.c_files(changed(plan.fits)) or [plan.recipe.patches[0].edits[-1].file]
-        for only in (names, *([name] for name in names)):
-            commands.append(kbuild.make_command(plan.kernel, _SHOWN_WORK, only))
+        names = kbuild.c_files(changed(plan.fits))
+        if not names:  # There is no source yet, so show the first patch's main file.
+            names = [plan.recipe.patches[0].edits[-1].file]
+        # The relink compiles the patched files together, and then each unpatched file alone.
+        commands.append(kbuild.make_command(plan.kernel, _SHOWN_WORK, names))
+        for name in names:
+            commands.append(kbuild.make_command(plan.kernel, _SHOWN_WORK, [name]))
         commands.append(list(relink.LINK))
     return tuple(map(tuple, commands))

@@ -1,4 +1,4 @@
-"""Which names a piece of kernel C uses and which it declares, judged by its tokens alone."""
+"""Find the names that a piece of kernel C uses and declares, from its tokens alone."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -21,7 +21,10 @@ _BUILT_IN = re.compile(r"CONFIG_\w+|__builtin_\w+|__\w+__|_[A-Z][a-z]\w*")
 
 
 def _without_directives(text: str) -> tuple[str, set[str]]:
-    """The code with macro bodies but no other directive, and the names that `#define` brings."""
+    """Return the code without its preprocessor lines, and the names that they define.
+
+    The bodies of macros are kept, because they use names too.
+    """
     defined: set[str] = set()
 
     def strip(directive: re.Match[str]) -> str:
@@ -35,23 +38,26 @@ def _without_directives(text: str) -> tuple[str, set[str]]:
 
 
 def used(text: str) -> set[str]:
+    """Return the names that the code uses, except keywords and the compiler's own names."""
     names = set(_NAME.findall(_without_directives(text)[0])) - _KEYWORDS
     return {name for name in names if not _BUILT_IN.fullmatch(name)}
 
 
 def pasted(text: str) -> set[str]:
-    """Bare arguments of upper-case macros, which may be only a part of a declared name."""
+    """Return the plain arguments of upper-case macros. A macro may paste one into a longer name."""
     calls = re.findall(r"\b[A-Z][A-Z0-9_]+\((?=([^;{}()]*))", ctext.code(text))
     return {word.strip() for call in calls for word in call.split(",")}
 
 
 def declared(text: str) -> set[str]:
-    """The names that the code brings into being. An `extern` declaration brings none."""
+    """Return the names that the code declares. An `extern` declaration does not count."""
     code, names = _without_directives(text)
     names.update(re.findall(r"^[ \t]*(\w+):", code, re.M))
     for body in re.findall(r"\benum\b[^;{()]*\{([^}]*)", code):
         names.update(re.findall(r"(?:^|,)\s*(\w+)", body))
-    for statement in re.findall(r"[^;{}]*[;{}]", re.sub(r"\}(?=\s*\w+\s*[;=\[])", "} int ", code)):
+    # In `struct {...} name;` the name has no type word before it, so give it one.
+    code = re.sub(r"\}(?=\s*\w+\s*[;=\[])", "} int ", code)
+    for statement in re.findall(r"[^;{}]*[;{}]", code):
         tokens = _TOKEN.findall(statement)
         if "extern" not in tokens:
             names.update(_declared_in(tokens))
@@ -63,31 +69,42 @@ def _is_type(token: str) -> bool:
 
 
 def _declared_in(tokens: Sequence[str]) -> Iterator[str]:
-    """In one statement: a name after a type, or after a comma in a list that began so."""
-    depth, listing, assigning = 0, False, False
+    """Yield the names that one statement declares.
+
+    A name is declared if it follows a type, or a comma in a list such as `int a, b`.
+    """
+    depth = 0
+    in_declaration_list = False
+    in_expression = False
     for at, token in enumerate(tokens):
-        depth += (token in "([") - (token in ")]")
-        assigning = assigning or token in ("=", "return")
-        if not token.isidentifier() or token in _KEYWORDS or not at:
+        if token in ("(", "["):
+            depth += 1
+        elif token in (")", "]"):
+            depth -= 1
+        elif token in ("=", "return"):
+            in_expression = True
+        if at == 0 or not token.isidentifier() or token in _KEYWORDS:
             continue
-        first = at - 1
-        while first and tokens[first] == "*":
-            first -= 1
-        before, earlier = tokens[first], tokens[first - 1] if first else ""
-        starred = first < at - 1
+        previous = at - 1
+        while previous > 0 and tokens[previous] == "*":
+            previous -= 1
+        follows_star = previous < at - 1
+        before = tokens[previous]
+        earlier = tokens[previous - 1] if previous > 0 else ""
         if before in _TAGS:
             is_new = tokens[at + 1] == "{"
         elif before == "(":
-            is_new = bool(_DECLARING.fullmatch(earlier)) or (
-                starred and _is_type(earlier) and tuple(tokens[at + 1 : at + 3]) == (")", "(")
-            )
+            is_called = tuple(tokens[at + 1 : at + 3]) == (")", "(")
+            is_function_pointer = follows_star and _is_type(earlier) and is_called
+            is_new = is_function_pointer or bool(_DECLARING.fullmatch(earlier))
         elif before == ",":
-            is_new = listing and not depth
+            is_new = in_declaration_list and depth == 0
         else:
-            is_product = starred and (
-                assigning or earlier in (".", "->") or tokens[0] in ("if", "while")
+            is_multiplication = follows_star and (
+                in_expression or earlier in (".", "->") or tokens[0] in ("if", "while")
             )
-            is_new = _is_type(before) and not is_product
-            listing = listing or (is_new and not depth)
+            is_new = _is_type(before) and not is_multiplication
+            if is_new and depth == 0:
+                in_declaration_list = True
         if is_new:
             yield token

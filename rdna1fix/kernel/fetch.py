@@ -4,6 +4,7 @@ import os
 import pwd
 import re
 import shutil
+import stat
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
@@ -28,11 +29,15 @@ _WHY_IT_FAILS = (
 
 
 def fetched(kernel: Kernel, cache: Path) -> Path:
+    """Return the folder in the cache that holds the fetched source of a kernel."""
     return cache / "fetched" / kernel.release
 
 
-def _stand_in() -> runner.Account:
-    """Whoever ran sudo, since other programs may run as `nobody` too."""
+def _ordinary_account() -> runner.Account:
+    """Return the account that runs a download tool which refuses to run as root.
+
+    The user who ran sudo is preferred, because other programs may also run as `nobody`.
+    """
     uid = int(os.environ.get("SUDO_UID") or 0)
     entry = pwd.getpwuid(uid) if uid else pwd.getpwnam("nobody")
     return runner.Account(entry.pw_uid, entry.pw_gid, ())
@@ -41,12 +46,15 @@ def _stand_in() -> runner.Account:
 def fetch(
     kernel: Kernel, how: Fetch, get_tools: Sequence[str], cache: Path, progress: Progress
 ) -> None:
-    """Run the commands in an empty folder, and keep only the driver of what they bring."""
+    """Run the download commands in an empty folder, and keep only the driver's source."""
     target = fetched(kernel, cache)
     storage.make_dirs(target.parent)
-    account = _stand_in() if how.refuses_root and os.geteuid() == 0 else None
-    reachable = all(folder.stat().st_mode & 0o001 for folder in target.resolve().parents)
-    with kbuild.scratch(target.parent if reachable or not account else Path("/var/tmp")) as work:
+    account = _ordinary_account() if how.refuses_root and os.geteuid() == 0 else None
+    parent = target.parent
+    others_can_enter = all(f.stat().st_mode & stat.S_IXOTH for f in target.resolve().parents)
+    if account and not others_can_enter:
+        parent = Path("/var/tmp")
+    with kbuild.scratch(parent) as work:
         source.require_room(work, _NEEDED_BYTES, "Fetching the source")
         download, env = work / "download", dict(os.environ)
         download.mkdir(0o700)
@@ -67,11 +75,13 @@ def fetch(
             raise Refused(f"Fetching the source failed: {error.message}", hint) from error
         progress("Unpacking the source", 0, None)
         work.chmod(0o700)
-        found = source.open_source(_brought(download), work)
+        found = source.open_source(_find_source(download), work)
         names = (found.driver / name for name in source.files_below(found.driver))
         for file in (found.tree / "Makefile", *names):
             if not file.resolve().is_relative_to(work):
-                raise Refused(f"What was fetched links to {file.resolve()}.", _GIVE_IT)
+                raise Refused(
+                    f"The download has a link that leads outside it, to {file.resolve()}.", _GIVE_IT
+                )
         pinned = kernel.package.version if kernel.package else None
         with tempfile.TemporaryDirectory(prefix="partial-", dir=target.parent) as partial:
             draft = Path(partial, "source")
@@ -80,15 +90,15 @@ def fetch(
             draft.rename(target)
 
 
-def _brought(download: Path) -> Path:
+def _find_source(download: Path) -> Path:
+    """Return the kernel tree or the tarball among the downloaded files."""
     for parent, folders, files in os.walk(download):
         here = Path(parent)
         if (here / source.DRIVER).is_dir():
             return here
-        if tarballs := [
-            name for name in files if name.startswith("linux-source-") and ".tar" in name
-        ]:
-            return here / tarballs[0]
+        for name in files:
+            if name.startswith("linux-source-") and ".tar" in name:
+                return here / name
         if len(here.relative_to(download).parts) >= _DEEPEST:
             folders.clear()
-    raise Refused("What was fetched holds no kernel source.", _GIVE_IT)
+    raise Refused("The download contains no kernel source.", _GIVE_IT)

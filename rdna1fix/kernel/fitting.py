@@ -1,4 +1,4 @@
-"""How the series fits each of several kernel sources."""
+"""Find out how the series fits each of several kernel sources."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,12 +15,15 @@ from rdna1fix.progress import Progress
 
 @frozen
 class Column:
+    """How the patches fit one source. It is one column in the table of `patches check`."""
+
     origin: Path
     version: str | None
     fits: tuple[Fit, ...]
 
     @property
     def ok(self) -> bool:
+        """Return whether no patch has a problem with this source."""
         return all(one.state in ("applies", "present", "not-needed") for one in self.fits)
 
 

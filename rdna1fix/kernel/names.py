@@ -12,7 +12,7 @@ from rdna1fix.builder.target import with_headers
 from rdna1fix.kernel import declarations
 
 _HEADER_FOLDERS = ("include", "arch/x86/include")
-#: What the kernel's macros put around a name that they are given.
+#: The prefixes and suffixes that the kernel's macros add to a name.
 _AFFIXES = re.compile(r"^(?:trace_|dev_attr_|sensor_dev_attr_|bin_attr_)|_(?:fops|groups?)$")
 
 
@@ -21,21 +21,32 @@ def _c_text(files: Files) -> str:
 
 
 def judge(fits: Sequence[Fit], source: Source, cache: Path) -> tuple[Fit, ...]:
-    """The fits, with `undefined` for each patch that uses a name which nothing defines."""
-    wanted = [set(fit.patch.uses) if fit.diff else set() for fit in fits]
-    partial: set[str] = set()
+    """Return the fits, and mark as `undefined` each patch that uses a name that nothing defines."""
+    declared: set[str] = set()
+    pasted: set[str] = set()
     if any(fit.patch.diff for fit in fits):
-        series = "\n".join(_c_text(fit.after) for fit in fits)
-        declared, partial = declarations.declared(series), declarations.pasted(series)
-        for fit, names in zip(fits, wanted, strict=True):
-            if fit.patch.diff:
-                fresh = declarations.used(_c_text(fit.after))
-                fresh -= declarations.used(_c_text(fit.before))
-                names.update(n for n in fresh if not {n, _AFFIXES.sub("", n)} & declared)
-    missing = _not_found(set().union(*wanted), partial, _files(source, cache))
+        patched_code = "\n".join(_c_text(fit.after) for fit in fits)
+        declared = declarations.declared(patched_code)
+        pasted = declarations.pasted(patched_code)
+    needed = [_needed_names(fit, declared) for fit in fits]
+    all_needed = {name for names in needed for name in names}
+    missing = _not_found(all_needed, pasted, _files(source, cache))
     return tuple(
-        _judged(fit, sorted(names & missing)) for fit, names in zip(fits, wanted, strict=True)
+        _judged(fit, sorted(names & missing)) for fit, names in zip(fits, needed, strict=True)
     )
+
+
+def _needed_names(fit: Fit, declared: set[str]) -> set[str]:
+    """Return the names that a patch needs from the kernel. `declared` come from patched files."""
+    names: set[str] = set()
+    if fit.diff:
+        names.update(fit.patch.uses)
+    if fit.patch.diff:
+        new_names = declarations.used(_c_text(fit.after)) - declarations.used(_c_text(fit.before))
+        for name in new_names:
+            if name not in declared and _AFFIXES.sub("", name) not in declared:
+                names.add(name)
+    return names
 
 
 def _judged(fit: Fit, names: Sequence[str]) -> Fit:
@@ -44,25 +55,29 @@ def _judged(fit: Fit, names: Sequence[str]) -> Fit:
     return replace(fit, state="undefined", detail=", ".join(names), undefined=tuple(names))
 
 
-def _not_found(names: set[str], partial: set[str], files: Iterable[Path]) -> set[str]:
-    left = {name: _AFFIXES.sub("", name) if name.startswith("trace_") else name for name in names}
+def _not_found(names: set[str], pasted: set[str], files: Iterable[Path]) -> set[str]:
+    """Return the names that are in none of the files. A `pasted` one may be part of a name."""
+    stems = {name: _AFFIXES.sub("", name) if name.startswith("trace_") else name for name in names}
     for path in files:
         data = path.read_bytes()
-        if present := [name for name, stem in left.items() if stem.encode() in data]:
+        if candidates := [name for name, stem in stems.items() if stem.encode() in data]:
             code = ctext.code(data.decode("latin-1"))
-            for name in present:
-                edge = r"(?:\b|__)" if name in partial else r"\b"
-                start = r"(?:\b|__|\b(?:mm|reg|ix))" if name in partial else edge
-                if re.search(start + left[name] + edge, code):
-                    del left[name]
-        if not left:
+            for name in candidates:
+                if name in pasted:
+                    pattern = rf"(?:\b|__|\b(?:mm|reg|ix)){stems[name]}(?:\b|__)"
+                else:
+                    pattern = rf"\b{stems[name]}\b"
+                if re.search(pattern, code):
+                    del stems[name]
+        if not stems:
             break
-    return set(left)
+    return set(stems)
 
 
 def _files(source: Source, cache: Path) -> Iterator[Path]:
-    """The driver's code and then the kernel's headers, the cheapest to search first."""
+    """Yield the driver's code and the kernel's headers, with the huge register headers last."""
     names = [name for name in files_below(source.driver) if name.endswith((".c", ".h"))]
+    # Our patches' names are mostly in these files. False sorts before True.
     names.sort(key=lambda name: ("kfd_topology" not in name, "amdkfd/" not in name))
     yield from (source.driver / name for name in names if "asic_reg/" not in name)
     for top in _header_trees(source, cache):
@@ -72,7 +87,7 @@ def _files(source: Source, cache: Path) -> Iterator[Path]:
 
 
 def _header_trees(source: Source, cache: Path) -> Iterator[Path]:
-    """The source's own headers; where it has none, the nearest of those installed here."""
+    """Yield the trees that have the source's headers, or else the best installed headers."""
     kernels = with_headers()
     exact = [kernel for kernel in kernels if kernel.version == source.version]
     if (source.tree / "include/linux/kernel.h").is_file():
@@ -85,4 +100,7 @@ def _header_trees(source: Source, cache: Path) -> Iterator[Path]:
             yield from trees
             return
     yield source.tree
-    yield from (kernel.top for kernel in exact[:1] or kernels)
+    if exact:
+        yield exact[0].top
+    else:
+        yield from (kernel.top for kernel in kernels)

@@ -1,4 +1,4 @@
-"""Write the DKMS package: its config, the series, and all that builds it without us."""
+"""Write the DKMS package. It has dkms.conf, the patches, and the code that builds the module."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -26,11 +26,12 @@ def _rendered(template: str, recipe: Recipe) -> str:
 
 
 def dkms_conf(plan: BuildPlan) -> str:
+    """Return the text of dkms.conf."""
     return _rendered("dkms.conf", plan.recipe)
 
 
 def patch_files(plan: BuildPlan) -> Mapping[str, str]:
-    """Each patch that applies, as placed in this source, by its path in the package."""
+    """Return the text of each patch as it applies to this source, by its path in the package."""
     applying = [fit for fit in plan.fits if fit.diff]
     return {
         f"patches/{number:04}-{fit.name}.patch": f"Subject: {fit.patch.title}\n\n{fit.diff}"
@@ -39,6 +40,7 @@ def patch_files(plan: BuildPlan) -> Mapping[str, str]:
 
 
 def package_files(plan: BuildPlan) -> Mapping[str, bytes]:
+    """Return the content of each generated file, by its path in the package."""
     texts = {
         RECIPE_FILE: RECIPE.dumps(plan.recipe),
         **patch_files(plan),
@@ -50,7 +52,7 @@ def package_files(plan: BuildPlan) -> Mapping[str, bytes]:
 
 
 def require_free(plan: BuildPlan, folder: Path) -> None:
-    """Refuse a folder where the package would overwrite what is not ours."""
+    """Raise `BadInput` if the package would overwrite a file that rdna1fix did not write."""
     if (folder / RECIPE_FILE).is_file() and (folder / "lib/rdna1fix").is_dir():
         return
     for name in (*package_files(plan), MODULE, "lib/rdna1fix"):
@@ -62,7 +64,7 @@ def require_free(plan: BuildPlan, folder: Path) -> None:
 
 
 def write_package(plan: BuildPlan, folder: Path) -> None:
-    """Write the package durably. Patches of the package that was there before go."""
+    """Write the package and sync it to disk. Patches of an earlier package are removed."""
     files = package_files(plan)
     if (folder / RECIPE_FILE).is_file():
         for path in folder.glob(_PATCHES):
@@ -74,6 +76,7 @@ def write_package(plan: BuildPlan, folder: Path) -> None:
 
 
 def keep_source(plan: BuildPlan, folder: Path) -> None:
+    """Copy the plan's source to a private folder, for later builds."""
     assert plan.source is not None
     storage.make_dirs(folder)
     source.copy(plan.source, folder)

@@ -1,4 +1,4 @@
-"""From a request to a plan: the source, the series fitted to it, and the preconditions."""
+"""Plan a build: find the source, fit the series to it, and check the preconditions."""
 
 import contextlib
 from collections.abc import Iterator
@@ -41,33 +41,45 @@ class BuildPlan:
 
     @property
     def has_source(self) -> bool:
-        """Whether there is a source, and not one of another version."""
+        """Return whether there is a source of the right version."""
         return self.met("source")
 
     def met(self, *ids: str) -> bool:
+        """Return whether none of the named preconditions has failed."""
         return all(one.ok is not False for one in self.conditions if one.id in ids)
 
     @property
     def patch_names(self) -> tuple[str, ...]:
-        """Which of our patches the module will have. Without a source, those that were chosen."""
+        """Return which of our patches the module will have.
+
+        Without a source that is not known yet, so the chosen patches are returned.
+        """
         return ours(self.fits) or tuple(one.name for one in self.recipe.patches if one.edits)
 
     @property
     def problem(self) -> Rdna1fixError | None:
-        """What stands in the way of a build. A bad patch comes first: no install repairs that."""
-        against = [one for one in self.conditions if one.ok is False]
-        for one in against:
-            if one.id == "patch" and self.has_source:
-                return Failed(one.text, one.hint)
-        against = [one for one in against if one.id != "patch"]
-        if not against:
+        """Return the error that prevents the build, or None.
+
+        A patch that does not fit is reported first, because installing packages cannot repair it.
+        """
+        failed = [check for check in self.conditions if check.ok is False]
+        for check in failed:
+            if check.id == "patch" and self.has_source:
+                return Failed(check.text, check.hint)
+        failed = [check for check in failed if check.id != "patch"]
+        if not failed:
             return None
-        rest = (line for one in against[1:] for line in (one.text, one.hint))
-        return Refused(against[0].text, "\n".join([against[0].hint, *rest]))
+        hint_lines = [failed[0].hint]
+        for check in failed[1:]:
+            hint_lines += [check.text, check.hint]
+        return Refused(failed[0].text, "\n".join(hint_lines))
 
     @property
     def needs_private_source(self) -> bool:
-        """Whether a build by root would not find this source by itself, or must not trust it."""
+        """Return whether root needs its own copy of the source.
+
+        It does if a later build would not find the source, or if a user can change it.
+        """
         if self.source is None:
             return False
         origin = self.source.origin
@@ -80,7 +92,7 @@ def _recipe(request: Request) -> Recipe:
 
 
 def _misfits(fits: tuple[Fit, ...]) -> list[Fit]:
-    """Patches that only some kernels need, and that do not know this source's shape."""
+    """Return the patches that conflict with this source and that only some kernels need."""
     return [one for one in fits if one.patch.only_with and one.state == "conflicts"]
 
 
@@ -88,42 +100,46 @@ def _misfits(fits: tuple[Fit, ...]) -> list[Fit]:
 def prepare(
     request: Request, progress: Progress = silent, dry_run: bool = False
 ) -> Iterator[BuildPlan]:
-    """The plan, whose source stays readable inside the `with`. A dry run unpacks to scratch."""
+    """Make the plan for a request. Its source stays readable inside the `with` block.
+
+    A dry run unpacks the source to a temporary folder, and not to the cache.
+    """
     kernel, recipe = Kernel(request.kernel), _recipe(request)
     cache = request.cache or storage.cache_dir()
     host = conditions.probe_build_host(kernel, probe_system(Tree()).family, cache)
     with kbuild.scratch() as scratch:
-        reuse = request.source is not None and is_unpacked(request.source, cache)
+        is_cached = request.source is not None and is_unpacked(request.source, cache)
+        unpack_to = scratch if dry_run and not is_cached else cache
         found = [conditions.headers(host), conditions.tools(host)]
         progress("Reading the source", 0, None)
         try:
-            source = _source(
-                request, kernel, host, cache, scratch if dry_run and not reuse else cache, progress
-            )
+            source = _source(request, kernel, host, cache, unpack_to, progress)
         except Refused as refusal:
             source = conditions.of_error("source", refusal)
         if isinstance(source, Check):
-            against = (*found, source, conditions.disk(host, recipe, None))
-            yield BuildPlan(request, kernel, recipe, None, (), against)
+            found += [source, conditions.disk(host, recipe, None)]
+            yield BuildPlan(request, kernel, recipe, source=None, fits=(), conditions=tuple(found))
             return
         found.append(conditions.exact_source(host, source, mismatch(source, kernel)))
         progress("Fitting the series", 0, None)
         fits = names.judge(fit(recipe.patches, source), source, scratch)
-        misfits = [] if request.only else _misfits(fits)
-        found += map(conditions.left_out, misfits)
-        fits = tuple(one for one in fits if one not in misfits)
-        kept = tuple(one for one in recipe.patches if one in [each.patch for each in fits])
+        if not request.only:
+            misfits = _misfits(fits)
+            found += [conditions.left_out(one) for one in misfits]
+            fits = tuple(one for one in fits if one not in misfits)
+        fitted_patches = [one.patch for one in fits]
+        kept = tuple(patch for patch in recipe.patches if patch in fitted_patches)
         recipe = replace(recipe, patches=kept, source_hint=str(source.origin))
         if host.has_headers:
-            fits = _overruled(fits, kernel, source, scratch)
+            fits = _recheck_with_compiler(fits, kernel, source, scratch)
             if problem := unsuited(recipe, kernel, source):
                 found.append(conditions.of_error("config", problem))
-        found += conditions.fitting(fits, source), conditions.disk(host, recipe, source)
+        found += [conditions.fitting(fits, source), conditions.disk(host, recipe, source)]
         yield BuildPlan(request, kernel, recipe, source, fits, tuple(found))
 
 
 def example(request: Request, system: System) -> BuildPlan:
-    """The plan for a made-up machine, over a skeleton of our own. Nothing here is looked at."""
+    """Return the plan for a made-up machine and our skeleton source. This machine is not read."""
     recipe = _recipe(request)
     source = Source(Path("the bundled skeleton"), _SKELETON, "kernel")
     fits = fit(recipe.patches, source)
@@ -147,6 +163,7 @@ def _source(
     unpack_to: Path,
     progress: Progress,
 ) -> Source | Check:
+    """Find, open or fetch the source. Return a failed check if there is none."""
     if request.source:
         source = open_source(request.source, unpack_to)
         if host.amd_tree and source.kind == "kernel":
@@ -156,7 +173,7 @@ def _source(
     if host.amd_tree:
         return locate.find(kernel, unpack_to)
     if not host.has_headers:
-        why = f"No source: only the headers tell which is that of {kernel.release}."
+        why = f"No source was chosen, because only the headers of {kernel.release} can identify it."
         return conditions.no_source(host, why)
     try:
         return locate.find(kernel, unpack_to, [fetch.fetched(kernel, cache)])
@@ -168,10 +185,13 @@ def _source(
     return open_source(fetch.fetched(kernel, cache), unpack_to)
 
 
-def _overruled(
+def _recheck_with_compiler(
     fits: tuple[Fit, ...], kernel: Kernel, source: Source, work: Path
 ) -> tuple[Fit, ...]:
-    """Names are judged by tokens, which macros can fool. The compiler has the last word."""
+    """Clear the `undefined` state of the patches if the compiler finds all their names.
+
+    The first check of names reads only tokens, so macros can mislead it.
+    """
     doubted = {name for one in fits for name in one.undefined}
     files = changed(fits)
     if not doubted or source.kind != "kernel" or kernel.missing_tools():

@@ -1,4 +1,4 @@
-"""What the user asked to be built."""
+"""Describe the build that the user asked for."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,6 +14,8 @@ DEFAULT_DEVICE_ID = 0x731F
 
 @frozen
 class Request:
+    """The options of one build, as `build-module` and `install` take them."""
+
     kernel: str
     source: Path | None = None
     fetch: bool = False
@@ -29,22 +31,29 @@ class Request:
     """The patches of ours to build; if none is named, all that fit the source."""
 
     def arguments(self) -> list[str]:
+        """Return the command-line options that ask for this build."""
         pairs: list[tuple[str, object]] = [("--kernel", self.kernel), ("--source", self.source)]
         pairs += [("--only", name) for name in self.only]
         pairs += [("--patch", path) for path in self.patches]
         pairs += [("--device-id", hex(n)) for n in self.device_ids if n != DEFAULT_DEVICE_ID]
         pairs += [("--strategy", self.strategy), ("--stock", self.stock)]
-        flags = {"--fetch-source": self.fetch, "--debug-info": self.debug_info}
-        words = [word for option, value in pairs if value for word in (option, str(value))]
-        return words + [flag for flag, given in flags.items() if given]
+        words = []
+        for option, value in pairs:
+            if value:
+                words += [option, str(value)]
+        if self.fetch:
+            words.append("--fetch-source")
+        if self.debug_info:
+            words.append("--debug-info")
+        return words
 
 
 def device_ids(others: Iterable[int]) -> tuple[int, ...]:
-    """The default id and these, which must be RDNA1's."""
+    """Return the default PCI id and the others, sorted. Each must belong to an RDNA1 card."""
     chosen = {DEFAULT_DEVICE_ID, *others}
     if foreign := sorted(chosen - RDNA1_IDS):
         raise BadInput(
             f"{foreign[0]:#06x} is not the PCI id of an RDNA1 card.",
-            f"These are: {', '.join(f'{known:#06x}' for known in sorted(RDNA1_IDS))}.",
+            f"The RDNA1 ids are {', '.join(f'{known:#06x}' for known in sorted(RDNA1_IDS))}.",
         )
     return tuple(sorted(chosen))

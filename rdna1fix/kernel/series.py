@@ -1,4 +1,4 @@
-"""The patch series: ours, from the manifest in kpatches/, and then the user's."""
+"""Load the patch series: our patches from the manifest in kpatches/, and then the user's."""
 
 import functools
 import re
@@ -52,6 +52,7 @@ def _tables() -> dict[str, Any]:
 
 
 def manifest() -> tuple[ManifestEntry, ...]:
+    """Return our patches in the order in which they apply."""
     entries = (codec.from_json(ManifestEntry, table) for table in _tables()["patch"])
     return tuple(sorted(entries, key=lambda entry: entry.order))
 
@@ -59,26 +60,43 @@ def manifest() -> tuple[ManifestEntry, ...]:
 def load(
     device_ids: Sequence[int], files: Sequence[Path], only: Sequence[str] = ()
 ) -> tuple[Patch, ...]:
-    """The series for these cards: those of ours named in `only`, or all, and then the files."""
+    """Return the series for these cards: our patches, and then the user's patch `files`.
+
+    If `only` names some of our patches, the others are left out.
+    """
     if unknown := [name for name in only if name not in PATCH_PARAMETERS]:
         raise BadInput(
             f"The series has no patch {unknown[0]!r}.", f"It has {', '.join(PATCH_PARAMETERS)}."
         )
     patches = [_ours(one, device_ids) for one in manifest() if not only or one.name in only]
     for path in files:
-        patch = _users(path)
+        patch = _read_user_patch(path)
         taken = {*PATCH_PARAMETERS, *(other.name for other in patches)}
-        names = (patch.name, *(f"{patch.name}-{n}" for n in range(2, len(taken) + 2)))
-        patches.append(replace(patch, name=next(name for name in names if name not in taken)))
+        patches.append(replace(patch, name=_unused_name(patch.name, taken)))
     return tuple(patches)
 
 
+def _unused_name(wanted: str, taken: set[str]) -> str:
+    name = wanted
+    number = 2
+    while name in taken:
+        name = f"{wanted}-{number}"
+        number += 1
+    return name
+
+
 def _filled(edits: Sequence[Edit], template: str, values: templates.Values) -> list[Edit]:
+    """Give each edit its text, which is the template's block of the same name."""
     blocks = templates.render_blocks(f"kpatches/{template}", values)
     return [replace(edit, text=blocks[edit.name.replace(" ", "_")]) for edit in edits]
 
 
 def _version_mark(definitions: Edit) -> list[Edit]:
+    """Return the edits that put our mark in the module's version.
+
+    The first extends a version that the driver has. If it has none, the second adds one at the
+    place of the edit `definitions`.
+    """
     table = _tables()["version_mark"]
     suffix = replace(codec.from_json(Edit, table["suffix"]), shared=True)
     own = replace(definitions, name="version", instead_of=suffix.name, shared=True)
@@ -93,11 +111,18 @@ def _ours(entry: ManifestEntry, device_ids: Sequence[int]) -> Patch:
         "device_ids": [f"0x{device_id:04X}" for device_id in device_ids],
     }
     edits = (*_version_mark(entry.edits[0]), *_filled(entry.edits, entry.template, values))
-    needs = entry.needs, entry.uses, entry.only_with
-    return Patch(entry.name, entry.title, edits, entry.marker, "", *needs)
+    return Patch(
+        name=entry.name,
+        title=entry.title,
+        edits=edits,
+        marker=entry.marker,
+        needs=entry.needs,
+        uses=entry.uses,
+        only_with=entry.only_with,
+    )
 
 
-def _users(path: Path) -> Patch:
+def _read_user_patch(path: Path) -> Patch:
     try:
         with path.open("rb") as file:
             data = file.read(_MAX_PATCH_BYTES + 1)

@@ -33,11 +33,15 @@ def _load(path: str, values: Values, /, **constants: object) -> "jinja2.Template
 
 
 def render(path: str, values: Values, /, **constants: object) -> str:
-    """A whole template, by its path below the package. `constants` are our own, and trusted."""
+    """Render a whole template, given its path below the package.
+
+    `values` are checked. `constants` come from our own code and are not checked.
+    """
     return _load(path, values, **constants).render(values)
 
 
 def render_blocks(path: str, values: Values) -> dict[str, str]:
+    """Render each block of a template on its own, and return the texts by block name."""
     template = _load(path, values)
     context = template.new_context(dict(values))
     return {name: "".join(block(context)) for name, block in template.blocks.items()}

@@ -53,7 +53,9 @@ def _cautions(plan: InstallPlan) -> list[str]:
 def step_texts(plan: InstallPlan) -> list[str]:
     before = plan.previous.series if plan.previous else ()
     dropped = "".join(
-        f", and {n} with it" for n in before if plan.setup and n not in plan.setup.series
+        f", and {n} with it"
+        for n in before
+        if plan.installation and n not in plan.installation.series
     )
     first = [f"Remove the earlier install, for every kernel{dropped}"] if plan.replaces else []
     return [*first, *(step.text for step in apply.steps(plan))]
@@ -85,8 +87,8 @@ def plan_view(plan: InstallPlan) -> Block:
         f"Patches: {', '.join(plan.build.patch_names)}.",
         *("", styled("The plan"), *_numbered(step_texts(plan))),
     ]
-    if plan.setup:
-        block += ["", *_test(plan.setup.tester, plan.baseline)]
+    if plan.installation:
+        block += ["", *_test(plan.installation.tester, plan.baseline)]
     block += ["", styled("Before you decide")]
     block += [Paragraph(caution, 2, words("- ")) for caution in _cautions(plan)]
     if unmet:
@@ -115,7 +117,7 @@ def install_json(plan: InstallPlan, outcome: str, baseline: Baseline | None) -> 
         "steps": step_texts(plan),
         "patches": plan.build.patch_names,
         "cautions": _cautions(plan),
-        "test": codec.to_json(plan.setup.tester) if plan.setup else None,
+        "test": codec.to_json(plan.installation.tester) if plan.installation else None,
         "baseline": baseline.result if baseline else None,
         "recovered": plan.recovered,
     }

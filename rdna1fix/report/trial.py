@@ -15,7 +15,7 @@ from rdna1fix.report.layout import (
     offer,
     styled,
 )
-from rdna1fix.trial.verify import Status, Verdict, Verification
+from rdna1fix.trial.verify import TrialStatus, TrialVerdict, Verification
 
 _PHASE_STYLES = {"kept": GOOD, "interrupted": BAD, "not-installed": STRONG, "rolled-back": STRONG}
 _STAYS = "It stays, and loads at each boot that follows a clean shutdown."
@@ -23,7 +23,7 @@ _QUEUE_PATCH_UNTESTED = (
     "This does not show that the queue patch helps, because the stock driver may accept the queues "
     "of this ROCm too."
 )
-_VERDICTS: dict[Verdict, tuple[str, str]] = {
+_VERDICTS: dict[TrialVerdict, tuple[str, str]] = {
     "fixed": (
         "Passed: the test that failed on the stock driver is right with the patch.",
         f"{_STAYS} One pass does not prove that the patch is the cause, so try your own work.",
@@ -77,7 +77,7 @@ def verify_json(result: Verification) -> dict[str, object]:
     }
 
 
-def status_json(now: Status, recovered: bool, command: str | None) -> dict[str, object]:
+def status_json(now: TrialStatus, recovered: bool, command: str | None) -> dict[str, object]:
     return {
         "state": now.patch.phase,
         "summary": now.patch.headline,
@@ -104,7 +104,7 @@ def verify_view(result: Verification) -> Block:
     ]
 
 
-def status_view(now: Status, command: str | None) -> Block:
+def status_view(now: TrialStatus, command: str | None) -> Block:
     patch, trial = now.patch, now.install.of(now.kernel)
     block: Block = [styled(patch.headline, _PHASE_STYLES.get(patch.phase, WARN))]
     block += [patch.reason] if patch.reason else []

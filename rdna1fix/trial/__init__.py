@@ -1,1 +1,1 @@
-"""What runs in the trial boot and after it: the checks, the verdict, and new kernels."""
+"""Check and verify the trial boot, and build the module for new kernels."""

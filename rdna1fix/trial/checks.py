@@ -1,4 +1,4 @@
-"""The harmless checks after the reboot. None starts GPU work."""
+"""Check the patched driver after the reboot. No check starts GPU work."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -32,7 +32,7 @@ _LONGEST_LINE = 160
 
 @frozen
 class ThisBoot:
-    """What the checks judge. `version` is the running amdgpu's."""
+    """The facts about this boot that the checks judge. `version` is the running amdgpu's."""
 
     trial: KernelTrial
     version: str
@@ -42,78 +42,102 @@ class ThisBoot:
 
     @property
     def is_patched(self) -> bool:
-        """Whether the boot guard loaded our module, and that is what runs."""
+        """Return whether the boot guard loaded our module in this boot, and it is running."""
         load = self.trial.attempt
         return MODULE_VERSION_MARK in self.version and bool(load and load.this_boot)
 
 
 def probe_boot(trial: KernelTrial) -> ThisBoot:
+    """Collect the facts about this boot."""
     tree, log = Tree(), kernel_log.messages({"PATH": SYSTEM_PATH, "LC_ALL": "C"})
     version = tree.word(RUNNING_VERSION) or ""
     return ThisBoot(trial, version, running_patches(tree), probe_kfd(tree), log)
 
 
 def judge_log(lines: list[str], excused: tuple[str, ...]) -> Check:
-    """A grave line always counts; a warning only if the stock driver did not give it too."""
+    """Check the kernel's log.
+
+    A grave line always fails the check. A warning fails it unless it is in `excused`, which lists
+    the warnings that the stock driver also gave.
+    """
     if not lines:
         return Check("kernel-log", False, "The kernel's log is empty or cannot be read.")
     new = [line for line in lines_showing(lines, "driver-warning") if gist(line) not in excused]
-    for line in (*lines_showing(lines, *GRAVE), *new):
-        return Check("kernel-log", False, f"The kernel's log says: {line[:_LONGEST_LINE]}")
+    if bad := [*lines_showing(lines, *GRAVE), *new]:
+        return Check("kernel-log", False, f"The kernel's log says: {bad[0][:_LONGEST_LINE]}")
     return Check("kernel-log", True, "The kernel's log is clean (taint notices are expected).")
 
 
-def _topology(boot: ThisBoot, setup: Installation) -> Check:
+def _topology(boot: ThisBoot, installation: Installation) -> Check:
     nodes = [n.properties for n in boot.nodes if n.properties.get("simd_count")]
-    hives = [node.get("hive_id", 0) for node in nodes if node.get("device_id") in setup.device_ids]
+    hives = [
+        node.get("hive_id", 0) for node in nodes if node.get("device_id") in installation.device_ids
+    ]
     if not hives:
         return Check("topology", False, "The card is missing from the compute topology.")
-    if FINE_GRAINED_VRAM not in setup.series:
+    if FINE_GRAINED_VRAM not in installation.series:
         return Check("topology", True, "The card is in the compute topology.")
     if not all(hives):
         return Check("topology", False, "The card's hive id is still 0, so it has no new pool.")
     return Check("topology", True, f"The card's hive id is now {hives[0]:#x}.")
 
 
-def _parameters(boot: ThisBoot, setup: Installation) -> Check:
-    """Each patch is on. Beside the fine-grained one, a kernel may have had no need of another."""
-    running = boot.patches
-    wanted = [name for name in setup.series if name in running or name == setup.series[0]]
-    states = (f"{PATCH_PARAMETERS[n]} is {'on' if running.get(n) else 'off'}." for n in wanted)
-    return Check("parameter", all(map(running.get, wanted)), " ".join(states))
+def _parameters(boot: ThisBoot, installation: Installation) -> Check:
+    """Check that each patch is switched on.
+
+    The first patch must be there. A later one may be absent, because not every kernel needs it.
+    """
+    wanted = [
+        name
+        for name in installation.series
+        if name in boot.patches or name == installation.series[0]
+    ]
+    sentences = []
+    for name in wanted:
+        state = "on" if boot.patches.get(name) else "off"
+        sentences.append(f"{PATCH_PARAMETERS[name]} is {state}.")
+    return Check("parameter", all(boot.patches.get(name) for name in wanted), " ".join(sentences))
 
 
-def judge(boot: ThisBoot, setup: Installation, why_stock: str = "") -> tuple[Check, ...]:
-    """The others say nothing of the patch unless the first two hold."""
-    rebooted, ours = not boot.trial.armed_this_boot, boot.is_patched
-    whose = f"ours ({boot.version})." if ours else f"not ours. {why_stock}"
-    first = (
-        Check(
-            "rebooted",
-            rebooted,
-            f"The machine has {'' if rebooted else 'not '}rebooted since the install.",
-        ),
-        Check("module", ours, f"The running amdgpu is {whose}"),
-    )
+def _rebooted(boot: ThisBoot) -> Check:
+    if boot.trial.armed_this_boot:
+        return Check("rebooted", False, "The machine has not rebooted since the install.")
+    return Check("rebooted", True, "The machine has rebooted since the install.")
+
+
+def _module(boot: ThisBoot, why_stock: str) -> Check:
+    if boot.is_patched:
+        return Check("module", True, f"The running amdgpu is ours ({boot.version}).")
+    return Check("module", False, f"The running amdgpu is not ours. {why_stock}")
+
+
+def judge(boot: ThisBoot, installation: Installation, why_stock: str = "") -> tuple[Check, ...]:
+    """Run all the checks. If our module is not running after a reboot, return only that failure.
+
+    In that case the other checks would say nothing about the patch.
+    """
+    first = (_rebooted(boot), _module(boot, why_stock))
     if failed := tuple(check for check in first if not check.ok):
         return failed
-    log = judge_log(boot.log, setup.stock_complaints)
-    return (*first, _parameters(boot, setup), _topology(boot, setup), log)
+    log = judge_log(boot.log, installation.stock_complaints)
+    return (*first, _parameters(boot, installation), _topology(boot, installation), log)
 
 
 def record(kernel: str, done: tuple[Check, ...]) -> None:
-    """Store the checks. A failed one ends a kept patch's stay."""
+    """Store the results of the checks. If one failed, the next boot uses the stock driver."""
     if not all(check.ok for check in done):
         storage.remove_synced(Path(KERNELS, kernel, "kept"))
     CHECKS_FORMAT.save(Path(KERNELS, kernel, "checks.json"), CheckRecord(boot_id(Tree()), done))
 
 
 def check_at_boot() -> tuple[Check, ...]:
+    """Run and store the checks if this boot runs our module, and return them."""
     install = probe_install(Tree())
     trial = install.of(Tree().word(RELEASE_FILE))
-    if install.journal or not (
-        install.installed and trial and (boot := probe_boot(trial)).is_patched
-    ):
+    if install.journal or not install.installed or not trial:
+        return ()
+    boot = probe_boot(trial)
+    if not boot.is_patched:
         return ()
     done = judge(boot, INSTALLATION.load(Path(SETUP)))
     record(trial.release, done)

@@ -1,4 +1,4 @@
-"""What the package manager's hook does for a new kernel. It uses no network."""
+"""Build the module for a new kernel, from the package manager's hook. It uses no network."""
 
 from rdna1fix.builder.target import RELEASE
 from rdna1fix.errors import BadInput, Rdna1fixError
@@ -11,6 +11,7 @@ _NO_SOURCE = 3  # the build script's exit code
 
 
 def _forget_removed(installed: set[str]) -> None:
+    """Delete what we stored for kernels that are no longer installed."""
     for folder in (paths.KERNELS, paths.KEPT_SOURCES, paths.SAVED_IMAGES):
         for path in folder.glob("*"):
             if path.name not in installed:
@@ -18,10 +19,11 @@ def _forget_removed(installed: set[str]) -> None:
 
 
 def _rebuild(kernel: str) -> NotBuilt | None:
-    # The name of a kernel outlives a point release, so a source kept for that name may be old.
+    """Build and install the module, and allow one trial boot. Return why not, if that fails."""
+    # A point release can keep the kernel's name, so a source kept for that name may be old.
     tools.remove(paths.KEPT_SOURCES / kernel)
     dkms.remove(kernel)
-    if folder := tools.open_headers(kernel):
+    if folder := tools.unsafe_headers(kernel):
         return NotBuilt(f"A user can write its headers in {folder}, so root does not run them.")
     checked = tools.run("sh", paths.PACKAGE / "build.sh", "check", kernel, accept=None)
     if checked.code:
@@ -38,14 +40,17 @@ def _rebuild(kernel: str) -> NotBuilt | None:
 
 
 def update_kernel(kernel: str) -> str | None:
-    """Give a kernel a module and a trial of its own, or record why not. Returns what to tell."""
+    """Give a kernel its own module and trial boot, or record why that is not possible.
+
+    Returns the message for the user, or None if there was nothing to do.
+    """
     if not RELEASE.fullmatch(kernel):
         raise BadInput(f"{kernel!r} is not the name of a kernel.")
     with journal.locked():
         state = probe_install(Tree())
         installed = {each.release for each in probe_kernels(Tree())}
         if state.journal or not state.installed or not paths.RULE.exists():
-            return f"The install is not whole, so {kernel} will boot its stock amdgpu."
+            return f"The install is incomplete, so {kernel} will boot its stock amdgpu."
         if kernel not in installed or permits.is_intact(kernel):
             return None
         _forget_removed(installed)

@@ -1,4 +1,4 @@
-"""Judge the trial boot. Only a pass makes the patch stay; a failure rolls it back."""
+"""Verify the trial boot. The patch is kept if it passes, and rolled back if it fails."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -30,13 +30,13 @@ from rdna1fix.probes.tree import Tree
 from rdna1fix.progress import Progress, silent
 from rdna1fix.trial import checks
 
-Verdict = Literal["fixed", "harmless", "passed", "failed", "untested"]
+TrialVerdict = Literal["fixed", "harmless", "passed", "failed", "untested"]
 """A pass is `harmless` if the stock driver passed too, and `passed` if that is unknown."""
 
 
 @frozen
-class Status:
-    """Where things stand. `others` are the trials of the installed kernels that do not run."""
+class TrialStatus:
+    """The state of the patch for the running kernel. `others` has that of the other kernels."""
 
     kernel: str
     patch: PatchStatus
@@ -47,9 +47,9 @@ class Status:
 
 @frozen
 class Verification:
-    """What was checked. After `failed` the patch is rolled back, unless it was a dry run."""
+    """The result of `verify`. After `failed` the patch is rolled back, except in a dry run."""
 
-    verdict: Verdict
+    verdict: TrialVerdict
     checks: tuple[Check, ...]
     tester: Tester
     baseline: Baseline | None = None
@@ -59,31 +59,30 @@ class Verification:
 
     @property
     def passed(self) -> bool:
+        """Return whether the patch passed and is kept."""
         return self.verdict in ("fixed", "harmless", "passed")
 
     @property
     def may_freeze(self) -> bool:
-        """Whether a test is still to come that took the machine down before."""
-        return self.verdict == "untested" and bool(
-            self.baseline and self.baseline.result == "froze"
-        )
+        """Return whether the test has yet to run, and froze the machine on the stock driver."""
+        froze_before = self.baseline is not None and self.baseline.result == "froze"
+        return self.verdict == "untested" and froze_before
 
 
-def status() -> Status:
-    """It changes nothing, and needs no root."""
+def status() -> TrialStatus:
+    """Return the state of the patch. This changes nothing and does not need root."""
     tree = Tree()
-    kernel, install, running = (
-        tree.word(RELEASE_FILE) or "",
-        probe_install(tree),
-        ours_running(tree),
-    )
+    kernel = tree.word(RELEASE_FILE) or ""
+    install = probe_install(tree)
+    running = ours_running(tree)
     present = {each.release for each in probe_kernels(tree)} - {kernel}
     others = tuple(trial for trial in install.kernels if trial.release in present)
     now = patch_status(install, bool(our_files(tree)), running, kernel)
-    return Status(kernel, now, install, running, others)
+    return TrialStatus(kernel, now, install, running, others)
 
 
-def verifiable() -> Status:
+def verifiable() -> TrialStatus:
+    """Return the state of the patch, or raise `Refused` if there is nothing to verify."""
     now = status()
     if now.patch.phase not in ("on-trial", "kept", "inactive") or not now.install.installed:
         why = f"There is nothing to verify. {now.patch.headline} {now.patch.reason}".strip()
@@ -91,69 +90,82 @@ def verifiable() -> Status:
     return now
 
 
-def _harmless(now: Status, setup: Installation) -> tuple[Check, ...]:
+def _checks_without_gpu_work(now: TrialStatus, installation: Installation) -> tuple[Check, ...]:
     boot = checks.probe_boot(now.install.of(now.kernel) or KernelTrial(now.kernel))
-    return checks.judge(boot, setup, now.patch.reason)
+    return checks.judge(boot, installation, now.patch.reason)
 
 
-def _setup(python: str | None, rocm: str = "") -> Installation:
-    """The recorded installation, with what the caller wants to test in place of the recorded."""
-    setup = INSTALLATION.load(paths.SETUP)
-    tester = setup.tester
+def _load_installation(python: str | None, rocm: str = "") -> Installation:
+    """Load the recorded installation, and put in the Python or ROCm that the caller named."""
+    installation = INSTALLATION.load(paths.SETUP)
+    tester = installation.tester
     if python:
         tester = replace(tester, python=find_python(python, tester.variables) or tester.python)
     if python or rocm:
         tester = replace(tester, rocm=rocm)
-    is_the_same_software = tester.rocm == setup.tester.rocm
-    return replace(setup, tester=tester, baseline=setup.baseline if is_the_same_software else None)
+    if tester.rocm != installation.tester.rocm:  # The stock driver ran other software.
+        installation = replace(installation, baseline=None)
+    return replace(installation, tester=tester)
 
 
 def dry_run(python: str | None = None, rocm: str = "") -> Verification:
-    """The harmless checks alone. Nothing is written."""
+    """Run only the checks that start no GPU work. Nothing is written."""
     now = verifiable()
-    setup = _setup(python, rocm)
-    done = _harmless(now, setup)
-    verdict: Verdict = "untested" if all(check.ok for check in done) else "failed"
-    return Verification(verdict, done, setup.tester, setup.baseline, dry_run=True)
+    installation = _load_installation(python, rocm)
+    done = _checks_without_gpu_work(now, installation)
+    verdict: TrialVerdict = "untested" if all(check.ok for check in done) else "failed"
+    return Verification(verdict, done, installation.tester, installation.baseline, dry_run=True)
 
 
-def _conv2d(kernel: str, setup: Installation, progress: Progress) -> Check:
-    """While the mark exists the guard loads the stock module, so a freeze needs no more of us."""
-    entry_of(setup.tester.user)
+def _conv2d(kernel: str, installation: Installation, progress: Progress) -> Check:
+    """Run the Conv2d test, with the `testing` mark on disk.
+
+    While that mark exists the boot guard loads the stock module. So if the test freezes the
+    machine, the next boot is safe.
+    """
+    entry_of(installation.tester.user)  # Raise before the mark is written if the user is gone.
     mark = permits.file(kernel, "testing")
     was_marked = mark.exists()
     storage.write_synced(mark, f"{boot_id(Tree())}\n")
     try:
-        return run_test(setup.tester, progress)
+        return run_test(installation.tester, progress)
     except Refused as error:
         if not was_marked:
             tools.remove(mark)
-        hint = f"{error.hint}\nThat is no verdict. Repair it, or use --python, and verify again."
+        advice = "The patch was not judged. Repair that problem or use --python, then verify again."
+        hint = f"{error.hint}\n{advice}"
         raise Refused(error.message, hint) from error
 
 
-def _tests_queue_patch(setup: Installation) -> bool:
-    """ROCm's libraries test the queue patch only if the stock driver would refuse their queues."""
-    tester = setup.tester
-    if not tester.rocm or QUEUE_SIZES not in setup.series:
+def _tests_queue_patch(installation: Installation) -> bool:
+    """Return False if the queue patch is installed and the test may pass without it.
+
+    ROCm's libraries test that patch only if the stock driver would refuse their queues.
+    """
+    tester = installation.tester
+    if not tester.rocm or QUEUE_SIZES not in installation.series:
         return True
     return tester.refused_runtime == fingerprint(tester.rocm)
 
 
-def _merit(setup: Installation) -> Verdict:
-    before = setup.baseline
+def _verdict_after_pass(installation: Installation) -> TrialVerdict:
+    """Return `fixed` only if the same test failed on the stock driver."""
+    before = installation.baseline
     if before and before.result == "passed":
         return "harmless"
-    if setup.series == (QUEUE_SIZES,) and not _tests_queue_patch(setup):
+    if installation.series == (QUEUE_SIZES,) and not _tests_queue_patch(installation):
         return "passed"
-    same = before and before.tester and before.tester.python == setup.tester.python
-    return "fixed" if same else "passed"
+    if before and before.tester and before.tester.python == installation.tester.python:
+        return "fixed"
+    return "passed"
 
 
-def _with_variables(setup: Installation, variables: Mapping[str, str]) -> Installation:
-    """That is another test, of which the stock driver's result says nothing."""
-    tester = replace(setup.tester, variables={**setup.tester.variables, **variables})
-    return replace(setup, tester=tester, baseline=None) if variables else setup
+def _with_variables(installation: Installation, variables: Mapping[str, str]) -> Installation:
+    """Add variables to the test. The stock driver ran without them, so its result is dropped."""
+    if not variables:
+        return installation
+    tester = replace(installation.tester, variables={**installation.tester.variables, **variables})
+    return replace(installation, tester=tester, baseline=None)
 
 
 def verify(
@@ -162,30 +174,31 @@ def verify(
     variables: Mapping[str, str] | None = None,
     rocm: str = "",
 ) -> Verification:
-    """As root: check, test, and keep the patch or roll it back.
+    """Run the checks and the Conv2d test, and then keep the patch or roll it back.
 
-    After a pass, `variables` are part of the recorded test.
+    This needs root. After a pass, `variables` become part of the recorded test.
     """
     with journal.locked():
         finish_interrupted(progress)
         now = verifiable()
-        setup = _with_variables(_setup(python, rocm), variables or {})
-        done = _harmless(now, setup)
+        installation = _with_variables(_load_installation(python, rocm), variables or {})
+        done = _checks_without_gpu_work(now, installation)
         if all(check.ok for check in done):
-            tested = _conv2d(now.kernel, setup, progress)
-            done = (*_harmless(now, setup), tested)  # the test may have left its mark in the log
+            tested = _conv2d(now.kernel, installation, progress)
+            # Check again, because the test may have caused an error in the kernel's log.
+            done = (*_checks_without_gpu_work(now, installation), tested)
         if failed := [check.text for check in done if not check.ok]:
             undo(" ".join(["Verification failed.", *failed]), progress)
-            return Verification("failed", done, setup.tester, setup.baseline)
+            return Verification("failed", done, installation.tester, installation.baseline)
         checks.record(now.kernel, done)
         if variables:
-            INSTALLATION.save(paths.SETUP, _with_variables(_setup(None), variables))
+            INSTALLATION.save(paths.SETUP, _with_variables(_load_installation(None), variables))
         storage.write_synced(permits.file(now.kernel, "kept"), f"{boot_id(Tree())}\n")
         tools.remove(permits.file(now.kernel, "testing"))
         return Verification(
-            _merit(setup),
+            _verdict_after_pass(installation),
             done,
-            setup.tester,
-            setup.baseline,
-            tests_queue_patch=_tests_queue_patch(setup),
+            installation.tester,
+            installation.baseline,
+            tests_queue_patch=_tests_queue_patch(installation),
         )
