@@ -7,7 +7,7 @@ from typing import Literal
 from rdna1fix import storage
 from rdna1fix.checks import Check
 from rdna1fix.diagnosis.patch_status import PatchStatus, patch_status
-from rdna1fix.errors import Refused
+from rdna1fix.errors import BadInput, Refused
 from rdna1fix.frozen import frozen
 from rdna1fix.identity import QUEUE_SIZES
 from rdna1fix.install import journal, paths, permits, tools
@@ -129,12 +129,13 @@ def _conv2d(kernel: str, installation: Installation, progress: Progress) -> Chec
     storage.write_synced(mark, f"{boot_id(Tree())}\n")
     try:
         return run_test(installation.tester, progress)
-    except Refused as error:
+    except (BadInput, Refused) as error:  # The test could not run, so it did not freeze.
         if not was_marked:
             tools.remove(mark)
+        if isinstance(error, BadInput):
+            raise
         advice = "The patch was not judged. Repair that problem or use --python, then verify again."
-        hint = f"{error.hint}\n{advice}"
-        raise Refused(error.message, hint) from error
+        raise Refused(error.message, f"{error.hint}\n{advice}") from error
 
 
 def _tests_queue_patch(installation: Installation) -> bool:

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from tests.install.conftest import INSTALL
 from tests.install.root import GUARD, PROGRAM, open_up
 from tests.lab.parts import REPO
 from tests.vm import doubles
@@ -39,11 +40,13 @@ def test_the_try_is_used_up_before_the_module_loads_with_the_owners_options(inst
     ]
 
 
-def test_nothing_is_tried_in_the_boot_of_the_install(installed):
-    installed.sh(
-        f"mkdir /run/rdna1fix; touch /run/rdna1fix/decided; sh {GUARD} hold; sh {GUARD} start"
-    )
-    assert installed.loads == [] and installed.reboot() == "patched"
+def test_nothing_is_tried_in_the_boot_of_the_install(stock):
+    """systemd may start the new units at once. The guard must then neither hold nor decide."""
+    stock.json(INSTALL)
+    stock.sh(f"sh {GUARD} hold")
+    assert stock.sh("ls /run/rdna1fix") == "decided"
+    assert stock.sh(f"sh {GUARD} start") == ""
+    assert stock.loads == [] and stock.reboot() == "patched"
 
 
 def test_modprobe_gives_the_card_to_the_stock_module_alone(installed):
@@ -172,9 +175,15 @@ def test_the_script_offers_the_fallback(on_trial, assert_stock):
 
 
 def test_a_test_that_cannot_run_is_no_verdict(on_trial):
-    on_trial.json("verify --python /usr/bin/true", expect=None)
+    error = on_trial.json("verify --python /usr/bin/true", expect=2)["error"]
+    assert "did not run the test" in error["message"]
     assert on_trial.json("status")["state"] == "on-trial"
     assert on_trial.reboot() == "stock"
+
+
+def test_a_wrong_python_does_not_cost_a_kept_patch_its_place(kept):
+    kept.json("verify --python /usr/bin/true", expect=2)
+    assert kept.reboot() == "patched"
 
 
 def test_a_test_that_never_ends_costs_even_a_kept_patch_its_place(kept):
