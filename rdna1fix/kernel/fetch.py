@@ -79,9 +79,7 @@ def fetch(
         names = (found.driver / name for name in source.files_below(found.driver))
         for file in (found.tree / "Makefile", *names):
             if not file.resolve().is_relative_to(work):
-                raise Refused(
-                    f"The download has a link that leads outside it, to {file.resolve()}.", _GIVE_IT
-                )
+                raise Refused(f"A file in the download links to {file.resolve()}.", _GIVE_IT)
         pinned = kernel.package.version if kernel.package else None
         with tempfile.TemporaryDirectory(prefix="partial-", dir=target.parent) as partial:
             draft = Path(partial, "source")

@@ -98,7 +98,9 @@ def test_a_hunk_may_move_but_never_fuzz():
 @given(st.none() | texts, texts, st.sampled_from(["", "end"]))
 def test_a_written_diff_reads_back_both_ways(before, after, tail):
     after += tail
-    if diff := diffs.unified(PATH, before, after):
+    diff = diffs.unified(PATH, before, after)
+    assert bool(diff) == (after != (before or ""))
+    if diff:
         (change,) = diffs.parse(diff)
         assert diffs.apply(change, before)[0] == after
         assert (diffs.apply(change.undone(), after)[0] or "") == (before or "")
