@@ -1,4 +1,4 @@
-"""The apps that we know. To add one, give it a row."""
+"""An app that starts from a folder, and an owner's project. `programs.toml` has the apps."""
 
 from collections.abc import Mapping
 from dataclasses import field
@@ -38,57 +38,7 @@ class App:
     """`start` is all that it needs, so `fix` can start it."""
 
 
-def _web_ui(name: str, mark: str, fp32: str) -> App:
-    return App(
-        name,
-        ("webui.sh", mark),
-        ("./webui.sh",),
-        fp32,
-        venvs=("venv",),
-        settings="webui-user.sh",
-        launcher="webui.sh",
-        sets=r'"Navi 1"[^;]{0,200}?(export HSA_OVERRIDE_GFX_VERSION=\S+)',
-        torch_command="pip install ",
-        newest_python="3.11",
-    )
-
-
-#: The first that fits is taken.
-APPS = (
-    App(
-        "SD.Next",
-        ("webui.sh", "installer.py"),
-        ("./webui.sh",),
-        "--no-half",
-        venvs=("venv",),
-        settings="webui-user.sh",
-        launcher="installer.py",
-        sets=r"(os\.environ\.setdefault\(.HSA_OVERRIDE_GFX_VERSION.*)",
-        always=False,
-        newest_python="3.13",
-        fp32_setting=("config.json", "no_half"),  # its argument reaches only the upscalers
-    ),
-    _web_ui("Forge", "modules_forge", "--all-in-fp32"),
-    _web_ui("AUTOMATIC1111", "launch.py", "--no-half"),
-    App(
-        "ComfyUI",
-        ("main.py", "comfy"),
-        ("python", "main.py"),
-        "--force-fp32",
-        known_by=("main.py", "comfy"),
-        requirements="requirements.txt",
-    ),
-    App(
-        "Ultralytics",
-        ("bin/yolo",),
-        ("yolo", "train"),
-        "amp=False",
-        known_by=("yolo", "python", "train"),
-        is_server=False,
-    ),
-)
-
-#: What each of those launchers sets the override to.
+#: What the launchers of the web UIs set the override to.
 SPOOF = "10.3.0"
 
 

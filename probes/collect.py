@@ -1,6 +1,7 @@
 """Run the probes."""
 
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -77,6 +78,21 @@ def _logged(tree: Tree, logs: Sequence[str], of_kernel: bool) -> tuple[LogEvent,
     return (*read_files(logs), *(probe_kernel_log(tree) if of_kernel else ()))
 
 
+def _programs(tree: Tree, pid: int | None, project: Project | None) -> tuple[str, ...]:
+    """The programs that a process's command, an app's folder or a compose file's images name."""
+    if not (pid or project):
+        return ()
+    from rdna1fix.probes.programs import named_in
+
+    if project is None:  # later words, such as a model's path, may name another program
+        command = (tree.text(f"/proc/{pid}/cmdline") or "").split("\0")[:2]
+        return named_in(" ".join(command))
+    if project.app:
+        return named_in(project.app.name)
+    compose = Tree().text(project.compose_file) if project.compose_file else None
+    return named_in(" ".join(re.findall(r"(?m)^[ \t]*image:(.*)", compose or "")))
+
+
 def collect_hardware(
     root: Path | str | None = None, *, env: Mapping[str, str] | None = None
 ) -> Machine:
@@ -118,9 +134,10 @@ def collect(
     ollama = _attempt(tree, "ollama", lambda: probe_service(tree, own), None)
     ollama = None if project or python or pid else ollama  # those name another program
     ollamas_own = probe_journal(tree, ollama) if ollama and tree.live and machine.pci else ()
+    programs = _attempt(tree, "the program", lambda: _programs(tree, pid, project), ())
     return replace(
         machine,
-        environment=Environment(relevant(variables), (*own_origins, *origins), pid),
+        environment=Environment(relevant(variables), (*own_origins, *origins), pid, programs),
         ollama=ollama,
         project=project,
         stack=stack,

@@ -10,6 +10,8 @@ from rdna1fix.frozen import frozen
 Flavour = Literal["in-tree", "amdgpu-dkms", "rdna1fix"]
 OriginKind = Literal["shell", "environment", "systemd", "activation", "app"]
 """An `app`'s own files, its launcher and its compose file among them, are never edited."""
+Platform = Literal["linux", "windows", "macos", "wsl"]
+Complaint = Literal["no-avx", "out-of-memory", "wrong-output"]
 Access = Literal["ok", "absent", "denied", "blocked"]
 """`denied` by the node's permissions; `blocked` by a container's device rules."""
 
@@ -101,6 +103,8 @@ class Environment:
     variables: Mapping[str, str] = field(default_factory=dict)
     origins: tuple[Origin, ...] = ()
     of_process: int | None = None
+    programs: tuple[str, ...] = ()
+    """The ids of the programs that the process, the app or the compose file is known to be."""
 
 
 @frozen
@@ -108,7 +112,10 @@ class GpuMention:
     """What one place in a pasted text says of a GPU. `shown` is the target that ROCm gave it."""
 
     printer: str
-    """`rocminfo`, `lspci`, `kernel`, a program's `banner`, a bare `target`, or `prose`."""
+    """`rocminfo`, `lspci`, `kernel`, a program's `banner`, a bare `target`, or `prose`.
+
+    It is `aside` for a card that the writer no longer has, or that is somebody else's.
+    """
     line: Line
     name: str | None = None
     shown: str | None = None
@@ -126,6 +133,12 @@ class PastedReport:
     name: str
     gpus: tuple[GpuMention, ...] = ()
     quotes: Mapping[str, Line] = field(default_factory=dict)
+    programs: tuple[str, ...] = ()
+    """The ids of those that it names."""
+    stated_platform: Platform | None = None
+    """The one that it gives in a form's field."""
+    spoken_platforms: tuple[Platform, ...] = ()
+    complaint: Complaint | None = None
 
     @property
     def has_rocminfo(self) -> bool:

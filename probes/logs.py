@@ -15,8 +15,9 @@ from rdna1fix.faults.catalogue import FINDINGS
 from rdna1fix.faults.scan import scan
 from rdna1fix.probes.gpucode.binary import is_bomb
 from rdna1fix.probes.plain import without_decoration
+from rdna1fix.probes.signs import signs
 from rdna1fix.probes.tree import Tree
-from rdna1fix.text import encoding_of, size
+from rdna1fix.text import encoding_of, regex, size
 
 MAX_LOG_BYTES = 2 << 30
 STDIN = "standard input"
@@ -32,19 +33,28 @@ _NOT_TEXT = {
     b"\x28\xb5\x2f\xfd": ("compressed with zstd", "zstdcat"),
     **{b"BZh%d1AY&SY" % n: ("compressed with bzip2", "bzcat") for n in range(1, 10)},
     b"\4\x22\x4d\x18": ("compressed with lz4", "lz4cat"),
+    **{
+        b"]" + (1 << n).to_bytes(4, "little"): ("compressed with lzma", "lzcat")
+        for n in range(16, 31)
+    },
+    b"LZIP": ("compressed with lzip", "lzip -dc"),
+    b"\x1f\x9d": ("compressed with compress", "zcat"),
+    b"Rar!": ("a rar archive", "unrar p -inul"),
     b"7z\xbc\xaf": ("a 7z archive", "7z x -so"),
     b"PK\3\4": ("a zip archive", "unzip -p"),
     b"LPKSHHRH": ("a binary journal", "journalctl --file"),
 }
 _PICTURES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF87a", b"GIF89a", b"RIFF", b"%PDF-")
-_CONTROLS = bytes([*range(1, 7), *range(14, 27), *range(28, 32)])
+_CONTROL = regex(r"[\x01-\x06\x0e-\x1a\x1c-\x1f]")
 
 
 def read_files(files: Sequence[str]) -> tuple[LogEvent, ...]:
     """`-` is standard input, and a log that cannot be used is `BadInput`."""
     names = {name: STDIN if name == "-" else name for name in files}
     return tuple(
-        event for name, shown in names.items() for event in scan(read_text(name, shown), shown)
+        event
+        for name, shown in names.items()
+        for event in scan(read_text(name, shown), shown, signs=signs())
     )
 
 
@@ -111,15 +121,25 @@ def _chunks(file: _Counted) -> Iterator[bytes]:
     return (text.encode() for text in codecs.iterdecode(chunks, encoding, errors="replace"))
 
 
+def _is_binary(start: bytes) -> bool:
+    """Whether a file's first bytes are data, of any format. Text may have some rubbish."""
+    encoding = encoding_of(start)
+    text = start.decode(encoding, errors="replace").replace("\0", "")
+    controls, lines = len(_CONTROL.findall(text)), text.count("\n")
+    if controls > max(len(text) // 25, 4 * lines):
+        return True
+    if encoding.startswith("utf-8"):  # Latin-1 has bytes that are not UTF-8 too, but no controls
+        return controls > 0 and text.count("\ufffd") > max(len(text) // 4, 4 * lines)
+    return len(text.encode("ascii", errors="ignore")) < len(text) / 10
+
+
 def _check_kind(name: str, start: bytes) -> None:
     if start.startswith(b"\x7fELF"):
         raise BadInput(f"{name} is a program or a library, not a log.", "Try `rdna1fix audit`.")
     for magic, (what, command) in _NOT_TEXT.items():
         if start.startswith(magic):
             raise BadInput(f"The log {name} is {what}.", f"Unpack it: {_PIPE.format(command)}")
-    controls = len(start) - len(start.translate(None, _CONTROLS))
-    is_data = controls > max(len(start) // 25, 4 * start.count(b"\n"))
-    if start.startswith(_PICTURES) or (is_data and encoding_of(start).startswith("utf-8")):
+    if start.startswith(_PICTURES) or _is_binary(start):
         what = "a picture or a PDF" if start.startswith(_PICTURES) else "binary data"
         hint = "Give the text itself. To save a program's: PROGRAM 2>&1 | tee crash.txt"
         raise BadInput(f"{name} is {what}, not text.", hint)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from rdna1fix.credentials import without_secrets
 from rdna1fix.errors import BadInput
 from rdna1fix.faults.scan import scan
+from rdna1fix.probes import pasted_prose
 from rdna1fix.probes.dkms import AMD_PACKAGE, DkmsEntry, parse_status_line
 from rdna1fix.probes.environment import relevant
 from rdna1fix.probes.facts import Driver, Environment, Line, PastedReport, System
@@ -17,14 +18,21 @@ from rdna1fix.probes.machine import Machine
 from rdna1fix.probes.modules import ModuleState
 from rdna1fix.probes.packages import Torch
 from rdna1fix.probes.pasted_gpus import find_gpus
+from rdna1fix.probes.pasted_settings import find_settings
+from rdna1fix.probes.plain import without_typography
+from rdna1fix.probes.signs import signs
 from rdna1fix.probes.stack import Stack
 from rdna1fix.text import WINDOWS, regex, size
 
+#: The key of the quote that has the kernel's version.
+KERNEL = "kernel"
 MAX_REPORT_BYTES = 8 << 20
 _LONGEST_QUOTE = 200
 
 _RELEASE = r"(\d{1,2}\.\d{1,3}(?:\.\d{1,3})?)"
 _KERNEL = r"(\d\.\d{1,2}\.\d[\w.+~-]{0,60}?)"
+#: A kernel's version as people write it, which may have only two numbers.
+_SERIES = r"([4-9]\.\d{1,2}(?!\d)(?:[.+~-]\w{1,20}){0,9})"
 #: How each fact is printed, the surest way first.
 _FACTS = {
     "torch": (
@@ -44,27 +52,23 @@ _FACTS = {
         rf"\bLinux (?:version|[\w.-]{{1,64}}) {_KERNEL} [(#]",
         rf"platform: Linux-{_KERNEL}-x86_64",
         rf"uname -r\s*\n{_KERNEL}\s",
-        rf"(?i)\bkernel(?: version)?:? (?:Linux )?{_KERNEL}(?:[\s,]|$)",
+        rf"(?i)\bkernel(?: version| is)?[\s:*`|=]{{1,12}}(?:Linux[ -]|v)?{_SERIES}",
+        rf"(?<![a-z] )\b[Ll]inux[ -]{_SERIES}",
+        rf"\b(?:on|with|is|run|running) Linux {_SERIES}",
+        r"(?<![\w.-])([4-9]\.\d{1,2}\.\d{1,3}(?:-\d{1,3}-(?:generic|amd64)|-arch\d-\d|\+deb\d\d-amd64))",
+        rf"(?i)(?<![\w.-]){_SERIES} kernel\b",
     ),
     "distro": (r"^OS: ([\w /.()-]{3,80}?)(?: \(?x86_64\)?)?\s*$", r'PRETTY_NAME="([^"\n]{3,80})"'),
 }
 
-_SETTING = regex(
-    r"\b(?:unset (?P<unset>[A-Z_0-9 ]{5,200})"
-    r"|(?P<name>(?:HSA|MIOPEN|HIP|ROCR|CUDA|OLLAMA)_\w{3,60})"
-    r"(?:=|:(?=[\w-])|['\"]\] ?= ?)(?P<value>\"[^\"\n]{0,99}\"|'[^'\n]{0,99}'|[\w.,-]{1,99}))"
-)
-#: What stands before a setting that is only spoken of, or that an error message suggests.
-_NOT_IN_FORCE = regex(
-    r"(?i)^\s*#\s*(?:export )?$|(?:\b(?:without|unset\w*|remov\w+|delet\w+|no longer"
-    r"|should (?:I|be)|do I|try|consider|suggests?|recommends?|says?|said)"
-    r"|(?:\bnot|n't|\bnever) (?:set|us|export|tri|ha[vd]|need)\w*)\b[^.,;!\n]{0,30}$"
-)
+#: These run a CUDA or a CPU build of PyTorch on an AMD card.
+_OTHER_BACK_END = regex(r"(?i)ZLUDA|DirectML")
 
 
 def _cleaned(data: bytes) -> str:
     """Without Markdown's quote marks and escapes, and a web page's entities."""
     text = html.unescape(data.decode(errors=WINDOWS)).replace("\ufeff", "").replace("\r\n", "\n")
+    text = without_typography(text.encode(errors="replace")).decode()
     return re.sub(r"(?m)^(?: {0,3}>)+ ?|\\(?=[_*\[\]#])", "", text)
 
 
@@ -84,19 +88,6 @@ class PastedText:
             for name, ways in _FACTS.items()
         }
         return {name: match for name, match in found.items() if match}
-
-    def settings(self) -> dict[str, tuple[str, int]]:
-        """Each variable's last value, and where that is."""
-        found: dict[str, tuple[str, int]] = {}
-        for match in _SETTING.finditer(self.text):
-            before = self.text[max(match.start() - 80, 0) : match.start()].rpartition("\n")[2]
-            if _NOT_IN_FORCE.search(before):
-                continue
-            for name in (match["unset"] or "").split():
-                found.pop(name, None)
-            if match["name"]:
-                found[match["name"]] = match["value"].rstrip(".,").strip("\"'"), match.start()
-        return found
 
     def dkms(self) -> Iterator[tuple[DkmsEntry, int]]:
         for match in re.finditer(rf"(?m)^\s{{0,9}}{AMD_PACKAGE}[/,] ?\d.*", self.text):
@@ -133,17 +124,19 @@ def read_report(name: str) -> Machine:
     """The machine of this text alone; `-` is standard input. Nothing of the live one is read."""
     shown = STDIN if name == "-" else name
     pasted = PastedText(_cleaned(_read(name, shown)), shown)
-    facts, settings, entries = pasted.facts(), pasted.settings(), dict(pasted.dkms())
+    facts, settings, entries = pasted.facts(), find_settings(pasted.text), dict(pasted.dkms())
     said = {fact: match[1] for fact, match in facts.items()}
     variables = relevant({name: value for name, (value, _) in settings.items()})
 
     places = {name: settings[name][1] for name in variables}
     places |= {f"{DKMS_TREE}/{one.module}/{one.version}": at for one, at in [*entries.items()][:99]}
-    sources = {"torch": "/version.py", "numpy": "numpy"}
+    sources = {"torch": "/version.py", "numpy": "numpy", "kernel": KERNEL}
     places |= {source: facts[fact].start() for fact, source in sources.items() if fact in facts}
     quotes = {source: pasted.line_at(at) for source, at in [*places.items()][:200]}
 
     torch, kernel = _torch(said), said.get("kernel")
+    if torch and not torch.built_with and _OTHER_BACK_END.search(pasted.text):
+        torch = None
     runtime = torch.built_with if torch and "+rocm" in torch.version else said.get("rocm")
     stack = Stack(None, said.get("python"), torch, said.get("numpy"), said.get("glibc"), runtime)
     amds = next((one.version for one in entries if one.installed and one.kernel == kernel), None)
@@ -155,7 +148,15 @@ def read_report(name: str) -> Machine:
         Driver(True, amds, flavour="amdgpu-dkms" if amds else "in-tree"),
         environment=Environment(variables),
         stack=replace(stack, miopen_version=runtime),
-        log_events=tuple(scan([pasted.text.encode(errors="replace")], shown)),
+        log_events=tuple(scan([pasted.text.encode(errors="replace")], shown, signs=signs())),
         modules=ModuleState(tuple(entries), headers=(kernel,) if kernel else ()),
-        report=PastedReport(shown, find_gpus(pasted.text, pasted.line_at), quotes),
+        report=PastedReport(
+            shown,
+            find_gpus(pasted.text, pasted.line_at),
+            quotes,
+            pasted_prose.spoken_programs(pasted.text),
+            pasted_prose.stated_platform(pasted.text),
+            pasted_prose.spoken_platforms(pasted.text),
+            pasted_prose.complaint_in(pasted.text),
+        ),
     )

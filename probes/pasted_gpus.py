@@ -38,13 +38,23 @@ _OTHERS = {
     ),
     "banner": (
         rf"compute=(?P<shown>{_GFX}) driver=\S+ name=1002:(?P<device_id>[0-9a-f]{{4}})",
-        rf"(?P<name>{_MODEL}|Radeon(?:\(TM\))? Graphics)(?:, | \()(?P<shown>{_GFX})",
+        rf"(?P<name>{_MODEL}(?: Graphics| GRE)?|Radeon(?:\(TM\))?(?: \w{{3,5}})? Graphics)"
+        rf"(?:, | \()(?P<shown>{_GFX})",
         rf"(?:cuda:\d |CUDA:\d \(|description=\"|gpu=\"|\d = |GPU:? |configuration: )"
         rf"(?:AMD |ATI |Radeon ){{1,3}}(?P<name>{_MODEL})",
     ),
-    "target": (rf"(?:AMD arch: |agents=\['|gpu_type=|gfx_target=|arch ?: )(?P<shown>{_GFX})",),
+    "target": (
+        rf"(?:AMD arch: |agents=\['|gpu_type=|gfx_target=|arch ?: |AMDGPU version ?: )"
+        rf"(?P<shown>{_GFX})",
+    ),
     "prose": (rf"(?i)(?P<name>{_MODEL})", r"\b(?P<name>gfx101[0-3])\b"),
 }
+#: What stands before a card that is not in the writer's machine.
+_ASIDE = regex(
+    r"(?i)\b(?:previous|former|(?:friend|brother|colleague)'s|(?:friend|brother|colleague) has"
+    r"|(?:upgraded|switched|moved|came|coming) from|replaced|replacing|sold|used to have|unlike)"
+    r"(?: (?:my|an?|the|old|AMD|Radeon)){0,4} $"
+)
 
 
 def _value(field: str, text: str | None) -> Any:
@@ -78,9 +88,10 @@ def find_gpus(text: str, line_at: Callable[[int], Line]) -> tuple[GpuMention, ..
             for match in islice(re.finditer(way, text, re.MULTILINE), _MOST_OF_A_KIND):
                 said = match.groupdict()
                 slot, device_id = said.get("slot"), said.get("device_id")
+                before = text[max(match.start() - 60, 0) : match.start()]
                 found.append(
                     GpuMention(
-                        printer,
+                        "aside" if printer == "prose" and _ASIDE.search(before) else printer,
                         line_at(match.start()),
                         said.get("name"),
                         said.get("shown"),

@@ -10,7 +10,14 @@ from collections.abc import Iterable, Iterator
 from rdna1fix import debug
 from rdna1fix.text import regex
 
-_NO_BREAK = "\N{NO-BREAK SPACE}".encode()
+#: Compilers print curly quotes under a UTF-8 locale, and editors and forums put them in.
+_TYPOGRAPHY = {
+    "\N{NO-BREAK SPACE}": " ",
+    "\u2018": "'",
+    "\u2019": "'",
+    "\u201c": '"',
+    "\u201d": '"',
+}
 _LONGEST_HELD = 64 << 10
 #: The message in a line of `journalctl -o json`, which gives bytes as numbers, or of Docker's log.
 _RECORD = regex(
@@ -41,6 +48,14 @@ def _unescaped(escape: re.Match[bytes]) -> bytes:
     return {b"n": b"\r", b"t": b" "}.get(code[-1:], code)
 
 
+def without_typography(text: bytes) -> bytes:
+    """The text with plain quotes and blanks."""
+    if not text.isascii():
+        for typeset, plain in _TYPOGRAPHY.items():
+            text = text.replace(typeset.encode(), plain.encode())
+    return text
+
+
 def _plain(text: bytes) -> bytes:
     if b"{" in text or b"\t" in text:
         text = _RECORD.sub(_message, text)
@@ -49,7 +64,7 @@ def _plain(text: bytes) -> bytes:
             text = text.replace(spelt + b"[", b"\x1b[")
     text = _COLOUR.sub(b"", text) if b"\x1b" in text else text
     text = _ESCAPED.sub(_unescaped, text) if b"\\" in text else text
-    return text.replace(_NO_BREAK, b" ") if _NO_BREAK[:1] in text else text
+    return without_typography(text)
 
 
 def without_decoration(chunks: Iterable[bytes]) -> Iterator[bytes]:

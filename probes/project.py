@@ -8,10 +8,11 @@ from collections.abc import Mapping, Sequence
 from os.path import basename, dirname, join
 
 from rdna1fix.errors import BadInput
-from rdna1fix.probes.apps import APPS, SPOOF, App, Project
+from rdna1fix.probes.apps import SPOOF, App, Project
 from rdna1fix.probes.environment import NO_OVERRIDE, OVERRIDE, find_python, is_override, relevant
 from rdna1fix.probes.facts import Line, Origin
 from rdna1fix.probes.notebooks import overrides_in_notebooks
+from rdna1fix.probes.programs import apps
 from rdna1fix.probes.scripts import has_torch, python_of
 from rdna1fix.probes.settings import assignments, script_of
 from rdna1fix.probes.tree import Tree
@@ -69,7 +70,7 @@ def read_project(folder: str, env: Mapping[str, str], program: str | None = None
     if not os.path.isdir(folder):
         raise BadInput(f"{folder} is not a folder.", "Name the folder that your app starts from.")
     folder = os.path.realpath(folder)
-    app = next((one for one in APPS if _has(one.marks, folder, None)), None)
+    app = next((one for one in apps() if _has(one.marks, folder, None)), None)
     after, origins = _after(join(folder, app.settings), env) if app and app.settings else (env, [])
     venvs = [
         after.get("venv_dir"),
@@ -77,7 +78,7 @@ def read_project(folder: str, env: Mapping[str, str], program: str | None = None
         *(app.venvs if app else ()),
     ]
     python = _find_python(folder, [*filter(None, venvs), *_VENVS], env, program)
-    app = app or next((one for one in APPS if _has(one.marks, folder, python)), None)
+    app = app or next((one for one in apps() if _has(one.marks, folder, python)), None)
 
     from rdna1fix.probes import compose  # YAML is slow to import
 

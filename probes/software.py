@@ -13,7 +13,7 @@ from rdna1fix.text import regex
 SYSTEM_FOLDERS = ("/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib", "/usr/local/lib")
 
 _ROCM_LIBRARY = regex(r"lib(roc|hip|rccl|MIOpen|torch_hip).*\.so.*|rocblas|hipblaslt")
-_LLAMA_PROGRAMS = ("llama-server", "llama-cli")
+_LLAMA_PROGRAMS = ("llama-server", "llama-cli", "llama")
 _RELEASE = r"\d{1,2}\.\d{1,3}(?:\.\d{1,3})?"
 
 

@@ -22,6 +22,7 @@ AT_BOOT = [
         "install/records",
     ),
     *("faults/__init__", "faults/catalogue", "faults/kernel_log", "faults/matching"),
+    *("faults/driver_messages", "faults/message"),
     *("probes/__init__", "probes/installed", "probes/kfd", "probes/running", "probes/tree"),
 ]
 #: What `status`, `verify` and `rollback` add when their owner starts them, and the kernel hook.

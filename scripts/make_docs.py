@@ -9,6 +9,7 @@ import click
 from rdna1fix.cli.group import cli
 from rdna1fix.diagnosis.explanations import explanation, finding_ids, title
 from rdna1fix.identity import VERSION
+from rdna1fix.report.programs import what_works_page
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 
@@ -83,7 +84,7 @@ def man_page() -> str:
     return "\n".join(lines) + "\n" + _MAN_TAIL
 
 
-PAGES = {"findings.md": findings_page, "rdna1fix.1": man_page}
+PAGES = {"findings.md": findings_page, "what-works.md": what_works_page, "rdna1fix.1": man_page}
 
 if __name__ == "__main__":
     for name, make in PAGES.items():

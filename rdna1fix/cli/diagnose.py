@@ -10,9 +10,10 @@ from rdna1fix.cli import output, pasting
 from rdna1fix.cli.machine import app_option, log_option, pid_option, read_machine, snapshot_option
 from rdna1fix.cli.options import example_option, json_option, python_option, root_option
 from rdna1fix.diagnosis import engine
+from rdna1fix.diagnosis.advice import is_for_fix
 from rdna1fix.report.diagnosis import verbose_view
 from rdna1fix.report.screen import screen_view
-from rdna1fix.report.summary import diagnosis_json, is_for_fix
+from rdna1fix.report.summary import diagnosis_json
 
 
 @click.command()
@@ -71,9 +72,10 @@ def diagnose(
     if markdown:
         from rdna1fix.diagnosis.snapshot import shareable
         from rdna1fix.report.markdown import diagnosis_markdown
+        from rdna1fix.report.reply import reply_markdown
 
         diagnosis = engine.diagnose(machine if report else shareable(machine, root))
-        click.echo(diagnosis_markdown(diagnosis), nl=False)
+        click.echo((reply_markdown if report else diagnosis_markdown)(diagnosis), nl=False)
         return 0 if diagnosis.ok else 1
     diagnosis = engine.diagnose(machine)
     if pid or (project and not is_for_fix(diagnosis)):  # few commands take those options

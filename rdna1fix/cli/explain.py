@@ -5,27 +5,32 @@ import click
 from rdna1fix.cli import output
 from rdna1fix.cli.options import json_option
 from rdna1fix.diagnosis.explanations import finding_ids
+from rdna1fix.probes.programs import program_called, programs
 from rdna1fix.report import explanation as views
+from rdna1fix.report.programs import program_json
 
 
 def _complete(ctx: click.Context, param: click.Parameter, start: str) -> list[str]:
-    return [name for name in finding_ids() if name.startswith(start)]
+    return [name for name in (*finding_ids(), *programs()) if name.startswith(start)]
 
 
 @click.command()
-@click.argument("finding", metavar="[ID]", required=False, shell_complete=_complete)
+@click.argument("name", metavar="[ID|PROGRAM]", required=False, shell_complete=_complete)
 @json_option
-def explain(finding: str | None, as_json: bool) -> None:
-    """Show a finding's long text and its sources.
+def explain(name: str | None, as_json: bool) -> None:
+    """Explain a finding, or how a program runs on RDNA1.
 
-    With no ID, list the findings.
+    Each text has its sources. With no name, list the findings and the programs.
 
     \b
     Examples:
       rdna1fix explain
       rdna1fix explain memory-model-mismatch
+      rdna1fix explain comfyui
     """
-    if finding is None:
+    if name is None:
         output.report(as_json, views.index_json(), views.index_view())
+    elif program := program_called(name):
+        output.report(as_json, program_json(program), views.program_view(program))
     else:
-        output.report(as_json, views.explanation_json(finding), views.explanation_view(finding))
+        output.report(as_json, views.explanation_json(name), views.explanation_view(name))

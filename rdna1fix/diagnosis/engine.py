@@ -11,6 +11,7 @@ from rdna1fix.diagnosis.finding import Finding, Severity
 from rdna1fix.diagnosis.meanings import SYMPTOMS
 from rdna1fix.diagnosis.routes import Route, rank_routes
 from rdna1fix.diagnosis.situation import Situation, assess
+from rdna1fix.diagnosis.tailoring import tailored
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.machine import Machine
 
@@ -40,6 +41,8 @@ _ORDER = (
     "torch-not-rocm",
     "exec-stack",
     "numpy-abi",
+    "needs-nvidia",
+    "igpu-visible",
     "kernels-missing",
     "tensile-missing",
     "out-of-memory",
@@ -94,7 +97,9 @@ def _merged(findings: list[Finding]) -> list[Finding]:
 
 
 def _judged(situation: Situation) -> Diagnosis:
-    findings = _merged([finding for rule in _all_rules() for finding in rule(situation)])
+    findings = _merged(
+        [tailored(one, situation) for rule in _all_rules() for one in rule(situation)]
+    )
     return Diagnosis(situation, tuple(findings), rank_routes(situation))
 
 

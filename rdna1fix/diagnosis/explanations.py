@@ -2,6 +2,7 @@
 
 from rdna1fix import resources
 from rdna1fix.errors import BadInput
+from rdna1fix.probes.programs import programs
 
 _TEXTS = resources.PACKAGE / "diagnosis/texts"
 
@@ -15,10 +16,11 @@ def explanation(finding_id: str) -> str:
     if finding_id not in finding_ids():
         import difflib
 
-        near = difflib.get_close_matches(finding_id, finding_ids(), n=1, cutoff=0.4)
+        near = difflib.get_close_matches(finding_id, [*finding_ids(), *programs()], 1, 0.6)
         guess = f"Did you mean {near[0]}? " if near else ""
         raise BadInput(
-            f"No finding is called {finding_id!r}.", f"{guess}`rdna1fix explain` lists them."
+            f"No finding or program is called {finding_id!r}.",
+            f"{guess}`rdna1fix explain` lists them.",
         )
     return (_TEXTS / f"{finding_id}.md").read_text(encoding="utf-8")
 

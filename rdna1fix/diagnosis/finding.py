@@ -41,3 +41,5 @@ class Finding:
     basis: Basis = field(default="observed", kw_only=True)
     advice: str = ""
     commands: tuple[str, ...] = ()
+    routes_help: bool = field(default=True, kw_only=True, metadata={"stored": False})
+    """False where the advice is the whole cure, though other findings of this id need a route."""

@@ -13,8 +13,11 @@ class Meaning:
     advice: str
     commands: tuple[str, ...] = ()
     on_rdna1: str = ""
+    routes_help: bool = True
 
 
+NEEDS_NVIDIA = "needs-nvidia"
+KERNEL_LOG = "sudo dmesg | rdna1fix diagnose --log -"
 _AUDIT, _SMOKE = ("rdna1fix audit",), ("rdna1fix smoke",)
 _CRASH = "This has many causes on any card. See whether a plain Conv2d does it too."
 _CRASH_ON_RDNA1 = (
@@ -37,6 +40,12 @@ MEANINGS = {
         "that rocBLAS has no data for the GPU", _OTHER_BUILD, _AUDIT, _RDNA1_BUILD
     ),
     "torch-not-rocm": Meaning("a PyTorch that is built without ROCm", "Install a ROCm build."),
+    NEEDS_NVIDIA: Meaning(
+        "a program, or a part of one, that is built for NVIDIA cards only",
+        "No setting makes it run on an AMD card, and rdna1fix cannot repair that. Run that part on "
+        "the CPU, or take a build of it for ROCm or Vulkan.",
+        routes_help=False,
+    ),
     "exec-stack": Meaning(
         "a library that glibc would not load, as it asks for an executable stack",
         "Clear the flag with patchelf. Diagnose with that program's --python for the commands.",
@@ -134,7 +143,7 @@ MEANINGS = {
         "that Vulkan lost the GPU",
         "Most often one piece of work took so long that the kernel reset the card. Try a smaller "
         "batch (llama.cpp: -ub 128), and update Mesa. The kernel's log says more:",
-        ("sudo dmesg | rdna1fix diagnose --log -",),
+        (KERNEL_LOG,),
     ),
     "out-of-memory": Meaning(
         "that the card's or the machine's memory ran out, which is no fault of RDNA1",
@@ -177,7 +186,7 @@ MEANINGS = {
         "a crash, and nothing of its cause",
         "Run the program again with AMD_LOG_LEVEL=1 PYTHONFAULTHANDLER=1 before its name, and "
         "give that log. The kernel's log may have the cause too:",
-        ("sudo dmesg | rdna1fix diagnose --log -",),
+        (KERNEL_LOG,),
     ),
 }
 
@@ -187,11 +196,33 @@ NO_HEADERS = Meaning(
     "That happens on any card. Install the headers of the newest GCC that is here: on Ubuntu 22.04 "
     "the package is libstdc++-12-dev. This shows which:",
     ("ls /usr/lib/gcc/*/",),
+    routes_help=False,
+)
+NO_AVX = "Many ready builds need AVX or AVX2, which older CPUs lack. rdna1fix cannot repair that."
+FOR_OLDER_CPUS = "Take a build for older CPUs, or build the program on this machine."
+#: What `program-crashed` means when the signal is SIGILL.
+ILLEGAL_ON_THE_CPU = Meaning(
+    "an instruction that the CPU does not have, which is no fault of the card",
+    NO_AVX,
+    ("grep -o 'avx[^ ]*' /proc/cpuinfo | sort -u  # shows what this CPU has",),
+    routes_help=False,
+)
+#: What `kernels-missing` means when HIP compares two targets on a machine with two cards.
+CODE_OF_THE_OTHER_CARD = Meaning(
+    "that code for one of the cards was loaded on the other",
+    "Give each process one card, with ROCR_VISIBLE_DEVICES. To use both in one process, an owner "
+    "built rocBLAS with Tensile_SEPARATE_ARCHITECTURES=OFF. This shows each card's number:",
+    ("rdna1fix gpus",),
+    routes_help=False,
+)
+#: The advice for `gpu-fault` and `gpu-hang` on a BC-250.
+ON_A_BC250 = (
+    "The BC-250 has a fault of its own: its GPU goes on using old address translations. Owners "
+    "cure that with a patch to the driver."
 )
 
 #: These are told only of a log that shows no cause.
 SYMPTOMS = ("gpu-not-found", "program-crashed")
-#: No other PyTorch would change these.
 FIX_OLLAMA = "rdna1fix fix --route vulkan"
 
 
@@ -201,6 +232,7 @@ def is_of_ollama(finding: Finding) -> bool:
 
 
 LINK_LOST, APP_INCOMPLETE = "link-lost", "app-incomplete"
+#: No other PyTorch would change these.
 NOT_FOR_FIX = (
     "out-of-memory",
     "vulkan-device-lost",

@@ -21,6 +21,7 @@ SVM_CAPABLE = 1 << 27
 
 _KFDS_WAVES, _RDNA1_WAVES = 32, 40
 _MOST_UNITS = 40
+_USUAL_UNITS = {"gfx1012": 22, "gfx1013": 24}
 _STATE_PER_UNIT = 0x55000  # vector, scalar and hardware registers, and the LDS
 _FIRST_CHECKING_KERNEL = "6.12"
 ADVICE = (
@@ -69,6 +70,25 @@ def kernel_checks(situation: Situation, card: Card) -> bool:
         version = driver.version
     series = re.match(r"\d+\.\d+", version or "")
     return series is not None and not older_than(series[0], _FIRST_CHECKING_KERNEL)
+
+
+def usual_properties(kernel: str, gfx: str, units: int | None) -> dict[str, int]:
+    """What KFD most likely says of an RDNA1 card under this kernel, where only a post is known.
+
+    Kernels have SVM as a rule, but Debian's 6.12 has none. 6.12.95 and 7.2 publish their sizes.
+    The kernels between are taken not to, since the older PyTorch works on both kinds.
+    """
+    version = re.split(r"[^\d.]", kernel)[0].rstrip(".")
+    is_6_12 = version.split(".")[:2] == ["6", "12"]
+    publishes = not older_than(version, "6.12.95" if is_6_12 else "7.2")
+    units = units or _USUAL_UNITS.get(gfx, _MOST_UNITS)
+    return {
+        "simd_count": 2 * units,
+        "simd_per_cu": 2,
+        "max_waves_per_simd": _RDNA1_WAVES // 2,
+        "capability": 0 if is_6_12 and re.search(r"deb\d|-amd64", kernel) else SVM_CAPABLE,
+        "cwsr_size": sizes(units, _KFDS_WAVES).mapping if publishes else 0,
+    }
 
 
 def is_affected(release: str | None) -> bool:

@@ -13,6 +13,7 @@ from rdna1fix.frozen import frozen
 from rdna1fix.probes.environment import is_override
 from rdna1fix.probes.facts import System
 from rdna1fix.probes.stack import Stack
+from rdna1fix.text import regex
 
 NATIVE, MIOPEN, ROCM_52, KERNEL_PATCH, VULKAN, QUEUE_PATCH, DETOUR = ROUTE_IDS = (
     "native-build",
@@ -25,6 +26,8 @@ NATIVE, MIOPEN, ROCM_52, KERNEL_PATCH, VULKAN, QUEUE_PATCH, DETOUR = ROUTE_IDS =
 )
 #: The entry in the data file that stands for `NATIVE` under the queue-size bug.
 OLDER_NATIVE = "older-native-build"
+#: Where a distribution keeps its rocBLAS. One that has failed is not offered again.
+PACKAGED_ROCBLAS = regex(r"(?<!\w)/(?:usr/)?lib(?:64|/x86_64-linux-gnu)?/(?:lib)?rocblas")
 
 
 @frozen
@@ -50,13 +53,16 @@ def general_route(route_id: str, gfx: str, *commands: str) -> Route:
     )
 
 
-def _variants(system: System, gfx: str) -> tuple[Variant, ...]:
+def _variants(situation: Situation, gfx: str) -> tuple[Variant, ...]:
     """The distribution's own builds for the card, then one from source."""
-    own = (
+    system, events = situation.machine.system, situation.machine.log_events
+    own = [
         variant
         for since, variant in (system.family.native_builds if gfx != hardware.BC250 else ())
         if not since or not (system.is_derivative or older_than(system.distro_version, since))
-    )
+    ]
+    if any(e.kind == "tensile-missing" and PACKAGED_ROCBLAS.search(e.text) for e in events):
+        own = [variant for variant in own if "rocblas" not in " ".join(variant.commands)]
     entry = route_table()["source_build"]
     commands = tuple(command.format(gfx=gfx) for command in entry["commands"])
     title = entry["title"].format(gfx=gfx)
@@ -64,7 +70,7 @@ def _variants(system: System, gfx: str) -> tuple[Variant, ...]:
 
 
 def _native(situation: Situation, gfx: str, unset: tuple[str, ...]) -> Route:
-    stack, variants = situation.machine.stack, _variants(situation.machine.system, gfx)
+    stack, variants = situation.machine.stack, _variants(situation, gfx)
     refused = queues.expected(situation)
     entry = OLDER_NATIVE if refused else NATIVE
     route = general_route(entry, gfx)
@@ -122,13 +128,23 @@ def _route(route_id: str, situation: Situation, gfx: str) -> Route:
     return general_route(route_id, gfx, *first)
 
 
+def _route_ids(situation: Situation, gfx: str) -> list[str]:
+    machine, stack = situation.machine, situation.machine.stack
+    ids = [route_id for route_id, is_open in _OPEN.items() if is_open(situation, gfx)]
+    vulkan_first = sorted(ids, key=lambda route_id: route_id != VULKAN)
+    if machine.project:  # a folder may hold several programs
+        return vulkan_first if situation.repair == "vulkan" else ids
+    if situation.repair == "none" or (machine.report and situation.platform not in ("linux", None)):
+        return []
+    if situation.repair:
+        return [VULKAN] if situation.repair == "vulkan" else ids
+    has_llm = machine.ollama or stack.has("ollama") or stack.has("llama.cpp")
+    return vulkan_first if has_llm and stack.built_with is None else ids
+
+
 def rank_routes(situation: Situation) -> tuple[Route, ...]:
-    """The routes for the first RDNA1 card; none without one."""
-    gfx, stack = next((card.gfx for card in situation.rdna1), None), situation.machine.stack
+    """The routes for the first RDNA1 card and the owner's program; none without such a card."""
+    gfx = next((card.gfx for card in situation.rdna1), None)
     if gfx is None:
         return ()
-    ids = [route_id for route_id, is_open in _OPEN.items() if is_open(situation, gfx)]
-    has_llm = situation.machine.ollama or stack.has("ollama") or stack.has("llama.cpp")
-    if stack.built_with is None and has_llm and not situation.machine.project:
-        ids.sort(key=lambda route_id: route_id != VULKAN)
-    return tuple(_route(route_id, situation, gfx) for route_id in ids)
+    return tuple(_route(route_id, situation, gfx) for route_id in _route_ids(situation, gfx))

@@ -5,7 +5,9 @@ from dataclasses import replace
 
 from rdna1fix.diagnosis import hardware, visibility
 from rdna1fix.diagnosis.cards import Card, find_cards, is_gpu
+from rdna1fix.diagnosis.owner import platform_of, program_of
 from rdna1fix.diagnosis.runtime import Runtime
+from rdna1fix.faults.clues import VULKAN_IN_USE
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.devices import KFD, render_node
 from rdna1fix.probes.environment import (
@@ -15,8 +17,9 @@ from rdna1fix.probes.environment import (
     OVERRIDE,
     ROCR_VISIBLE,
 )
-from rdna1fix.probes.facts import Access
+from rdna1fix.probes.facts import Access, Platform
 from rdna1fix.probes.machine import Machine
+from rdna1fix.probes.programs import Program
 
 _NO_OVERRIDE = (0, 0, 0)  # from 6.3 the runtime cannot tell this value from none
 
@@ -28,6 +31,20 @@ class Situation:
     machine: Machine
     cards: tuple[Card, ...]
     runtime: Runtime
+    program: Program | None = None
+    """What the owner runs, if anything shows it."""
+    platform: Platform | None = "linux"
+
+    @property
+    def repair(self) -> str | None:
+        """What `fix` can do for the program. None where the program is not known."""
+        return self.program.repair if self.program else None
+
+    @property
+    def uses_vulkan(self) -> bool:
+        """Whether a log shows that the program took the card by Vulkan."""
+        took_it = any(event.kind == VULKAN_IN_USE for event in self.machine.log_events)
+        return took_it and self.program is not None and self.repair != "pytorch"
 
     @property
     def rdna1(self) -> tuple[Card, ...]:
@@ -149,4 +166,4 @@ def assess(machine: Machine) -> Situation:
     cards = (seen.get(card.node.index, card) if card.node else card for card in found)
     variables = machine.environment.variables
     pooled = (replace(card, fine_grained_vram=_has_fine_pool(card, variables)) for card in cards)
-    return Situation(machine, tuple(pooled), runtime)
+    return Situation(machine, tuple(pooled), runtime, program_of(machine), platform_of(machine))

@@ -1,39 +1,18 @@
 """The one catalogue of error messages, as their sources print them."""
 
-from typing import Literal
+from rdna1fix.faults.driver_messages import OF_THE_DRIVER
+from rdna1fix.faults.message import GFX, Message
 
-from rdna1fix.frozen import frozen
-
-Where = Literal[
-    "miopen", "not-miopen", "make", "not-make", "our-build", "our-insert", "no-other-insert"
-]
-"""What must be so of the lines around a message, where its own line is not enough."""
-
-
-@frozen
-class Message:
-    """Its fixed `words`, which are searched for, then a pattern for what follows.
-
-    Long words make the search fast. A group named `gfx` or `override` says which target is meant.
-    `on_line` is a pattern that the whole line must have too.
-    """
-
-    program: str
-    words: str
-    rest: str = ""
-    where: Where | None = None
-    on_line: str = ""
-
-
-GFX = r"(?P<gfx>gfx[0-9a-f]{3,4})"
 _LINE = r"[^\r\n]{0,400}?"
-_DEVICE = r"[0-9a-f]{4}\b"
 _OVERRIDE = r"(?P<override>\d{1,2}\.\d{1,2}\.\d{1,2})\b"
-_GPU_DRIVER, _DRIVER = "amdgpu|gfx_v|sdma_v", r"amdgpu|kfd|\[drm"
+_GPU_DRIVER = "amdgpu|gfx_v|sdma_v"
 #: A program, or a library that one cannot do without. HIP looks into all that are loaded.
 _NEEDED = r"(?!(?:\S*/)?lib(?!torch_hip|torchvision|ggml|rocblas|rocrand)[^/\s]*\.so)"
 _ROCM_LIBRARY = r"^(?!.*CK grouped).*\blib(?:roc|hip|amd|hsa|rccl|MIOpen|aotriton|\w+_hip)\S*: cann"
 RDNA1_NAME = r"(?i)gfx101|navi ?1[024]|BC-(?:160|250)|RX 5[3-7]00|W5[57]00|V520"
+#: ollama and others look for CUDA on any machine, and only note that it is not there.
+_NOT_A_NOTE = r"^(?!.*(?:level=|INFO|DEBUG|[Ww]arn|WARN|: [IW] ))"
+_CUDA_LIBRARY = r"\b(?:lib|nv)?(?:cuda|cudart|cublas|cublasLt|cudnn|cufft|nvrtc|nvidia-ml)[\w.]*"
 _ALONE = r"(?:^|\d |: ){}(?:\s*$|  )"
 
 #: By the id of the finding that they are evidence for.
@@ -72,6 +51,10 @@ FINDINGS = {
         Message("kernel", "might be in an unrecoverable state due"),
         Message("kernel", "timeout waiting for kiq fence"),
         Message("kernel", "MES failed to respon"),
+        Message("kernel", "Failed to evict ", r"(?:process queues|queue \d)"),
+        Message("kernel", "Failed to restore process queues"),
+        Message("kernel", "Failed to quiesce KFD"),
+        Message("kernel", "Resetting wave fronts ("),
         Message("kernel", "ueue preemption ", r"(?:time out|failed)"),
         Message("kernel", "ring ", r"\w[\w.]{0,30} timeout\b", on_line=_GPU_DRIVER),
         Message("kernel", "device wedged, ", on_line=_GPU_DRIVER),
@@ -87,6 +70,10 @@ FINDINGS = {
         Message("HIP", "No compatible code objects found", rf"(?: for:? {GFX})?"),
         Message("llama.cpp", "has no device code compatible with HIP"),
         Message("HIP", "invalid kernel file"),
+        Message(
+            "HIP", " is not compatible with the device ISA", rf"(?: amdgcn-amd-amdhsa--{GFX})?"
+        ),
+        Message("TensorFlow", "Ignoring visible gpu device", rf"{_LINE}AMDGPU version ?: {GFX}"),
         Message("HIP", "hipErrorInvalidKernelFile"),
         Message("HIP", "rror: shared object initialization failed"),
         Message("HIP", "Cannot find Symbol with name: "),
@@ -123,6 +110,24 @@ FINDINGS = {
         Message("PyTorch", "PyTorch was compiled without CUDA support"),
         Message("PyTorch", "The NVIDIA driver on your system is too old"),
         Message("SD.Next", "CPU version installed and ROCm is available"),
+    ],
+    "needs-nvidia": [
+        Message("CUDA", "CUDA driver version is insufficient", on_line=_NOT_A_NOTE),
+        Message("CUDA", "no CUDA-capable device is detected", on_line=_NOT_A_NOTE),
+        Message(
+            "glibc",
+            ": cannot open shared object file",
+            on_line=rf"{_NOT_A_NOTE}.*{_CUDA_LIBRARY}: cannot open",
+        ),
+        Message("CTranslate2", " is not found or cannot be loaded", on_line=_CUDA_LIBRARY),
+        Message("CTranslate2", "package was not compiled with CUDA support"),
+        Message("cuDNN", "Could not locate cudnn"),
+        Message("PyTorch", "CUDA_HOME environment variable is not set"),
+        Message("nvidia-smi", "NVIDIA-SMI has failed"),
+        Message("Docker", "could not select device driver", rf"{_LINE}\[\[gpu"),
+        Message("Docker", "nvidia-container-cli: initialization error"),
+        Message("bitsandbytes", "CUDA Setup failed despite"),
+        Message("flash-attention", "FlashAttention only supports ", "(?:Ampere|Turing)"),
     ],
     "exec-stack": [
         Message("glibc", "cannot enable executable stack as shared"),
@@ -173,113 +178,7 @@ FINDINGS = {
             rf"\" HSA_OVERRIDE_GFX_VERSION={_OVERRIDE}",
         ),
     ],
-    "pcie-atomics": [
-        Message("kernel", "skipped device 1002:", rf"{_DEVICE}, PCI rejects atomics"),
-        Message("HIP", "atomics not enabled, hostcall not supported"),
-    ],
-    "kfd-rejected-gpu": [
-        Message("kernel", "skipped device 1002:", _DEVICE),
-        Message("kernel", " is missing in supported_devices"),
-        Message("kernel", " NOT added due to errors"),
-        Message("kernel", " not supported in kfd"),
-        Message("kernel", "kgd2kfd_probe failed"),
-    ],
-    "kfd-permission": [
-        Message(
-            "ROCr",
-            "/dev/kfd",
-            r"(?: read-write)?'?: (?:[Pp]ermission denied|[Oo]peration not permitted)",
-        ),
-        Message("ROCr", "Failed to open /dev/dri/renderD", r"\d+: Permission denied"),
-        Message("ollama", "amdgpu devices detected but permission problems"),
-    ],
-    "kfd-missing": [
-        Message("ROCr", "/dev/kfd", r"(?: read-write|\\?\"|')?: [Nn]o such file"),
-    ],
-    "driver-not-loaded": [
-        Message("rocminfo", "ROCk module is NOT ", r"(?:loaded|live)"),
-        Message("modprobe", "Module amdgpu not found"),
-        Message("kernel", "Fatal error during GPU init"),
-    ],
-    "driver-blacklisted": [
-        Message("kernel", "Module amdgpu is blacklisted"),
-        Message("systemd", "Module 'amdgpu' is ", r"(?:blacklisted|deny-listed)"),
-        Message("kernel", "VGACON disables amdgpu"),
-    ],
-    "module-key-rejected": [
-        Message("modprobe", "Key was rejected by service", where="our-insert"),
-        Message("modprobe", "Required key not available", where="our-insert"),
-        Message(
-            "kernel",
-            "Loading of ",
-            r"(?:unsigned module|module with \w+ \w+) is rejected",
-            where="no-other-insert",
-        ),
-        Message("kernel", "unsigned module loading is restricted", where="no-other-insert"),
-    ],
-    "dkms-wrong-kernel": [
-        Message(
-            "modprobe",
-            "could not insert ",
-            r"(?:'amdgpu\w*'|module \S{0,200}amdgpu\S{0,30}): "
-            "(?:Exec format error|Invalid module format|Unknown symbol)",
-        ),
-        Message("kernel", "amdgpu: version magic "),
-        Message("kernel", "amdgpu: disagrees about version of symbol"),
-        Message("kernel", "amdgpu: Unknown symbol "),
-    ],
-    "dkms-build-failed": [
-        Message("DKMS", "Bad return status for module build", where="our-build"),
-        Message(
-            "DKMS",
-            "Error! ",
-            r" ?(?:Build of \S{1,80} failed for|Application of patch \S{1,200} failed)",
-            where="our-build",
-        ),
-        Message(
-            "DKMS",
-            " failed for ",
-            r"(?:module\(s\) )?(?:\S{1,60}\(\d+\) ){0,9}amdgpu\((?:6|7|10)\)",
-        ),
-        Message(
-            "make",
-            "*** [",
-            r"(?:\S{1,100}: )?(?:/var/lib/dkms/amdgpu/|/tmp/amd\.)\S{0,300}\] Error",
-        ),
-    ],
-    "dkms-headers-missing": [
-        Message(
-            "DKMS",
-            "kernel headers for ",
-            r"(?:this kernel do(?:es)? not seem to be installed"
-            r"|kernel \S{1,100} cannot be found)",
-            where="our-build",
-        ),
-        Message("DKMS", "kernel source for this kernel does not seem", where="our-build"),
-        Message("DKMS", "No kernel headers were found, skipping", where="our-build"),
-    ],
-    "dkms-stale": [
-        Message("DKMS", "Could not locate dkms.conf file", where="our-build"),
-        Message("DKMS", "Could not find module source directory", where="our-build"),
-        Message("DKMS", "source directory or the symbolic link pointing", where="our-build"),
-        Message("DKMS", "DKMS tree already contains", where="our-build"),
-        Message("DKMS", "between built and installed module", where="our-build"),
-    ],
-    "boot-full": [
-        Message("initramfs", "/boot/", r"\S{0,200}: (?:write error: )?No space left on device"),
-        Message(
-            "initramfs",
-            "No space left on device",
-            r"[^/]{0,300}?(?:mkinitramfs failure|update-initramfs: failed"
-            r"|dracut\S{0,4}: [Cc]reation of|Image generation FAILED)",
-        ),
-        Message(
-            "initramfs",
-            "cannot write ",
-            r"(?:compressed )?block[^/]{0,100}?mkinitramfs failure",
-        ),
-        Message("initramfs", "on the /boot filesystem"),
-    ],
+    **OF_THE_DRIVER,
     "vulkan-device-lost": [
         Message("Vulkan", "ErrorDeviceLost"),
         Message("Vulkan", "vk::DeviceLostError"),
@@ -303,6 +202,10 @@ FINDINGS = {
         Message(
             "Python", "MemoryError", on_line=r"(?:^|[\s.])(?:_Array|OutOf)?MemoryError(?::|\s*$)"
         ),
+        Message("TensorFlow", "OOM when allocating tensor"),
+        Message("DirectML", "not enough GPU video memory available"),
+        Message("ONNX Runtime", "Failed to allocate memory for requested buffer"),
+        Message("Blender", "System is out of GPU "),
         Message("C++", "std::bad_alloc"),
         Message("kernel", "ut of memory: Killed process"),
         Message("systemd", "killed by the OOM killer"),
@@ -329,6 +232,8 @@ FINDINGS = {
         ),
         Message("clang", "error: instruction not supported on this GPU", where="make"),
         Message("clang", "<inline asm>:", r"\d+:\d+: error: ", where="make"),
+        Message("GCC", "'CK_BUFFER_RESOURCE_3RD_DWORD' was not declared"),
+        Message("clang", "error: local memory (", r"\d+\) exceeds limit"),
         Message("CMake", "Unknown GPU architecture 'gfx"),
         Message("clang", "broadcasts are not supported on GFX10+", where="not-miopen"),
         Message("aotriton", "no supported target arch in input list"),
@@ -361,39 +266,16 @@ FINDINGS = {
         Message("ollama", "signal: ", "(?:aborted|segmentation|illegal|bus error|killed)"),
         Message("systemd", ", status=", r"\d+/(?:SEGV|ABRT|BUS|ILL|FPE)\b"),
         Message("kernel", ": segfault at "),
-    ],
-}
-
-#: The kernel's other messages, which only `verify` and the smoke test look for.
-OTHERS = {
-    "kernel-crash": [
-        Message("kernel", "BUG: ", r"(?<!\wBUG: )"),
-        Message("kernel", "kernel BUG at"),
-        Message("kernel", "Oops", r"\b(?<!\wOops)"),
-        Message("kernel", "general protection fault", "[,:]"),
-        Message("kernel", "page fault", on_line=_DRIVER),
-        Message("kernel", "Fatal error", on_line=_DRIVER),
-        Message("kernel", "probe ", ".*failed with error", on_line=_DRIVER),
-        Message("kernel", "Unknown symbol", on_line=_DRIVER),
-        Message("kernel", "disagrees about", on_line=_DRIVER),
-        Message("kernel", "preemption ", "(?:failed|time out)", on_line=_DRIVER),
-        # A slow disk blocks tasks too, so the trace that follows must be the driver's.
-        Message(
-            "kernel",
-            "blocked for more than ",
-            r"(?:(?!</TASK>|blocked for more)[\s\S]){0,8000}?"
-            r"\+0x\w+/0x\w+ \[(?:amd\w+|drm\w*|gpu_sched|ttm)\b",
-        ),
-    ],
-    # Many healthy machines log some of these at every boot.
-    "driver-warning": [
-        Message("kernel", "WARNING: ", r".*(?:amdgpu|kfd|\[drm)"),
-        Message("kernel", "*ERROR*", on_line=_DRIVER),
-        Message("kernel", "failed with error", on_line=_DRIVER),
-    ],
-    "gpu-reset": [
-        Message("kernel", "GPU reset", r"(?:\(\d+\))? (?:begin|succeeded|failed)"),
-        Message("kernel", "ASIC reset failed"),
+        Message("kernel", " trap invalid opcode "),
+        Message("TensorFlow", " instructions, but these aren't available on your"),
+        # An access violation, an illegal instruction, a damaged heap, a stack overflow, an abort.
+        Message("Windows", "0xc0000", r"(?:005|01d|374|0fd|409)\b"),
+        Message("Windows", "0xC0000", r"(?:005|01D|374|0FD|409)\b"),
+        Message("Windows", "-1073741", r"(?:819|795|571)\b"),
+        Message("Windows", "-1073740", r"(?:940|791)\b"),
+        Message("Windows", "322122", r"(?:5477|5501|6356|5725|6505)\b", on_line="(?i)code|status"),
+        Message("Windows", "xception: access violation"),
+        Message("Docker", "exited with code 13", r"[2469]\b"),
     ],
 }
 

@@ -1,9 +1,12 @@
 """What a log tells beside its known errors: its program's settings, and errors of any kind."""
 
-from rdna1fix.faults.catalogue import GFX, Message
+from rdna1fix.faults.message import GFX, Message
 
 UNRECOGNISED = "log-unrecognised"
 SETTING, TARGET, VULKAN_IN_USE, MACHINE_OUTPUT = "setting", "target", "vulkan-in-use", "output"
+FAILED_DEVICE = "failed-device"
+#: The text of such an event is the id of a program, or the name of a platform.
+PROGRAM, PLATFORM = "program", "platform"
 
 _VARIABLES = (
     "HSA_OVERRIDE_GFX_VERSION",
@@ -51,6 +54,7 @@ CLUES = {
         Message("ggml", "Device ", rf"\d+: [^,\r\n]{{0,80}}, {GFX}", on_line="Wave Size"),
         Message("ollama", " compute=", GFX, on_line="inference compute"),
     ],
+    FAILED_DEVICE: [Message("ggml", "current device: ", r"\d+, in function")],
     VULKAN_IN_USE: [
         Message("ollama", "inference compute", r"[^\r\n]{0,200}library=[Vv]ulkan[^\r\n]{0,200}AMD"),
         Message("ggml", "ggml_vulkan: ", r"\d+ = AMD"),

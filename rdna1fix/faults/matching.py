@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterable
 from functools import cache
 
-from rdna1fix.faults.catalogue import FINDINGS, OTHERS, Message, Where
+from rdna1fix.faults.catalogue import FINDINGS
+from rdna1fix.faults.driver_messages import OTHERS
+from rdna1fix.faults.message import Message, Where
 from rdna1fix.identity import DKMS_PACKAGE
 from rdna1fix.text import regex
 

@@ -2,14 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from itertools import pairwise
 
 from rdna1fix.credentials import without_secrets
 from rdna1fix.faults import Boot, LogEvent
-from rdna1fix.faults.catalogue import FINDINGS, Message
-from rdna1fix.faults.clues import CLUES, UNRECOGNISED
+from rdna1fix.faults.catalogue import FINDINGS
+from rdna1fix.faults.clues import CLUES, PLATFORM, PROGRAM, UNRECOGNISED
 from rdna1fix.faults.matching import AHEAD, BEHIND, SHOWN_BEFORE, is_meant, line_of, pattern
+from rdna1fix.faults.message import Message
 from rdna1fix.text import WINDOWS, regex
 
 MAX_EVENTS_OF_A_KIND = 8
@@ -85,9 +86,18 @@ def _matches(
                 yield _unwrapped(message, lines, at), at - first
 
 
-def scan(chunks: Iterable[bytes], source: str, boot: Boot | None = None) -> list[LogEvent]:
-    """What the log shows. One with nothing in it gives an unrecognised event without text."""
-    kinds = {message: kind for kind, all_of in (FINDINGS | CLUES).items() for message in all_of}
+def scan(
+    chunks: Iterable[bytes],
+    source: str,
+    boot: Boot | None = None,
+    signs: Mapping[str, list[Message]] | None = None,
+) -> list[LogEvent]:
+    """What the log shows. One with nothing in it gives an unrecognised event without text.
+
+    `signs` are messages that tell the program or the platform. Each is searched for until found.
+    """
+    searched = {**FINDINGS, **CLUES, **(signs or {})}
+    kinds = {message: kind for kind, all_of in searched.items() for message in all_of}
     wanted = {message: _shape(message.words.encode()) for message in kinds}
     seen: Counter[tuple[Message, bool]] = Counter()
     events: dict[tuple[object, ...], LogEvent] = {}
@@ -98,8 +108,11 @@ def scan(chunks: Iterable[bytes], source: str, boot: Boot | None = None) -> list
         shapes = b"\n".join(map(b"".join, pairs))
         for message, shape in [item for item in wanted.items() if item[1] in shapes]:
             kind = kinds[message]
-            may_wrap = kind in FINDINGS and seen[message, False] < MAX_OTHERS // 2
+            may_wrap = (
+                kind in FINDINGS and len(shape) > 2 and seen[message, False] < MAX_OTHERS // 2
+            )
             wraps = {pair for pair in pairs if shape in b"".join(pair)} if may_wrap else set()
+            enough = 1 if kind in (PROGRAM, PLATFORM) else MAX_REPEATS
             for match, lines_passed in _matches(message, text, start, end, wraps):
                 if match and is_meant(message, match):
                     event = _event(kind, message, match, source, line + lines_passed, boot)
@@ -110,7 +123,7 @@ def scan(chunks: Iterable[bytes], source: str, boot: Boot | None = None) -> list
                     seen[message, False] += 1
                 else:  # it is still found where it is not wrapped
                     break
-                if seen[message, True] >= MAX_REPEATS or seen[message, False] >= MAX_OTHERS:
+                if seen[message, True] >= enough or seen[message, False] >= MAX_OTHERS:
                     del wanted[message]
                     break
     if is_empty:
@@ -133,8 +146,9 @@ def _line(match: re.Match[bytes]) -> str:
     """The message's line, without its prefix. A word that the cut would split is left out."""
     text, (begins, ends) = match.string, line_of(match, SHOWN_BEFORE)
     lead, rest = text[begins : match.start()], text[match.start() : ends]
-    if text[begins - 1 : begins].strip():
-        lead = b"".join(lead.partition(b" ")[1:])
+    if text[begins - 1 : begins].strip():  # the cut must not part a secret from its name
+        whole = text[line_of(match, BEHIND)[0] : match.start()].decode(errors=WINDOWS)
+        lead = b"".join(without_secrets(whole)[-SHOWN_BEFORE:].encode().partition(b" ")[1:])
     if text[ends : ends + 1].strip():  # half a secret would not be known for one
         rest = rest[: max(rest.rfind(b" "), min(len(match[0]), len(rest)))]
     line = _PREFIX.sub("", lead.decode(errors=WINDOWS)) + rest.decode(errors=WINDOWS)
@@ -144,6 +158,8 @@ def _line(match: re.Match[bytes]) -> str:
 def _event(
     kind: str, message: Message, match: re.Match[bytes], source: str, number: int, boot: Boot | None
 ) -> LogEvent:
+    if kind in (PROGRAM, PLATFORM):
+        return LogEvent(kind, source, number, message.program)
     groups = {name: value.decode("latin-1") for name, value in match.groupdict().items() if value}
     # The rest of such a line is ollama's whole environment.
     line = match[0].decode("latin-1") if groups.keys() & {"override", "setting"} else _line(match)

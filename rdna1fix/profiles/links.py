@@ -6,10 +6,10 @@ from pathlib import Path
 
 from rdna1fix import storage
 from rdna1fix.probes import overlay
-from rdna1fix.probes.apps import APPS
 from rdna1fix.probes.environment import DETOURS, SITE, TORCH, relevant, steers_miopen
 from rdna1fix.probes.interpreter import read_interpreter
 from rdna1fix.probes.links import FOLDER_LINE, link_in
+from rdna1fix.probes.programs import apps
 from rdna1fix.probes.scripts import is_an_environment, prefix_of
 from rdna1fix.probes.tree import Tree
 from rdna1fix.profiles.saved import Profile
@@ -65,7 +65,9 @@ def _arguments(profiles: Sequence[Profile]) -> list[list[str]]:
     """For apps that have no file of settings: the argument that keeps each from fp16."""
     names = {one.app for one in profiles if one.fp32}
     return [
-        ["argument", app.fp32, *app.known_by] for app in APPS if app.name in names and app.known_by
+        ["argument", app.fp32, *app.known_by]
+        for app in apps()
+        if app.name in names and app.known_by
     ]
 
 

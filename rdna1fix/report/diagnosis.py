@@ -13,17 +13,15 @@ from rdna1fix.report.layout import (
     Block,
     Paragraph,
     commands,
-    offer,
     styled,
     words,
 )
+from rdna1fix.report.next_step import next_view
 from rdna1fix.report.summary import (
     counted,
     evidence_text,
     gap_lines,
-    next_step,
-    open_question,
-    stack_line,
+    software_rows,
     system_line,
     verdict,
 )
@@ -55,7 +53,7 @@ def _facts(diagnosis: Diagnosis) -> Block:
     rows += [("GPU", card_line(card, bool(machine.report))) for card in diagnosis.situation.cards]
     pid = machine.environment.of_process
     rows += [("Process", f"{pid}, with its variables and libraries")] if pid else []
-    rows += [("Stack", stack_line(machine)), ("System", system_line(machine))]
+    rows += [*software_rows(diagnosis.situation), ("System", system_line(machine))]
     rows += [("Unread", line) for line in gap_lines(machine)]
     return [Paragraph(value, label=words(name.ljust(8), QUIET)) for name, value in rows]
 
@@ -84,6 +82,4 @@ def verbose_view(diagnosis: Diagnosis) -> Block:
     block += ["", styled("The ways out by hand, best record first")] if diagnosis.routes else []
     for number, route in enumerate(diagnosis.routes, 1):
         block += ["", *_route_view(route, number)]
-    is_pasted = diagnosis.situation.machine.report
-    purpose, command = (open_question if is_pasted else next_step)(diagnosis)
-    return [*block, "", *offer(purpose if is_pasted else f"Next: {purpose}", command)]
+    return [*block, "", *next_view(diagnosis)]

@@ -1,9 +1,11 @@
-"""Views of a finding's long text."""
+"""Views of the long text of a finding or a program."""
 
 import re
 
 from rdna1fix.diagnosis.explanations import explanation, finding_ids, title
+from rdna1fix.probes.programs import Program, programs
 from rdna1fix.report.layout import COMMAND, Block, Paragraph, Table, Verbatim, Words, styled, words
+from rdna1fix.report.programs import program_markdown
 
 _ITEM = re.compile(r"^(?:-|\d+\.) ", re.MULTILINE)
 
@@ -30,10 +32,18 @@ def _part(markdown: str) -> Block:
     return [Paragraph(_inline(markdown))]
 
 
-def explanation_view(finding_id: str) -> Block:
+def _text_view(markdown: str) -> Block:
     """The text, wrapped. Our texts use only headings, paragraphs, lists and commands."""
-    parts = explanation(finding_id).strip().split("\n\n")
+    parts = markdown.strip().split("\n\n")
     return [line for part in parts for line in ("", *_part(part))][1:]
+
+
+def explanation_view(finding_id: str) -> Block:
+    return _text_view(explanation(finding_id))
+
+
+def program_view(program: Program) -> Block:
+    return _text_view(program_markdown(program))
 
 
 def explanation_json(finding_id: str) -> dict[str, object]:
@@ -47,8 +57,19 @@ def explanation_json(finding_id: str) -> dict[str, object]:
 
 
 def index_view() -> Block:
-    return [Table(("Finding", "Meaning"), [(name, title(name)) for name in finding_ids()])]
+    support = [(one.id, one.linux.status, one.windows.status) for one in programs().values()]
+    return [
+        Table(("Finding", "Meaning"), [(name, title(name)) for name in finding_ids()]),
+        "",
+        Table(("Program", "On Linux", "On Windows"), support),
+    ]
 
 
 def index_json() -> dict[str, object]:
-    return {"findings": [{"id": name, "title": title(name)} for name in finding_ids()]}
+    return {
+        "findings": [{"id": name, "title": title(name)} for name in finding_ids()],
+        "programs": [
+            {"id": p.id, "name": p.name, "linux": p.linux.status, "windows": p.windows.status}
+            for p in programs().values()
+        ],
+    }

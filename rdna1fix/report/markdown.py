@@ -2,22 +2,17 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 
 from rdna1fix.credentials import without_secrets
 from rdna1fix.diagnosis.engine import Diagnosis
 from rdna1fix.diagnosis.finding import BASIS_WORDS, Finding
-from rdna1fix.diagnosis.redaction import scrubber
 from rdna1fix.diagnosis.routes import Route
 from rdna1fix.identity import VERSION
-from rdna1fix.probes.people import Personal
 from rdna1fix.report.gpus import card_line
 from rdna1fix.report.summary import (
     evidence_text,
     gap_lines,
-    is_for_fix,
-    open_question,
-    stack_line,
+    software_rows,
     system_line,
     verdict,
 )
@@ -25,6 +20,7 @@ from rdna1fix.text import printable, regex
 
 _ACTIVE = regex(r"[\\`*\[\]|~$!]|(?<![^\W_])_|_(?![^\W_])|^[-+=>#]")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+_CODE = regex(r"""(?<!\S)(`[\w ./=()"-]{1,200}`)(?![^\s.,:;])""")
 _SUMMONS = regex(r"(?<=[@#])(?=\w)|(?<=:)(?=//)|(?<=www)(?=\.)")
 
 
@@ -38,6 +34,12 @@ def prose(text: str) -> str:
     return _SUMMONS.sub("&#8203;", escaped)
 
 
+def _with_code(text: str) -> str:
+    """As `prose`, but a plain option or command in backticks is shown as code."""
+    parts = _CODE.split(_one_line(text))
+    return "".join(part if number % 2 else prose(part) for number, part in enumerate(parts))
+
+
 def fenced(lines: Iterable[str], language: str = "text") -> str:
     """A code block that none of its lines can end."""
     body = "\n".join(map(_one_line, lines))
@@ -45,12 +47,13 @@ def fenced(lines: Iterable[str], language: str = "text") -> str:
     return f"{fence}{language}\n{body}\n{fence}"
 
 
-def _finding(finding: Finding) -> list[str]:
+def finding_parts(finding: Finding) -> list[str]:
+    """The paragraphs of one finding."""
     parts = [
         f"### {finding.severity}: `{finding.id}`",
         f"{prose(finding.summary)} ({BASIS_WORDS[finding.basis].capitalize()}.)",
         fenced(map(evidence_text, finding.evidence)),
-        prose(finding.advice),
+        _with_code(finding.advice),
     ]
     return [*parts, fenced(finding.commands, "sh")] if finding.commands else parts
 
@@ -63,35 +66,12 @@ def _route(route: Route) -> list[str]:
     ]
 
 
-def _by_line_number(finding: Finding) -> Finding:
-    """The name under which a post was saved means nothing to its author."""
-    seen = (replace(e, source=re.sub(r".*:(?=\d+$)", "line ", e.source)) for e in finding.evidence)
-    return replace(finding, evidence=tuple(seen))
-
-
-def _reply(diagnosis: Diagnosis) -> list[str]:
-    """An answer to the one who pasted the text, with the best route alone."""
-    cards = [prose(card_line(card, pasted=True)) for card in diagnosis.situation.cards]
-    question, command = open_question(diagnosis)
-    needed = diagnosis.routes[:1] if is_for_fix(diagnosis) else ()
-    return [
-        f"**{prose(verdict(diagnosis))}**",
-        f"From your post: {'; '.join(cards)}." if cards else "",
-        *(part for finding in diagnosis.findings for part in _finding(_by_line_number(finding))),
-        *(part for route in needed for part in _route(route)),
-        f"This reply is from `rdna1fix diagnose --report` {VERSION}, which read only your text.",
-        prose(question),
-        fenced([command], "sh"),
-    ]
-
-
 def diagnosis_markdown(diagnosis: Diagnosis) -> str:
+    """A bug report about a machine that was read."""
     machine = diagnosis.situation.machine
-    if machine.report:
-        return scrubber(Personal())("\n\n".join(filter(None, _reply(diagnosis)))) + "\n"
     facts = [("Machine", "made up, as an example")] if machine.made_up else []
     facts += [(f"GPU {c.pci_slot or ''}", card_line(c)) for c in diagnosis.situation.cards]
-    facts += [("Stack", stack_line(machine)), ("System", system_line(machine))]
+    facts += [*software_rows(diagnosis.situation), ("System", system_line(machine))]
     variables = [f"{name}={value}" for name, value in machine.environment.variables.items()]
     parts = [
         f"# rdna1fix {VERSION} report",
@@ -99,7 +79,7 @@ def diagnosis_markdown(diagnosis: Diagnosis) -> str:
         "\n".join(f"- **{prose(name.strip())}:** {prose(value)}" for name, value in facts),
         *(["## Variables", fenced(variables)] if variables else []),
         "## Findings" if diagnosis.findings else "",
-        *(part for finding in diagnosis.findings for part in _finding(finding)),
+        *(part for finding in diagnosis.findings for part in finding_parts(finding)),
         *(["## Could not be read", fenced(gap_lines(machine))] if machine.gaps else []),
         "## Ways out, best record first" if diagnosis.routes else "",
         *(part for route in diagnosis.routes for part in _route(route)),

@@ -8,13 +8,12 @@ from rdna1fix.diagnosis.explanations import title
 from rdna1fix.diagnosis.finding import Finding
 from rdna1fix.report.diagnosis import STYLES, verdict_view
 from rdna1fix.report.gpus import card_line
-from rdna1fix.report.layout import QUIET, STRONG, Block, Paragraph, Table, commands, words
+from rdna1fix.report.layout import QUIET, STRONG, Block, Paragraph, Table, words
+from rdna1fix.report.next_step import next_view
 from rdna1fix.report.summary import (
     evidence_text,
     gap_lines,
-    next_step,
-    open_question,
-    stack_line,
+    software_rows,
     verdict,
 )
 from rdna1fix.report.terminal import render
@@ -30,7 +29,7 @@ def _facts(diagnosis: Diagnosis) -> Block:
     if len(lines) > _MOST_CARDS:
         lines[_MOST_CARDS - 1 :] = [f"and {len(lines) - _MOST_CARDS + 1} more"]
     rows = [("Machine", "made up, as an example")] * machine.made_up
-    rows += [*(("GPU", line) for line in lines), ("Stack", stack_line(machine))]
+    rows += [*(("GPU", line) for line in lines), *software_rows(diagnosis.situation)]
     if gaps := gap_lines(machine):
         rows += [("Unread", gaps[0] if len(gaps) == 1 else f"{len(gaps)} things, as {gaps[0]}")]
     return [Paragraph(value, 0, words(name.ljust(8), QUIET), 1) for name, value in rows]
@@ -58,28 +57,18 @@ def _others(findings: Sequence[Finding], room: int) -> Block:
     return list(map(_finding_line, findings))
 
 
-def _next(diagnosis: Diagnosis, cause: Finding | None) -> Block:
-    purpose, command = next_step(diagnosis)
-    if diagnosis.situation.machine.report:
-        advice = [Paragraph(cause.advice, most_lines=3)] if cause and not diagnosis.ok else []
-        question, command = open_question(diagnosis)
-        return [*advice, Paragraph(question, most_lines=3), *commands([command], 6)]
-    return [Paragraph(purpose, 0, words("Next: ", STRONG), 4), *commands([command], 6)]
-
-
 def screen_view(diagnosis: Diagnosis) -> Block:
     situation, said = diagnosis.situation, verdict(diagnosis)
     cause = next((one for one in diagnosis.findings if one.summary in said), None)
     others = [one for one in diagnosis.findings if one is not cause]
     if not (situation.cards or situation.machine.report or cause) and len(others) == 1:
-        in_wsl = [others[0].summary] * situation.machine.system.wsl
-        return [*verdict_view(diagnosis), *in_wsl, *_next(diagnosis, None)]
+        return [*verdict_view(diagnosis), *next_view(diagnosis)]
     top = [*_facts(diagnosis), "", *verdict_view(diagnosis, most_lines=4)]
     top += ["", _finding_line(cause), *_where(cause)] if cause else [""] * bool(others)
     more = "For more, add --verbose"
     if named := cause or next(iter(others), None):
         more += f", or run `rdna1fix explain {named.id}`"
-    bottom = [Paragraph(words(f"{more}.", QUIET)), "", *_next(diagnosis, cause)]
+    bottom = [Paragraph(words(f"{more}.", QUIET)), "", *next_view(diagnosis)]
     parts = (part for part in (*top, *bottom) if not isinstance(part, Table))
     used = sum(len(render(part, COLUMNS)) for part in parts)
     return [*top, *_others(others, ROWS - used), *bottom]

@@ -4,18 +4,22 @@ from collections.abc import Sequence
 from typing import Any
 
 from rdna1fix import codec
-from rdna1fix.diagnosis import queues
-from rdna1fix.diagnosis.engine import BLOCKERS, Diagnosis
-from rdna1fix.diagnosis.evidence import fix_command
+from rdna1fix.diagnosis import advice, questions
+from rdna1fix.diagnosis.advice import PLATFORM_NAMES
+from rdna1fix.diagnosis.engine import Diagnosis
 from rdna1fix.diagnosis.finding import Evidence, Finding
-from rdna1fix.diagnosis.meanings import FIX_OLLAMA, NOT_FOR_FIX, is_of_ollama
-from rdna1fix.diagnosis.routes import VULKAN
+from rdna1fix.diagnosis.situation import Situation
 from rdna1fix.faults.clues import UNRECOGNISED
 from rdna1fix.identity import VERSION
 from rdna1fix.probes.machine import Machine
 from rdna1fix.report.gpus import card_json
 
 EXAMPLE = "rx5600xt"
+_COMPLAINT_WORDS = {
+    "no-avx": "a CPU without AVX",
+    "out-of-memory": "memory that runs out",
+    "wrong-output": "wrong output",
+}
 _GAP_WORDS = {"absent": "absent", "not-permitted": "not permitted", "unparsable": "unparsable"}
 
 
@@ -47,64 +51,39 @@ def verdict(diagnosis: Diagnosis) -> str:
         return diagnosis.findings[0].summary
     if unknown := not_understood(diagnosis):
         return f"{unknown.summary} This is no all-clear."
+    if machine.report and machine.report.complaint:
+        trouble = _COMPLAINT_WORDS[machine.report.complaint]
+        return f"The text has no error message that rdna1fix knows, but it speaks of {trouble}."
     if not situation.cards:
         if machine.report:
-            return "The text names no AMD GPU and no error that rdna1fix knows, so it says nothing."
+            return "The text names no AMD GPU and no error that rdna1fix knows."
         return "No AMD GPU here, so there is nothing to fix."
     warnings = counted(diagnosis, "warning")
     found = f"No error{f', but {warnings},' if warnings else ''} in {_looked_at(machine)}."
     if machine.report:
         return f"{found} That does not show that the card works."
-    if machine.stack.torch is None:
+    if machine.stack.torch is None and situation.repair in (None, "pytorch"):
         found += " No PyTorch was examined: name yours with --python."
     if situation.rdna1:
         return f"{found} Only a test on the card can show that it computes right."
     return f"No RDNA1 card here. {found}"
 
 
-def _unknowns(diagnosis: Diagnosis) -> list[tuple[str, str]]:
-    from rdna1fix.diagnosis.pasted import unknowns
-
-    return list(unknowns(diagnosis.situation))
-
-
-def open_question(diagnosis: Diagnosis) -> tuple[str, str]:
-    """What a pasted text leaves open, and the one command to ask for."""
-    unknown = _unknowns(diagnosis)
-    what = _listed([subject for subject, _ in unknown[:-1] or unknown])
-    return f"The text does not tell {what}. The output of this would say more:", unknown[0][1]
+def open_question(diagnosis: Diagnosis) -> tuple[str, str] | None:
+    """What a pasted text leaves open, and the command to ask for. None if nothing would help."""
+    if not (unknown := questions.worth_asking(diagnosis)):
+        return None
+    what = _listed([one.subject for one in unknown])
+    return f"The text does not tell {what}. The output of this would say more:", unknown[0].command
 
 
-def is_for_fix(diagnosis: Diagnosis) -> bool:
-    """Whether one of the routes is what it takes."""
-    situation, ids = diagnosis.situation, [finding.id for finding in diagnosis.findings]
-    if diagnosis.fixed or not situation.rdna1:
-        return False
-    if not diagnosis.ok:
-        return ids[0] not in (*BLOCKERS, *NOT_FOR_FIX)
-    return queues.FINDING in ids and diagnosis.routes[0].id != VULKAN and UNRECOGNISED not in ids
-
-
-def next_step(diagnosis: Diagnosis) -> tuple[str, str]:
-    """What to do next, and the one command that does it or begins it."""
-    situation = diagnosis.situation
-    if diagnosis.fixed:
-        return diagnosis.fixed.advice, diagnosis.fixed.commands[0]
-    if is_for_fix(diagnosis):
-        if diagnosis.routes[0].id == VULKAN or is_of_ollama(diagnosis.findings[0]):
-            return "Have ollama or llama.cpp take the card by Vulkan.", FIX_OLLAMA
-        if situation.machine.made_up:
-            return "See what would be tried.", f"rdna1fix fix --dry-run --example {EXAMPLE}"
-        said = "Try the ways out, best first. It asks before each step."
-        if not situation.machine.project:
-            said += " Add `-- python train.py`, or whatever you start, to go on until that runs."
-        return said, fix_command(situation)
-    if cause := not_understood(diagnosis) if diagnosis.ok else diagnosis.findings[0]:
-        first, *others = cause.commands or (f"rdna1fix explain {cause.id}",)
-        return cause.advice + f" (1 of {len(others) + 1} commands)" * bool(others), first
-    if situation.rdna1:
-        return "Test the card against the CPU.", "rdna1fix smoke"
-    return "See a made-up RX 5600 XT.", f"rdna1fix diagnose --example {EXAMPLE}"
+def program_line(situation: Situation) -> str:
+    """Such as `ollama, on Windows`. It is empty where neither is known, or it is just Linux."""
+    name = situation.program.name if situation.program else ""
+    is_plain = situation.platform == "linux" and not (name and situation.machine.report)
+    if situation.platform is None or is_plain:
+        return name
+    return f"{name or 'not known'}, on {PLATFORM_NAMES[situation.platform]}"
 
 
 def stack_line(machine: Machine) -> str:
@@ -114,6 +93,15 @@ def stack_line(machine: Machine) -> str:
     runtime = f"ROCm runtime {stack.runtime_version or 'unknown, judged as the newest'}"
     python = [f"Python {stack.python_version}"] if stack.python_version else []
     return ", ".join([torch, *python, runtime])
+
+
+def software_rows(situation: Situation) -> list[tuple[str, str]]:
+    """The program, and the PyTorch stack unless it has no part in the case. Each has a label."""
+    rows = [("Program", program_line(situation))] if program_line(situation) else []
+    is_elsewhere = situation.platform not in ("linux", None) and situation.machine.report
+    if situation.repair in (None, "pytorch") and not is_elsewhere:
+        rows.append(("Stack", stack_line(situation.machine)))
+    return rows
 
 
 def system_line(machine: Machine) -> str:
@@ -148,17 +136,22 @@ def _as_pasted(diagnosis: Diagnosis, document: dict[str, Any]) -> dict[str, obje
     """With null for all that was only taken for granted, and with what to ask for."""
     for gpu in document["gpus"]:
         gpu.update(node_id=None, hip_index=None)
-    unknown = _unknowns(diagnosis)
+    report = diagnosis.situation.machine.report
+    if report and not any(gpu.units for gpu in report.gpus):
+        for gpu in document["gpus"]:
+            gpu.update(compute_units=None)
+    unknown = list(questions.unknowns(diagnosis.situation))
     return document | {
         "system": document["system"] | dict(wsl=None, immutable=None),
         "driver": dict.fromkeys(document["driver"]),
-        "unknown": [subject for subject, _ in unknown],
-        "ask": unknown[0][1],
+        "unknown": [one.subject for one in unknown],
+        "ask": unknown[0].command,
     }
 
 
 def diagnosis_json(diagnosis: Diagnosis) -> dict[str, object]:
-    machine = diagnosis.situation.machine
+    situation, machine = diagnosis.situation, diagnosis.situation.machine
+    has_text = bool(machine.report or situation.program)
     document = {
         "version": VERSION,
         "ok": diagnosis.ok,
@@ -168,6 +161,10 @@ def diagnosis_json(diagnosis: Diagnosis) -> dict[str, object]:
         "gpus": [card_json(card) for card in diagnosis.situation.cards],
         "findings": codec.to_json(diagnosis.findings),
         "routes": codec.to_json(diagnosis.routes),
+        "program": situation.program.id if situation.program else None,
+        "platform": situation.platform,
+        "cannot_repair": advice.limit(situation) or None,
+        "answers": [answer.text for answer in advice.answers(diagnosis)] if has_text else [],
         "system": codec.to_json(machine.system),
         "driver": codec.to_json(machine.driver),
         "stack": {

@@ -8,7 +8,7 @@ import pytest
 from rdna1fix.diagnosis.engine import diagnose
 from rdna1fix.errors import BadInput
 from rdna1fix.probes import pasted
-from rdna1fix.report.markdown import diagnosis_markdown
+from rdna1fix.report.reply import reply_markdown
 from tests.diagnosis.helpers import OVERRIDE, SPOOF, found
 from tests.lab.parts import ON_MACHINE, need_program, need_root
 
@@ -144,5 +144,5 @@ def test_the_real_rocminfo_gives_the_machine_back(cli, make_machine, user_env, e
 
 
 def test_a_reply_quotes_the_post_by_line_and_not_by_the_helpers_file(report, tmp_path):
-    reply = diagnosis_markdown(report(f"Help!\n{RENAMED}"))
+    reply = reply_markdown(report(f"Help!\n{RENAMED}"))
     assert "line 5: " in reply and tmp_path.name not in reply

@@ -3,23 +3,33 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from rdna1fix.diagnosis import evidence, hardware, queues
+from rdna1fix.diagnosis import evidence, hardware, listed_devices, meanings, queues
 from rdna1fix.diagnosis.cards import Card
 from rdna1fix.diagnosis.finding import Evidence, Finding, Severity
-from rdna1fix.diagnosis.meanings import MEANINGS, NO_HEADERS, SYMPTOMS
+from rdna1fix.diagnosis.meanings import MEANINGS, SYMPTOMS, Meaning
+from rdna1fix.diagnosis.routes import PACKAGED_ROCBLAS
 from rdna1fix.diagnosis.rules import cards as card_rules
 from rdna1fix.diagnosis.rules import override as override_rules
 from rdna1fix.diagnosis.runtime import older_than
 from rdna1fix.diagnosis.situation import Situation, assess
+from rdna1fix.diagnosis.tailoring import cure_for
 from rdna1fix.faults import LogEvent
 from rdna1fix.faults.clues import MACHINE_OUTPUT, SETTING, TARGET, UNRECOGNISED, VULKAN_IN_USE
 from rdna1fix.probes.facts import Environment
 from rdna1fix.probes.logs import STDIN
+from rdna1fix.text import regex
 
 _CRASHES = ("gpu-fault", "gpu-hang")
+_OF_ONE_GPU = (*_CRASHES, "kernels-missing")
 #: A program that went on to take the card by Vulkan did not need ROCm.
 _OF_ROCM_ALONE = (SETTING, TARGET, "gpu-not-found", "isa-mismatch", "tensile-missing")
 _MAX_EVIDENCE = 4
+#: How a shell, Python, Go, systemd, the kernel, Docker, Windows and TensorFlow report SIGILL.
+_ILLEGAL_INSTRUCTION = regex(
+    r"(?i)illegal instruction|SIGILL|4/ILL|invalid opcode|code 132|0xc000001d|-1073741795"
+    r"|3221225501|instructions, but these"
+)
+_LOADED_FOR = regex(r"program ISA amdgcn-amd-amdhsa--(gfx[0-9a-f]{3,4})")
 
 
 def _suspects(situation: Situation, event: LogEvent) -> list[Card]:
@@ -36,8 +46,7 @@ def _suspects(situation: Situation, event: LogEvent) -> list[Card]:
 
 def _on_rdna1(situation: Situation, event: LogEvent) -> bool:
     suspects = _suspects(situation, event)
-    own_hangs = event.kind == "gpu-hang" and any(card.gfx == "gfx1013" for card in suspects)
-    return bool(suspects) and all(card.is_rdna1 for card in suspects) and not own_hangs
+    return bool(suspects) and all(card.is_rdna1 for card in suspects)
 
 
 def _matters(situation: Situation, event: LogEvent) -> bool:
@@ -49,7 +58,7 @@ def _matters(situation: Situation, event: LogEvent) -> bool:
     if event.kind == "isa-mismatch":
         cards = _suspects(situation, event) if _on_rdna1(situation, event) else []
         return any(not hardware.runs_safely(c.gfx or "", event.gfx or "") for c in cards)
-    if event.program == "ollama" and hardware.is_integrated(event.gfx):
+    if event.program in ("ollama", "TensorFlow") and hardware.is_integrated(event.gfx):
         return all(card.integrated for card in situation.cards)  # or it rightly passes that over
     if event.kind == "module-key-rejected" and event.program == "kernel":  # it names no module
         return not situation.works
@@ -66,21 +75,41 @@ def _seen(events: Sequence[LogEvent]) -> tuple[Evidence, ...]:
     return tuple(Evidence(f"{e.source}:{e.line}", e.text) for e in events[:_MAX_EVIDENCE])
 
 
+def _meaning(situation: Situation, events: Sequence[LogEvent]) -> Meaning:
+    """What these messages of one kind mean, on this machine."""
+    kind, said = events[0].kind, "\n".join(event.text for event in events)
+    usual, suspects = MEANINGS[kind], [card for e in events for card in _suspects(situation, e)]
+    if kind == "miopen-compile-failed" and any(event.program == "clang" for event in events):
+        return meanings.NO_HEADERS
+    if kind == "program-crashed" and _ILLEGAL_INSTRUCTION.search(said):
+        cure = cure_for("no-avx", situation.program) or meanings.FOR_OLDER_CPUS
+        return replace(meanings.ILLEGAL_ON_THE_CPU, advice=f"{meanings.NO_AVX} {cure}")
+    loaded = _LOADED_FOR.search(said)
+    if loaded and loaded[1] in (card.gfx for card in situation.cards):
+        return meanings.CODE_OF_THE_OTHER_CARD
+    if kind == "tensile-missing" and PACKAGED_ROCBLAS.search(said):
+        usual = replace(usual, shows="that the distribution's rocBLAS has no data for the GPU")
+    if kind in _CRASHES and suspects and all(card.gfx == hardware.BC250 for card in suspects):
+        return Meaning(usual.shows, meanings.ON_A_BC250, ("rdna1fix explain bc250",), "", False)
+    if situation.rdna1 and suspects and not any(card.is_rdna1 for card in suspects):
+        said = f"This is about the {suspects[0].label}, not the RDNA1 card. {usual.advice}"
+        return replace(usual, advice=said, routes_help=False)
+    if usual.on_rdna1 and any(_on_rdna1(situation, event) for event in events):
+        return replace(usual, advice=usual.on_rdna1)
+    return usual
+
+
 def _finding(situation: Situation, events: Sequence[LogEvent]) -> Finding:
-    first = events[0]
-    lacks_headers = first.kind == "miopen-compile-failed" and any(
-        event.program == "clang" for event in events
-    )
-    meaning = NO_HEADERS if lacks_headers else MEANINGS[first.kind]
+    first, meaning = events[0], _meaning(situation, events)
     where = f"The kernel's log of {'this' if first.boot == 'this' else 'the last'} boot"
-    blamed = any(_on_rdna1(situation, event) for event in events)
     return Finding(
         first.kind,
         f"{where if first.boot else 'The log'} shows {meaning.shows}.",
         _seen(events),
-        (meaning.on_rdna1 if blamed else "") or meaning.advice,
+        meaning.advice,
         meaning.commands,
         severity=_severity(situation, first.kind),
+        routes_help=meaning.routes_help,
     )
 
 
@@ -164,6 +193,9 @@ def _not_understood(
 
 
 def _of_one_log(situation: Situation, events: Sequence[LogEvent]) -> Iterator[Finding]:
+    if (failed := listed_devices.failed(events)) is not None:
+        gfx = listed_devices.listed(events)[failed].gfx
+        events = [replace(e, gfx=e.gfx or gfx) if e.kind in _OF_ONE_GPU else e for e in events]
     took_vulkan = any(event.kind == VULKAN_IN_USE for event in events)
     if took_vulkan:
         needless = {event.line for event in events if event.kind in _OF_ROCM_ALONE}
@@ -183,8 +215,5 @@ def _of_one_log(situation: Situation, events: Sequence[LogEvent]) -> Iterator[Fi
 
 
 def shown_in_logs(situation: Situation) -> Iterator[Finding]:
-    by_log: dict[str, list[LogEvent]] = {}
-    for event in situation.machine.log_events:
-        by_log.setdefault(event.source, []).append(event)
-    for events in by_log.values():
+    for events in listed_devices.by_log(situation.machine.log_events):
         yield from _of_one_log(situation, events)

@@ -1,0 +1,63 @@
+"""What the writer of a post says in words: their system, their program, and what goes wrong."""
+
+import re
+
+from rdna1fix.probes.facts import Complaint, Platform
+from rdna1fix.probes.programs import named_in
+from rdna1fix.text import regex
+
+_PLATFORMS: dict[Platform, str] = {
+    "wsl": r"WSL ?2?",
+    "windows": r"(?<!context )(?<!sliding )(?<!terminal )Windows|Win ?1[01]|Adrenalin|HIP SDK"
+    r"|PowerShell|DirectML",
+    "macos": r"mac ?OS|OS ?X|MacBook|iMac|Mac|Hackintosh|MoltenVK",
+    "linux": r"Linux|[KXL]?ubuntu|Debian|Fedora|Manjaro|NixOS|openSUSE|Gentoo|Pop!?_?OS|CachyOS"
+    r"|EndeavourOS|Bazzite|Proxmox|(?-i:Arch|Mint)",
+}
+#: The answer to a form's question, on the same line or the next one that has text.
+_FORM = regex(
+    r"(?im)(?:^[\s#*|-]{0,9}(?:host |which )?(?:OS|operating systems?|platform|system)\b"
+    r"|^#{1,6} .{0,40}operating system.{0,40}$)[\s:*|?]{1,12}(.{1,80})"
+)
+#: Words about a program or a system that is not the one with the trouble.
+_ASIDE = regex(
+    r"(?i)\b(?:work(?:s|ed)|runs? fine|ran fine|is fine|was fine|no problems?)"
+    r"(?: \w+){0,2} (?:on|in|under|with) [\w.-]{1,30}"
+    r"|\b(?:(?:on|in|under) )?[\w.-]{1,30}(?: 1[01])?,?(?: it| everything)?"
+    r" (?:work(?:s|ed)|runs|ran|is|was) (?:fine|well|great|ok)\b"
+    r"|\b(?:(?:moved|switched|came|coming|migrated) from|instead of|unlike|not(?: on| in| using)?"
+    r"|no|without) [\w.-]{1,30}"
+)
+_COMPLAINTS: dict[Complaint, str] = {
+    "no-avx": r"\b(?:no|without|lacks?|n't (?:have|support)|not (?:have|support)|non)[ -]AVX",
+    "out-of-memory": r"\bout of (?:video |GPU )?(?:memory|VRAM)|\bOOM\b|not enough (?:memory|VRAM)",
+    "wrong-output": r"\b(?:gibberish|nonsense|garbage(?! collect)|garbled|incoherent|NaNs?"
+    r"|random (?:characters|symbols)|(?:black|grey|gray) (?:images?|pictures?|squares?|output))\b"
+    r"|\b(?:images?|pictures?|output) (?:\w+ ){1,3}(?:black|grey|gray|noise)\b",
+}
+
+
+def _platforms_in(text: str) -> list[Platform]:
+    found = [name for name, way in _PLATFORMS.items() if re.search(rf"(?i)\b(?:{way})\b", text)]
+    return ["wsl"] if "wsl" in found else found
+
+
+def stated_platform(text: str) -> Platform | None:
+    """The operating system that the post gives in the first field of a form that has one."""
+    answers = (_platforms_in(field[1]) for field in _FORM.finditer(text))
+    return next((found[0] for found in answers if len(found) == 1), None)
+
+
+def spoken_platforms(text: str) -> tuple[Platform, ...]:
+    """The operating systems that the post speaks of, but for those on which all is well."""
+    return tuple(_platforms_in(_ASIDE.sub(" ", text)))
+
+
+def spoken_programs(text: str) -> tuple[str, ...]:
+    """The programs that the post names. One that is said to work counts only if no other does."""
+    return named_in(_ASIDE.sub(" ", text)) or named_in(text)
+
+
+def complaint_in(text: str) -> Complaint | None:
+    """What the writer says is wrong, if it is a trouble that needs no error message."""
+    return next((name for name, way in _COMPLAINTS.items() if re.search(way, text, re.I)), None)

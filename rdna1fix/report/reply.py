@@ -1,0 +1,105 @@
+"""A reply to a post, in Markdown. Its reader does not have rdna1fix, so no step needs it."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+from rdna1fix.diagnosis import advice
+from rdna1fix.diagnosis.engine import Diagnosis
+from rdna1fix.diagnosis.finding import Finding
+from rdna1fix.diagnosis.redaction import scrubber
+from rdna1fix.diagnosis.routes import Route
+from rdna1fix.identity import VERSION
+from rdna1fix.probes.people import Personal
+from rdna1fix.report.gpus import card_line
+from rdna1fix.report.markdown import fenced, finding_parts, prose
+from rdna1fix.report.summary import open_question, program_line, verdict
+
+_TEST = (
+    'python -c "import torch; f = torch.nn.Conv2d(64, 64, 3); x = torch.randn(8, 64, 64, 64); '
+    'y = f(x); print((f.cuda()(x.cuda()).cpu() - y).abs().max().item())"  # right if below 0.001'
+)
+_ABOUT_THE_TOOL = re.compile(
+    r"rdna1fix (?!cannot)|--pid|--python|\baudit\b|^This tries|^Search for"
+)
+#: What takes the place of a finding's own command.
+_BY_HAND = {
+    "miopen-compile-failed": "To do without MIOpen, set `torch.backends.cudnn.enabled = False`.",
+    "bc250": "One owner's driver patch and builds are at github.com/akandr/bc250-rocm.",
+}
+
+
+def _without_the_tool(lines: Iterable[str]) -> tuple[str, ...]:
+    """Each command in a form that needs no rdna1fix. One that has no such form is left out."""
+    plain = (
+        line.replace("rdna1fix diagnose --log -", "grep -iE 'amdgpu|kfd' | tail -n 50")
+        for line in lines
+    )
+    tests = (_TEST if line == "rdna1fix smoke" else line for line in plain)
+    return tuple(line for line in tests if "rdna1fix" not in line)
+
+
+def _for_the_writer(finding: Finding) -> Finding:
+    """The finding with the post's line numbers, and with only the advice that needs no rdna1fix."""
+    seen = (replace(e, source=re.sub(r".*:(?=\d+$)", "line ", e.source)) for e in finding.evidence)
+    commands = _without_the_tool(finding.commands)
+    sentences = re.split(r"(?<=[.;]) (?=[A-Z`])", finding.advice)
+    kept = " ".join(one for one in sentences if not _ABOUT_THE_TOOL.search(one))
+    kept = re.sub(";$" if commands else "[;:]$", ".", kept)
+    said = f"{kept} {_BY_HAND.get(finding.id, '')}".strip()
+    return replace(finding, evidence=tuple(seen), advice=said, commands=commands)
+
+
+def _sources(addresses: Iterable[str], date: str = "") -> str:
+    links = ", ".join(f"<{address}>" for address in addresses)
+    return f"Sources{f' ({date})' if date else ''}: {links}" if links else ""
+
+
+def _answer(answer: advice.Answer, gfx: str) -> list[str]:
+    """The table's words are our own, and are Markdown already."""
+    if (support := answer.support) is None:
+        return [answer.text]
+    text = f"{answer.text} {support.details.replace('{gfx}', gfx)}".strip()
+    steps = fenced(support.commands, "sh") if support.commands else ""
+    return [text, steps, _sources(support.sources, support.date)]
+
+
+def _route(route: Route) -> list[str]:
+    return [
+        f"### `{route.id}`: {prose(route.title)}",
+        f"{prose(route.cost)} {prose(route.evidence)}",
+        fenced(_without_the_tool(route.commands), "sh"),
+        _sources(route.sources[:2]),
+    ]
+
+
+def _question(diagnosis: Diagnosis) -> list[str]:
+    question = open_question(diagnosis)
+    if question is None or "rdna1fix" in question[1]:
+        return []
+    shell = "powershell" if diagnosis.situation.platform in ("windows", "wsl") else "sh"
+    return [prose(question[0]), fenced([question[1]], shell)]
+
+
+def reply_markdown(diagnosis: Diagnosis) -> str:
+    """The answer to the one who wrote the post, with the best route alone."""
+    situation, route = diagnosis.situation, advice.pytorch_route(diagnosis)
+    read = [*(card_line(card, pasted=True) for card in situation.cards), program_line(situation)]
+    findings = (one for one in diagnosis.findings if one.id != "no-rdna1-gpu")
+    gfx = advice.target_of(situation)
+    what_works = [
+        advice.limit(situation),
+        *(part for answer in advice.answers(diagnosis) for part in _answer(answer, gfx)),
+        advice.complaint_cure(diagnosis),
+    ]
+    parts = [
+        f"**{prose(verdict(diagnosis))}**",
+        f"From your post: {prose('; '.join(filter(None, read)))}." if any(read) else "",
+        *(part for one in findings for part in finding_parts(_for_the_writer(one))),
+        *(["### What works", *what_works] if any(what_works) else []),
+        *(_route(route) if route else []),
+        f"A tool, rdna1fix {VERSION}, wrote this reply from your text alone. None of the steps "
+        "needs it." + (" Its `smoke` command is a fuller test of the card." if route else ""),
+        *_question(diagnosis),
+    ]
+    return scrubber(Personal())("\n\n".join(filter(None, parts))) + "\n"
