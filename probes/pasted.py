@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from rdna1fix.credentials import without_secrets
 from rdna1fix.errors import BadInput
+from rdna1fix.faults.clues import PROGRAM
 from rdna1fix.faults.scan import scan
 from rdna1fix.probes import pasted_prose
 from rdna1fix.probes.dkms import AMD_PACKAGE, DkmsEntry, parse_status_line
@@ -141,6 +142,7 @@ def read_report(name: str) -> Machine:
     stack = Stack(None, said.get("python"), torch, said.get("numpy"), said.get("glibc"), runtime)
     amds = next((one.version for one in entries if one.installed and one.kernel == kernel), None)
     distro = said.get("distro")
+    events = tuple(scan([pasted.text.encode(errors="replace")], shown, signs=signs()))
     return Machine(
         System(
             kernel, distro and distro.lower().replace("linux ", "").split()[0], distro_name=distro
@@ -148,13 +150,13 @@ def read_report(name: str) -> Machine:
         Driver(True, amds, flavour="amdgpu-dkms" if amds else "in-tree"),
         environment=Environment(variables),
         stack=replace(stack, miopen_version=runtime),
-        log_events=tuple(scan([pasted.text.encode(errors="replace")], shown, signs=signs())),
+        log_events=events,
         modules=ModuleState(tuple(entries), headers=(kernel,) if kernel else ()),
         report=PastedReport(
             shown,
             find_gpus(pasted.text, pasted.line_at),
             quotes,
-            pasted_prose.spoken_programs(pasted.text),
+            pasted_prose.spoken_programs(pasted.text, any(e.kind == PROGRAM for e in events)),
             pasted_prose.stated_platform(pasted.text),
             pasted_prose.spoken_platforms(pasted.text),
             pasted_prose.complaint_in(pasted.text),

@@ -24,7 +24,7 @@ _ASIDE = regex(
     r"(?i)\b(?:work(?:s|ed)|runs? fine|ran fine|is fine|was fine|no problems?)"
     r"(?: \w+){0,2} (?:on|in|under|with) [\w.-]{1,30}"
     r"|\b(?:(?:on|in|under) )?[\w.-]{1,30}(?: 1[01])?,?(?: it| everything)?"
-    r" (?:work(?:s|ed)|runs|ran|is|was) (?:fine|well|great|ok)\b"
+    r" (?:work(?:s|ed)|runs|ran|is|was) (?:fine|well|great|ok)\b(?! (?:on|in|under|with) )"
     r"|\b(?:(?:moved|switched|came|coming|migrated) from|instead of|unlike|not(?: on| in| using)?"
     r"|no|without) [\w.-]{1,30}"
 )
@@ -53,9 +53,13 @@ def spoken_platforms(text: str) -> tuple[Platform, ...]:
     return tuple(_platforms_in(_ASIDE.sub(" ", text)))
 
 
-def spoken_programs(text: str) -> tuple[str, ...]:
-    """The programs that the post names. One that is said to work counts only if no other does."""
-    return named_in(_ASIDE.sub(" ", text)) or named_in(text)
+def spoken_programs(text: str, has_output: bool) -> tuple[str, ...]:
+    """The programs that the post names, but for those that it says work well.
+
+    Those count too if the post has no other name and no program's output.
+    """
+    troubled = named_in(_ASIDE.sub(" ", text))
+    return troubled if troubled or has_output else named_in(text)
 
 
 def complaint_in(text: str) -> Complaint | None:

@@ -69,6 +69,8 @@ def _route(route: Route) -> list[str]:
         f"### `{route.id}`: {prose(route.title)}",
         f"{prose(route.cost)} {prose(route.evidence)}",
         fenced(_without_the_tool(route.commands), "sh"),
+        "Then install your program's other packages in that venv, and start it from there. If you "
+        "have rdna1fix, its `smoke` command is a fuller test of the card.",
         _sources(route.sources[:2]),
     ]
 
@@ -94,12 +96,11 @@ def reply_markdown(diagnosis: Diagnosis) -> str:
     ]
     parts = [
         f"**{prose(verdict(diagnosis))}**",
+        f"A tool, rdna1fix {VERSION}, wrote this from your text alone. No step below needs it.",
         f"From your post: {prose('; '.join(filter(None, read)))}." if any(read) else "",
         *(part for one in findings for part in finding_parts(_for_the_writer(one))),
         *(["### What works", *what_works] if any(what_works) else []),
         *(_route(route) if route else []),
-        f"A tool, rdna1fix {VERSION}, wrote this reply from your text alone. None of the steps "
-        "needs it." + (" Its `smoke` command is a fuller test of the card." if route else ""),
         *_question(diagnosis),
     ]
     return scrubber(Personal())("\n\n".join(filter(None, parts))) + "\n"

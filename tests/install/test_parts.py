@@ -16,7 +16,7 @@ from rdna1fix.probes.tree import Tree
 from rdna1fix.trial import checks
 from tests.lab import machine
 from tests.lab.parts import need_program
-from tests.logs.test_messages import MESSAGES
+from tests.logs.messages import MESSAGES
 
 WARNING = "WARNING: CPU: {} PID: {} at drivers/gpu/drm/amd/dc.c:{} dc_commit+0x{}/0x90 [amdgpu]"
 

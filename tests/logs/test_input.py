@@ -9,6 +9,7 @@ import random
 import re
 import textwrap
 import tracemalloc
+import zlib
 from itertools import pairwise
 
 import pytest
@@ -20,7 +21,7 @@ from rdna1fix.faults.catalogue import FINDINGS
 from rdna1fix.faults.scan import MAX_EVENTS_OF_A_KIND, scan
 from rdna1fix.probes import logs
 from rdna1fix.probes.logs import read_files
-from tests.logs.test_messages import EVERY, HARMLESS
+from tests.logs.messages import EVERY, HARMLESS
 
 LOG = (
     "Démarrage\n"
@@ -132,6 +133,7 @@ def test_one_huge_line_takes_little_memory(tmp_path, unit):
 def test_a_flood_of_one_kind_hides_no_other(events):
     flood = "".join(f"amdgpu 0000:{n % 256:02x}:00.0: GPU reset begin!\n" for n in range(50_000))
     found = events((flood + "hipErrorNoBinaryForGpu").encode())
+    found = [event for event in found if event.kind in FINDINGS]
     assert [event.kind for event in found] == ["gpu-hang"] * MAX_EVENTS_OF_A_KIND + [
         "kernels-missing"
     ]
@@ -226,11 +228,29 @@ def test_a_log_as_people_save_it(events, way, kind, line):
         (b"\x89PNG\r\n\x1a\n" + bytes(99), "a picture"),
         (bz2.compress(LOG.encode(), 1), "bzcat"),
         (random.Random(1).randbytes(9000), "binary data"),
+        (lzma.compress(LOG.encode(), lzma.FORMAT_ALONE), "lzcat"),
     ],
-    ids=["png", "bzip2", "noise"],
+    ids=["png", "bzip2", "noise", "lzma"],
 )
 def test_what_is_not_text_is_refused(cli, tmp_path, content, says):
     (tmp_path / "log").write_bytes(content)
     for option in ("--log", "--report"):
         done = cli("diagnose", option, tmp_path / "log")
         assert (done.returncode, says in " ".join(done.stderr.split())) == (2, True)
+
+
+@pytest.mark.parametrize("lines", [1, 3, 40, 4000])
+@pytest.mark.parametrize("header", [b"", b"A\0\0\0", b"\0A", b"A\0B\0", b"\xff\xfe", bytes(600)])
+def test_packed_data_of_an_unknown_format_is_refused(events, header, lines):
+    """A header with NULs in it looks like the start of UTF-16 or UTF-32."""
+    numbers = random.Random(lines)
+    log = "".join(f"Memory access fault by GPU on {numbers.random()}\n" for _ in range(lines))
+    with pytest.raises(BadInput, match="binary data"):
+        events(header + zlib.compress(log.encode()))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "gbk", "cp1251"])
+def test_a_log_in_another_script_is_text(events, encoding):
+    words = "\u041e\u0448\u0438\u0431\u043a\u0430" * 30
+    found = events(f"{words}\nMemory access fault by GPU\n".encode(encoding))
+    assert [event.kind for event in found] == ["gpu-fault"]

@@ -6,7 +6,7 @@ import pytest
 
 from tests.lab import stacks
 from tests.lab.parts import ON_MACHINE, need_root
-from tests.logs.test_messages import GPU, MESSAGES
+from tests.logs.messages import GPU, MESSAGES
 
 
 def kernel_doubles(folder, this, last):

@@ -92,7 +92,7 @@ def _meaning(situation: Situation, events: Sequence[LogEvent]) -> Meaning:
     if kind in _CRASHES and suspects and all(card.gfx == hardware.BC250 for card in suspects):
         return Meaning(usual.shows, meanings.ON_A_BC250, ("rdna1fix explain bc250",), "", False)
     if situation.rdna1 and suspects and not any(card.is_rdna1 for card in suspects):
-        said = f"This is about the {suspects[0].label}, not the RDNA1 card. {usual.advice}"
+        said = f"This is about the other GPU, the {suspects[0].label}. {usual.advice}"
         return replace(usual, advice=said, routes_help=False)
     if usual.on_rdna1 and any(_on_rdna1(situation, event) for event in events):
         return replace(usual, advice=usual.on_rdna1)
