@@ -20,6 +20,7 @@ from rdna1fix.probes.modules import ModuleState
 from rdna1fix.probes.packages import Torch
 from rdna1fix.probes.pasted_gpus import find_gpus
 from rdna1fix.probes.pasted_settings import find_settings
+from rdna1fix.probes.pasted_thread import without_other_owners
 from rdna1fix.probes.plain import without_typography
 from rdna1fix.probes.signs import signs
 from rdna1fix.probes.stack import Stack
@@ -124,7 +125,7 @@ def _read(name: str, shown: str) -> bytes:
 def read_report(name: str) -> Machine:
     """The machine of this text alone; `-` is standard input. Nothing of the live one is read."""
     shown = STDIN if name == "-" else name
-    pasted = PastedText(_cleaned(_read(name, shown)), shown)
+    pasted = PastedText(without_other_owners(_cleaned(_read(name, shown))), shown)
     facts, settings, entries = pasted.facts(), find_settings(pasted.text), dict(pasted.dkms())
     said = {fact: match[1] for fact, match in facts.items()}
     variables = relevant({name: value for name, (value, _) in settings.items()})

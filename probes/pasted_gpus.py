@@ -49,12 +49,20 @@ _OTHERS = {
     ),
     "prose": (rf"(?i)(?P<name>{_MODEL})", r"\b(?P<name>gfx101[0-3])\b"),
 }
+_ANY_MODEL = regex(rf"(?i){_MODEL}|\bgfx101[0-3]\b|\b(?:6[5-9]|7[6-9]|90)[0-7]0 ?XTX?\b")
+_RDNA1_MODEL = regex(r"(?i)5[3-7]00|BC-?\d|V520|Navi|gfx101")
 #: What stands before a card that is not in the writer's machine.
 _ASIDE = regex(
     r"(?i)\b(?:previous|former|(?:friend|brother|colleague)'s|(?:friend|brother|colleague) has"
     r"|(?:upgraded|switched|moved|came|coming) from|replaced|replacing|sold|used to have|unlike)"
     r"(?: (?:my|an?|the|old|AMD|Radeon)){0,4} $"
 )
+
+
+def is_about_rdna1(post: str) -> bool | None:
+    """Whether the first card that a post names is RDNA1. None if it names no card."""
+    first = _ANY_MODEL.search(post)
+    return _RDNA1_MODEL.search(first[0]) is not None if first else None
 
 
 def _value(field: str, text: str | None) -> Any:

@@ -9,7 +9,7 @@ from rdna1fix.text import regex
 _PLATFORMS: dict[Platform, str] = {
     "wsl": r"WSL ?2?",
     "windows": r"(?<!context )(?<!sliding )(?<!terminal )Windows|Win ?1[01]|Adrenalin|HIP SDK"
-    r"|PowerShell|DirectML",
+    r"|PowerShell|DirectML|[\w-]{1,40}\.(?:bat|ps1)",
     "macos": r"mac ?OS|OS ?X|MacBook|iMac|Mac|Hackintosh|MoltenVK",
     "linux": r"Linux|[KXL]?ubuntu|Debian|Fedora|Manjaro|NixOS|openSUSE|Gentoo|Pop!?_?OS|CachyOS"
     r"|EndeavourOS|Bazzite|Proxmox|(?-i:Arch|Mint)",
@@ -25,6 +25,7 @@ _ASIDE = regex(
     r"(?: \w+){0,2} (?:on|in|under|with) [\w.-]{1,30}"
     r"|\b(?:(?:on|in|under) )?[\w.-]{1,30}(?: 1[01])?,?(?: it| everything)?"
     r" (?:work(?:s|ed)|runs|ran|is|was) (?:fine|well|great|ok)\b(?! (?:on|in|under|with) )"
+    r"|\b[\w.-]{1,30} supports (?:this|my|the) (?:card|GPU)"
     r"|\b(?:(?:moved|switched|came|coming|migrated) from|instead of|unlike|not(?: on| in| using)?"
     r"|no|without) [\w.-]{1,30}"
 )

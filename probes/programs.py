@@ -9,7 +9,6 @@ from rdna1fix import codec, resources
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.apps import App
 
-PYTORCH = "pytorch"
 #: What stands around a name in `pip list`, in an option, or in a warning that it is absent.
 _NOT_SPOKEN_BEFORE, _NOT_SPOKEN_AFTER = r"(?<![\w'])(?<!--)(?<!disable-)", r"(?!\w|\S*(?:==|  +)\d)"
 
@@ -42,7 +41,7 @@ class Program:
     uses: tuple[str, ...] = ()
     """The programs whose signs its output has too."""
     is_library: bool = False
-    """A text that names it and another program is about the other one."""
+    """A text that names it and a whole program is about that program."""
     repair: Literal["pytorch", "vulkan", "none"] = "none"
     """What `fix` can do for it."""
     check: str = ""
@@ -79,13 +78,16 @@ def program_called(name: str) -> Program | None:
 
 
 def named_in(text: str) -> tuple[str, ...]:
-    """The ids of the programs that a post, a command or an image's name has, in their order."""
-    places = {}
+    """The ids of the programs that a post, a command or an image's name has.
+
+    The one that is named most often comes first, or else the one that is named first.
+    """
+    ranks = {}
     for program in programs().values():
         pattern = f"{_NOT_SPOKEN_BEFORE}(?:{program.names}){_NOT_SPOKEN_AFTER}"
-        if found := re.search(pattern, text, re.IGNORECASE):
-            places[program.id] = found.start()
-    return tuple(sorted(places, key=places.__getitem__))
+        if places := [found.start() for found in re.finditer(pattern, text, re.IGNORECASE)]:
+            ranks[program.id] = -len(places), places[0]
+    return tuple(sorted(ranks, key=ranks.__getitem__))
 
 
 def _known(ids: Iterable[str]) -> list[Program]:

@@ -25,9 +25,10 @@ _ANY_ON_WINDOWS = (
     f"{HIP_SDK} For LLMs, ollama and llama.cpp use the card by Vulkan, with no HIP SDK. One owner "
     "runs AMD's nightly PyTorch for gfx1010."
 )
-_ANY_ON_LINUX = (
-    "AMD publishes a PyTorch that is built for {gfx}. For LLMs, ollama and llama.cpp use the card "
-    "by Vulkan. Neither needs an override."
+_PYTORCH_ON_LINUX = "AMD publishes a PyTorch that is built for {gfx}."
+_OTHERS_ON_LINUX = (
+    "ollama and llama.cpp can use the card by Vulkan. A program that uses ROCm must be built for "
+    "{gfx}."
 )
 _NO_WHEELS = "AMD has no PyTorch for the BC-250, so it must be built from source for gfx1013."
 #: The answer of the table cannot help with these.
@@ -135,10 +136,13 @@ def answers(diagnosis: Diagnosis) -> list[Answer]:
         return list({answer.text: answer for answer in found}.values())
     if platforms == ["windows"]:
         return [Answer(_ANY_ON_WINDOWS)]
-    if not situation.rdna1 or cause or target_of(situation) == hardware.BC250:
+    if not situation.rdna1 or target_of(situation) == hardware.BC250:
+        return []
+    if cause and (shows_pytorch(situation) or not is_for_fix(diagnosis)):
         return []
     where = "On Linux: " if situation.platform is None else ""
-    return [Answer(where + _ANY_ON_LINUX.format(gfx=target_of(situation)))]
+    said = _OTHERS_ON_LINUX if cause else f"{_PYTORCH_ON_LINUX} {_OTHERS_ON_LINUX}"
+    return [Answer(where + said.format(gfx=target_of(situation)))]
 
 
 def pytorch_route(diagnosis: Diagnosis) -> Route | None:
@@ -148,3 +152,8 @@ def pytorch_route(diagnosis: Diagnosis) -> Route | None:
     if limit(situation) or not (asks or is_for_fix(diagnosis)):
         return None
     return next((route for route in diagnosis.routes[:1] if route.id == NATIVE), None)
+
+
+def shows_pytorch(situation: Situation) -> bool:
+    """Whether anything shows that the owner's program uses PyTorch."""
+    return situation.repair == "pytorch" or situation.machine.stack.torch is not None

@@ -19,6 +19,7 @@ from rdna1fix.probes.environment import (
 )
 from rdna1fix.probes.facts import Access, Platform
 from rdna1fix.probes.machine import Machine
+from rdna1fix.probes.ollama import JOURNAL
 from rdna1fix.probes.programs import Program
 
 _NO_OVERRIDE = (0, 0, 0)  # from 6.3 the runtime cannot tell this value from none
@@ -43,7 +44,8 @@ class Situation:
     @property
     def uses_vulkan(self) -> bool:
         """Whether a log shows that the program took the card by Vulkan."""
-        took_it = any(event.kind == VULKAN_IN_USE for event in self.machine.log_events)
+        events = (event for event in self.machine.log_events if event.source != JOURNAL)
+        took_it = any(event.kind == VULKAN_IN_USE for event in events)
         return took_it and self.program is not None and self.repair != "pytorch"
 
     @property

@@ -33,9 +33,10 @@ _ERROR_WORDS = {
     "panic": "(?::| -)",
     "terminate called": "",
     "has terminated": "",
-    "annot ": r"(?<=\b[Cc]annot )",
-    "ould not ": r"(?<=\b[Cc]ould not )",
-    "nable to ": r"(?<=\b[Uu]nable to )",
+    # "I cannot" and "you cannot" are a person's words.
+    "annot ": r"(?<=\b[Cc]annot )(?<!\b[Ii] cannot )(?<!\byou cannot )",
+    "ould not ": r"(?<=\b[Cc]ould not )(?<!\b[Ii] could not )",
+    "nable to ": r"(?<=\b[Uu]nable to )(?<!\bam unable to )(?<!'m unable to )",
     "not found": "",
     "ermission denied": "",
     "No such file": "",

@@ -73,8 +73,9 @@ def _own_command(diagnosis: Diagnosis) -> str:
     """What the writer of a post can run if they have rdna1fix. It may be empty."""
     situation, program = diagnosis.situation, diagnosis.situation.program
     if route := advice.pytorch_route(diagnosis):
+        start = "The" if advice.shows_pytorch(situation) else "If the program uses PyTorch, the"
         return (
-            f"The route is {route.id}: {route.title}. `rdna1fix fix` takes it, and "
+            f"{start} route is {route.id}: {route.title}. `rdna1fix fix` takes it, and "
             "`rdna1fix smoke` tests it."
         )
     if advice.is_for_fix(diagnosis):

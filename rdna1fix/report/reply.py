@@ -64,9 +64,10 @@ def _answer(answer: advice.Answer, gfx: str) -> list[str]:
     return [text, steps, _sources(support.sources, support.date)]
 
 
-def _route(route: Route) -> list[str]:
+def _route(route: Route, is_certain: bool) -> list[str]:
     return [
         f"### `{route.id}`: {prose(route.title)}",
+        "" if is_certain else "Take these steps only if your program uses PyTorch.",
         f"{prose(route.cost)} {prose(route.evidence)}",
         fenced(_without_the_tool(route.commands), "sh"),
         "Then install your program's other packages in that venv, and start it from there. If you "
@@ -100,7 +101,7 @@ def reply_markdown(diagnosis: Diagnosis) -> str:
         f"From your post: {prose('; '.join(filter(None, read)))}." if any(read) else "",
         *(part for one in findings for part in finding_parts(_for_the_writer(one))),
         *(["### What works", *what_works] if any(what_works) else []),
-        *(_route(route) if route else []),
+        *(_route(route, advice.shows_pytorch(situation)) if route else []),
         *_question(diagnosis),
     ]
     return scrubber(Personal())("\n\n".join(filter(None, parts))) + "\n"

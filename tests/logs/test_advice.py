@@ -68,6 +68,8 @@ def screen(diagnosis):
         ("torch is slow. pip list has:\nxformers      0.0.2\nonnxruntime==1.2", "pytorch"),
         (f"whisper_init_state: ok\n{VULKAN}", "whisper.cpp"),
         ("It crashes.", None),
+        ("TensorFlow fails too, but I need PyTorch. Which PyTorch is right?", "pytorch"),
+        ("Will you add it? I think Blender supports my card. I mean Unsloth.", "unsloth"),
     ],
 )
 def test_the_program_of_a_post(post, text, expected):
@@ -87,6 +89,7 @@ def test_the_program_of_a_post(post, text, expected):
         ("Ubuntu 24.04 in WSL2 on Windows 11", "wsl"),
         ("Windows 11, not WSL", "windows"),
         ("Linux pc 5.15.153.1-microsoft-standard-WSL2 #1 SMP", "wsl"),
+        ("I start run_amd.bat.", "windows"),
         ("My MacBook is slow.", "macos"),
         ("Should I take Windows or Linux?", None),
         ("Long context windows are slow.", None),
@@ -309,3 +312,30 @@ def test_zluda_is_not_taken_for_the_wrong_pytorch(post):
     said = f"{CARD}pytorch version: 2.3.1+cu118\n"
     assert "torch-not-rocm" in found(post(said))
     assert "torch-not-rocm" not in found(post(said + "Detected ZLUDA"))
+
+
+@pytest.mark.parametrize(
+    "head", ["{} commented on May 3", "**{}** wrote:", "{} \u00b7 comment \u00b7 2026"]
+)
+@pytest.mark.parametrize(
+    ("author", "card", "counts"),
+    [("bo", "6700 XT", False), ("bo", "RX 5700", True), ("al", "RX 6800", True)],
+)
+def test_a_comment_about_another_owners_card_is_left_out(post, head, author, card, counts):
+    comment = f"{head.format(author)}\n{card} here, with Blender:\n{FAULT}"
+    diagnosis = post(f"{head.format('al')}\n{CARD}{comment}{head.format('al')}\nGPU reset begin!")
+    assert ("gpu-fault" in found(diagnosis)) == counts
+    assert (diagnosis.situation.program is not None) == counts
+    assert found(diagnosis)["gpu-hang"].evidence[0].source.endswith(":7")
+
+
+def test_a_persons_words_are_no_error_message(post):
+    assert not post(f"{CARD}I cannot find a list, and I'm unable to choose.").findings
+    assert list(found(post(f"{CARD}main: cannot find a list"))) == ["log-unrecognised"]
+
+
+@pytest.mark.parametrize(("trace", "is_sure"), [("", False), (TORCH_TRACE, True)])
+def test_pytorch_is_not_taken_for_granted(post, trace, is_sure):
+    diagnosis = post(f"{CARD}{trace}hipErrorNoBinaryForGpu")
+    for said in (screen(diagnosis), reply_markdown(diagnosis)):
+        assert ("program uses PyTorch" in said) != is_sure
