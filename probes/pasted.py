@@ -143,6 +143,7 @@ def read_report(name: str) -> Machine:
     stack = Stack(None, said.get("python"), torch, said.get("numpy"), said.get("glibc"), runtime)
     amds = next((one.version for one in entries if one.installed and one.kernel == kernel), None)
     distro = said.get("distro")
+    words = pasted_prose.writers_part(pasted.text)
     events = tuple(scan([pasted.text.encode(errors="replace")], shown, signs=signs()))
     return Machine(
         System(
@@ -157,9 +158,9 @@ def read_report(name: str) -> Machine:
             shown,
             find_gpus(pasted.text, pasted.line_at),
             quotes,
-            pasted_prose.spoken_programs(pasted.text, any(e.kind == PROGRAM for e in events)),
-            pasted_prose.stated_platform(pasted.text),
-            pasted_prose.spoken_platforms(pasted.text),
-            pasted_prose.complaint_in(pasted.text),
+            pasted_prose.spoken_programs(words, any(e.kind == PROGRAM for e in events)),
+            pasted_prose.stated_platform(words),
+            pasted_prose.spoken_platforms(words),
+            pasted_prose.complaint_in(words),
         ),
     )

@@ -6,10 +6,11 @@ from rdna1fix.probes.facts import Complaint, Platform
 from rdna1fix.probes.programs import named_in
 from rdna1fix.text import regex
 
+_PROSE_AT_AN_END = 20_000
 _PLATFORMS: dict[Platform, str] = {
-    "wsl": r"WSL ?2?",
+    "wsl": r"WSL ?2?|Docker Desktop (?:on|for) Windows",
     "windows": r"(?<!context )(?<!sliding )(?<!terminal )Windows|Win ?1[01]|Adrenalin|HIP SDK"
-    r"|PowerShell|DirectML|[\w-]{1,40}\.(?:bat|ps1)",
+    r"|PowerShell|DirectML|(?<=\w\.)(?:bat|ps1)",
     "macos": r"mac ?OS|OS ?X|MacBook|iMac|Mac|Hackintosh|MoltenVK",
     "linux": r"Linux|[KXL]?ubuntu|Debian|Fedora|Manjaro|NixOS|openSUSE|Gentoo|Pop!?_?OS|CachyOS"
     r"|EndeavourOS|Bazzite|Proxmox|(?-i:Arch|Mint)",
@@ -36,6 +37,13 @@ _COMPLAINTS: dict[Complaint, str] = {
     r"|random (?:characters|symbols)|(?:black|grey|gray) (?:images?|pictures?|squares?|output))\b"
     r"|\b(?:images?|pictures?|output) (?:\w+ ){1,3}(?:black|grey|gray|noise)\b",
 }
+
+
+def writers_part(text: str) -> str:
+    """The part of a post in which to look for the writer's words. A long one has logs between."""
+    if len(text) <= 2 * _PROSE_AT_AN_END:
+        return text
+    return f"{text[:_PROSE_AT_AN_END]}\n{text[-_PROSE_AT_AN_END:]}"
 
 
 def _platforms_in(text: str) -> list[Platform]:

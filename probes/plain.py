@@ -50,8 +50,8 @@ def _unescaped(escape: re.Match[bytes]) -> bytes:
 
 def without_typography(text: bytes) -> bytes:
     """The text with plain quotes and blanks."""
-    if not text.isascii():
-        for typeset, plain in _TYPOGRAPHY.items():
+    for typeset, plain in _TYPOGRAPHY.items():
+        if typeset.encode()[:1] in text:  # one byte is much quicker to look for
             text = text.replace(typeset.encode(), plain.encode())
     return text
 

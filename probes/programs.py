@@ -10,7 +10,10 @@ from rdna1fix.frozen import frozen
 from rdna1fix.probes.apps import App
 
 #: What stands around a name in `pip list`, in an option, or in a warning that it is absent.
-_NOT_SPOKEN_BEFORE, _NOT_SPOKEN_AFTER = r"(?<![\w'])(?<!--)(?<!disable-)", r"(?!\w|\S*(?:==|  +)\d)"
+_NOT_SPOKEN_BEFORE, _NOT_SPOKEN_AFTER = (
+    r"(?<![\w'])(?<!--)(?<!disable-)",
+    r"(?!\w|\S{0,30}(?:==|  +)\d)",
+)
 
 
 @frozen

@@ -1,5 +1,7 @@
 """What to tell the owner beside the findings: what we cannot repair, and what works instead."""
 
+from dataclasses import replace
+
 from rdna1fix.diagnosis import hardware, queues
 from rdna1fix.diagnosis.engine import BLOCKERS, Diagnosis
 from rdna1fix.diagnosis.finding import Finding
@@ -32,7 +34,7 @@ _OTHERS_ON_LINUX = (
 )
 _NO_WHEELS = "AMD has no PyTorch for the BC-250, so it must be built from source for gfx1013."
 #: The answer of the table cannot help with these.
-_OWN_CURE = (*BLOCKERS, "out-of-memory", "vulkan-device-lost", "igpu-dropped")
+_OWN_CURE = ("out-of-memory", "vulkan-device-lost", "igpu-dropped")
 
 
 @frozen
@@ -75,8 +77,11 @@ def is_for_fix(diagnosis: Diagnosis) -> bool:
 
 def has_own_cure(diagnosis: Diagnosis) -> bool:
     """Whether the first error's own advice is all that there is to say."""
-    cause = cause_of(diagnosis)
-    return cause is not None and (cause.id in _OWN_CURE or not cause.routes_help)
+    if (cause := cause_of(diagnosis)) is None:
+        return False
+    if cause.id in BLOCKERS:
+        return diagnosis.situation.platform not in LIMITS
+    return cause.id in _OWN_CURE or not cause.routes_help
 
 
 def complaint_cure(diagnosis: Diagnosis) -> str:
@@ -131,12 +136,12 @@ def answers(diagnosis: Diagnosis) -> list[Answer]:
     if program := situation.program:
         found = [_of_one(situation, program, platform) for platform in platforms]
         if len(found) == 2 and program.linux.answer == program.windows.answer:
-            found = [_of_one(situation, program, "linux")]
+            found = [replace(found[0], text=found[0].text.removeprefix("On Linux: "))]
         found += [_of_one(situation, one, platforms[0]) for one in _libraries(diagnosis)]
         return list({answer.text: answer for answer in found}.values())
-    if platforms == ["windows"]:
+    if situation.platform == "windows":
         return [Answer(_ANY_ON_WINDOWS)]
-    if not situation.rdna1 or target_of(situation) == hardware.BC250:
+    if limit(situation) or not situation.rdna1 or target_of(situation) == hardware.BC250:
         return []
     if cause and (shows_pytorch(situation) or not is_for_fix(diagnosis)):
         return []

@@ -15,6 +15,8 @@ from rdna1fix.probes.programs import Program, programs
 HIP_SDK = "Owners report that HIP SDK 7.1 finds no RDNA1 card, and that 6.2 and 6.4 do."
 _NO_CODE = "This build of the program has no code for the GPU. An override is no safe cure."
 _NO_CAUSE = "This has many causes on any card."
+#: How the ids of the findings about the driver begin.
+_OF_THE_DRIVER = ("driver-", "kfd-", "dkms-", "module-", "pcie-", "queue-")
 _COMPLAINT_OF: dict[str, Complaint] = {
     "out-of-memory": "out-of-memory",
     "nan-output": "wrong-output",
@@ -31,7 +33,7 @@ _WITHOUT_PYTORCH = {
         KERNEL_LOG,
     ),
 }
-#: The advice on Windows and macOS, where the rules' commands do not exist.
+#: The advice on Windows, WSL and macOS, where the rules' commands do not apply.
 _WITHOUT_LINUX = {
     "gpu-fault": _NO_CAUSE,
     "gpu-hang": _NO_CAUSE,
@@ -44,7 +46,7 @@ _WITHOUT_LINUX = {
     "igpu-dropped": "Give ollama the variable OLLAMA_IGPU_ENABLE=1.",
     "igpu-visible": "Set HIP_VISIBLE_DEVICES to the number of the card.",
     "isa-mismatch": "Delete the variable HSA_OVERRIDE_GFX_VERSION.",
-    "gpu-not-found": "The program's build has no code for the card, or the driver is too old.",
+    "gpu-not-found": "The program cannot reach the card on this system.",
     "vulkan-device-lost": "Most often one piece of work took so long that the driver reset the "
     "card. Try a smaller batch (llama.cpp: -ub 128), and update the graphics driver.",
     UNRECOGNISED: "Give the program's whole output.",
@@ -80,6 +82,8 @@ def _away_from_linux(finding: Finding, situation: Situation) -> Finding:
     advice = finding.advice
     if finding.routes_help:
         advice = _WITHOUT_LINUX.get(finding.id, advice)
+    if finding.id.startswith(_OF_THE_DRIVER):
+        advice = "No change to the driver can help here."
     if situation.platform == "windows" and finding.id == "gpu-not-found":
         advice = HIP_SDK
     if situation.platform == "windows" and finding.id == "isa-mismatch":
@@ -103,6 +107,6 @@ def tailored(finding: Finding, situation: Situation) -> Finding:
         return finding
     if situation.program:
         finding = _for_the_program(finding, situation.program)
-    if situation.platform in ("windows", "macos"):
+    if situation.platform not in ("linux", None):
         finding = _away_from_linux(finding, situation)
     return finding

@@ -13,6 +13,8 @@ RDNA1_NAME = r"(?i)gfx101|navi ?1[024]|BC-(?:160|250)|RX 5[3-7]00|W5[57]00|V520"
 #: ollama and others look for CUDA on any machine, and only note that it is not there.
 _NOT_A_NOTE = r"^(?!.*(?:level=|INFO|DEBUG|[Ww]arn|WARN|: [IW] ))"
 _CUDA_LIBRARY = r"\b(?:lib|nv)?(?:cuda|cudart|cublas|cublasLt|cudnn|cufft|nvrtc|nvidia-ml)[\w.]*"
+#: Windows' codes for a crash as decimal numbers: signed, unsigned, and widened to 64 bits.
+_WINDOWS_STATUS = r"(?: code)?:? (?:-107374[01]\d{3}|322122[56]\d{3}|184467440726358\d{5})\b"
 _ALONE = r"(?:^|\d |: ){}(?:\s*$|  )"
 
 #: By the id of the finding that they are evidence for.
@@ -75,6 +77,7 @@ FINDINGS = {
         ),
         Message("TensorFlow", "Ignoring visible gpu device", rf"{_LINE}AMDGPU version ?: {GFX}"),
         Message("HIP", "hipErrorInvalidKernelFile"),
+        Message("xformers", "No operator found for `memory_efficient_attention"),
         Message("HIP", "rror: shared object initialization failed"),
         Message("HIP", "Cannot find Symbol with name: "),
         Message("HIP", "kpack_load_code_object failed"),
@@ -271,9 +274,9 @@ FINDINGS = {
         # An access violation, an illegal instruction, a damaged heap, a stack overflow, an abort.
         Message("Windows", "0xc0000", r"(?:005|01d|374|0fd|409)\b"),
         Message("Windows", "0xC0000", r"(?:005|01D|374|0FD|409)\b"),
-        Message("Windows", "-1073741", r"(?:819|795|571)\b"),
-        Message("Windows", "-1073740", r"(?:940|791)\b"),
-        Message("Windows", "322122", r"(?:5477|5501|6356|5725|6505)\b", on_line="(?i)code|status"),
+        Message("Windows", "xit code", _WINDOWS_STATUS),
+        Message("Windows", "xit status", _WINDOWS_STATUS),
+        Message("Windows", "xited with", _WINDOWS_STATUS),
         Message("Windows", "xception: access violation"),
         Message("Docker", "exited with code 13", r"[2469]\b"),
     ],

@@ -13,7 +13,7 @@ from rdna1fix.identity import VERSION
 from rdna1fix.probes.people import Personal
 from rdna1fix.report.gpus import card_line
 from rdna1fix.report.markdown import fenced, finding_parts, prose
-from rdna1fix.report.summary import open_question, program_line, verdict
+from rdna1fix.report.summary import open_question, verdict
 
 _TEST = (
     'python -c "import torch; f = torch.nn.Conv2d(64, 64, 3); x = torch.randn(8, 64, 64, 64); '
@@ -87,7 +87,9 @@ def _question(diagnosis: Diagnosis) -> list[str]:
 def reply_markdown(diagnosis: Diagnosis) -> str:
     """The answer to the one who wrote the post, with the best route alone."""
     situation, route = diagnosis.situation, advice.pytorch_route(diagnosis)
-    read = [*(card_line(card, pasted=True) for card in situation.cards), program_line(situation)]
+    read = [card_line(card, pasted=True) for card in situation.cards]
+    read += [situation.program.name] if situation.program else []
+    read += [advice.PLATFORM_NAMES[situation.platform]] if situation.platform else []
     findings = (one for one in diagnosis.findings if one.id != "no-rdna1-gpu")
     gfx = advice.target_of(situation)
     what_works = [
@@ -98,7 +100,7 @@ def reply_markdown(diagnosis: Diagnosis) -> str:
     parts = [
         f"**{prose(verdict(diagnosis))}**",
         f"A tool, rdna1fix {VERSION}, wrote this from your text alone. No step below needs it.",
-        f"From your post: {prose('; '.join(filter(None, read)))}." if any(read) else "",
+        f"From your post: {prose('; '.join(read))}." if read else "",
         *(part for one in findings for part in finding_parts(_for_the_writer(one))),
         *(["### What works", *what_works] if any(what_works) else []),
         *(_route(route, advice.shows_pytorch(situation)) if route else []),

@@ -83,7 +83,7 @@ def program_line(situation: Situation) -> str:
     is_plain = situation.platform == "linux" and not (name and situation.machine.report)
     if situation.platform is None or is_plain:
         return name
-    return f"{name or 'not known'}, on {PLATFORM_NAMES[situation.platform]}"
+    return f"{name or 'not named'}, on {PLATFORM_NAMES[situation.platform]}"
 
 
 def stack_line(machine: Machine) -> str:

@@ -99,11 +99,9 @@ def test_the_system_of_a_post(post, text, expected):
     assert diagnosis_json(post(CARD + text))["platform"] == expected
 
 
-@pytest.mark.parametrize("system", ["Windows 11", "macOS"])
+@pytest.mark.parametrize("system", ["Windows 11", "macOS", "WSL2"])
 @pytest.mark.parametrize("program", ["", "ComfyUI", "ollama"])
-@pytest.mark.parametrize(
-    "kind", [kind for kind in ONE_OF_EACH if not re.search("dkms|kfd|driver|boot|module", kind)]
-)
+@pytest.mark.parametrize("kind", ONE_OF_EACH)
 def test_no_linux_command_is_given_on_another_system(post, system, program, kind):
     diagnosis = post(f"OS: {system}\n{CARD}{program}\n{ONE_OF_EACH[kind]}")
     for said in (screen(diagnosis), reply_markdown(diagnosis)):
