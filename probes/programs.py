@@ -32,7 +32,7 @@ class Support:
 
 
 @frozen
-class Program:
+class KnownProgram:
     id: str
     name: str
     names: str
@@ -60,13 +60,13 @@ class Program:
 
 
 @functools.cache
-def programs() -> dict[str, Program]:
+def programs() -> dict[str, KnownProgram]:
     """Every program, by its id."""
     entries = resources.read_toml("probes/programs.toml")["programs"]
     for entry in entries:
         if "app" in entry:
             entry["app"]["name"] = entry["name"]
-    return {entry["id"]: codec.from_json(Program, entry) for entry in entries}
+    return {entry["id"]: codec.from_json(KnownProgram, entry) for entry in entries}
 
 
 def apps() -> list[App]:
@@ -74,7 +74,7 @@ def apps() -> list[App]:
     return [program.app for program in programs().values() if program.app]
 
 
-def program_called(name: str) -> Program | None:
+def program_called(name: str) -> KnownProgram | None:
     """The program that has this id, or that people call by this name."""
     called = (one for one in programs().values() if re.fullmatch(one.names, name, re.IGNORECASE))
     return programs().get(name.lower()) or next(called, None)
@@ -93,19 +93,19 @@ def named_in(text: str) -> tuple[str, ...]:
     return tuple(sorted(ranks, key=ranks.__getitem__))
 
 
-def _known(ids: Iterable[str]) -> list[Program]:
+def _known(ids: Iterable[str]) -> list[KnownProgram]:
     """A snapshot from a later release may name programs that we do not know."""
     return [programs()[name] for name in ids if name in programs()]
 
 
-def _outermost(found: Sequence[Program]) -> Program | None:
+def _outermost(found: Sequence[KnownProgram]) -> KnownProgram | None:
     """The first that none of the others is built on. A whole program goes before a library."""
     used = {name for program in found for name in program.uses}
     outer = [program for program in found if program.id not in used]
     return min(outer, key=lambda program: program.is_library, default=None)
 
 
-def main_program(printed: Iterable[str], named: Iterable[str]) -> Program | None:
+def main_program(printed: Iterable[str], named: Iterable[str]) -> KnownProgram | None:
     """The program that a text is about, from those whose signs it has and those that it names.
 
     Output counts for more than a name. But ComfyUI prints PyTorch's errors, so a program that is

@@ -21,13 +21,14 @@ AT_BOOT = [
         "install/__init__",
         "install/records",
     ),
-    *("faults/__init__", "faults/catalogue", "faults/kernel_log", "faults/matching"),
-    *("faults/driver_messages", "faults/message"),
+    *("faults/__init__", "faults/crashes", "faults/kernel_log", "faults/matching"),
+    "faults/message",
     *("probes/__init__", "probes/installed", "probes/kfd", "probes/running", "probes/tree"),
 ]
 #: What `status`, `verify` and `rollback` add when their owner starts them, and the kernel hook.
 ON_REQUEST = [
     *("credentials", "ownership", "faults/endings"),
+    *("faults/catalogue", "faults/driver_messages"),
     *("progress", "cli/standalone", "report/__init__", "report/layout", "report/trial"),
     "report/terminal",
     *(

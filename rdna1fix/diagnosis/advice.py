@@ -11,7 +11,7 @@ from rdna1fix.diagnosis.situation import Situation
 from rdna1fix.diagnosis.tailoring import HIP_SDK, cure_for
 from rdna1fix.faults.clues import UNRECOGNISED
 from rdna1fix.frozen import frozen
-from rdna1fix.probes.programs import Program, Support, programs
+from rdna1fix.probes.programs import KnownProgram, Support, programs
 
 PLATFORM_NAMES = {"linux": "Linux", "windows": "Windows", "macos": "macOS", "wsl": "WSL"}
 #: For each platform that we cannot repair: what to say, and where to go instead.
@@ -97,7 +97,7 @@ def target_of(situation: Situation) -> str:
     return next((card.gfx for card in situation.rdna1 if card.gfx), "gfx1010")
 
 
-def _of_one(situation: Situation, program: Program, platform: str) -> Answer:
+def _of_one(situation: Situation, program: KnownProgram, platform: str) -> Answer:
     support = program.windows if platform == "windows" else program.linux
     gfx = target_of(situation)
     if situation.uses_vulkan and program is situation.program:
@@ -117,7 +117,7 @@ def _platforms(diagnosis: Diagnosis) -> list[str]:
     return {"linux": ["linux"], "windows": ["windows"], "wsl": ["windows"], "macos": []}[platform]
 
 
-def _libraries(diagnosis: Diagnosis) -> list[Program]:
+def _libraries(diagnosis: Diagnosis) -> list[KnownProgram]:
     """The libraries that a question names beside the program that is built on PyTorch."""
     report, main = diagnosis.situation.machine.report, diagnosis.situation.program
     if not (report and main and diagnosis.ok) or "pytorch" not in main.uses:

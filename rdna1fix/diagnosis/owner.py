@@ -5,14 +5,14 @@ from typing import cast, get_args
 from rdna1fix.faults.clues import PLATFORM, PROGRAM
 from rdna1fix.probes.facts import Platform
 from rdna1fix.probes.machine import Machine
-from rdna1fix.probes.programs import Program, main_program
+from rdna1fix.probes.programs import KnownProgram, main_program
 
 
 def _signs(machine: Machine, kind: str) -> list[str]:
     return [event.text for event in machine.log_events if event.kind == kind]
 
 
-def program_of(machine: Machine) -> Program | None:
+def program_of(machine: Machine) -> KnownProgram | None:
     """The program that the logs, the post, the process or the folder show. None if none does."""
     named = machine.report.programs if machine.report else machine.environment.programs
     return main_program(_signs(machine, PROGRAM), named)

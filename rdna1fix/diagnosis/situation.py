@@ -20,7 +20,7 @@ from rdna1fix.probes.environment import (
 from rdna1fix.probes.facts import Access, Platform
 from rdna1fix.probes.machine import Machine
 from rdna1fix.probes.ollama import JOURNAL
-from rdna1fix.probes.programs import Program
+from rdna1fix.probes.programs import KnownProgram
 
 _NO_OVERRIDE = (0, 0, 0)  # from 6.3 the runtime cannot tell this value from none
 
@@ -32,7 +32,7 @@ class Situation:
     machine: Machine
     cards: tuple[Card, ...]
     runtime: Runtime
-    program: Program | None = None
+    program: KnownProgram | None = None
     """What the owner runs, if anything shows it."""
     platform: Platform | None = "linux"
 

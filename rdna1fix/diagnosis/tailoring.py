@@ -10,7 +10,7 @@ from rdna1fix.diagnosis.meanings import KERNEL_LOG, MEANINGS, is_of_ollama
 from rdna1fix.diagnosis.situation import Situation
 from rdna1fix.faults.clues import UNRECOGNISED
 from rdna1fix.probes.facts import Complaint
-from rdna1fix.probes.programs import Program, programs
+from rdna1fix.probes.programs import KnownProgram, programs
 
 HIP_SDK = "Owners report that HIP SDK 7.1 finds no RDNA1 card, and that 6.2 and 6.4 do."
 _NO_CODE = "This build of the program has no code for the GPU. An override is no safe cure."
@@ -53,7 +53,7 @@ _WITHOUT_LINUX = {
 }
 
 
-def cure_for(complaint: Complaint, program: Program | None) -> str:
+def cure_for(complaint: Complaint, program: KnownProgram | None) -> str:
     """What to do about this trouble, by the program or one that it is built on. It may be empty."""
     for one in (program, *(programs()[name] for name in program.uses)) if program else ():
         cures = {
@@ -66,7 +66,7 @@ def cure_for(complaint: Complaint, program: Program | None) -> str:
     return ""
 
 
-def _for_the_program(finding: Finding, program: Program) -> Finding:
+def _for_the_program(finding: Finding, program: KnownProgram) -> Finding:
     complaint = _COMPLAINT_OF.get(finding.id)
     if complaint and (cure := cure_for(complaint, program)):
         is_testable = complaint == "wrong-output" and program.repair == "pytorch"

@@ -1,11 +1,14 @@
 """The one catalogue of error messages, as their sources print them."""
 
+from collections.abc import Iterable
+
+from rdna1fix.faults.crashes import CRASHES, OTHERS
 from rdna1fix.faults.driver_messages import OF_THE_DRIVER
+from rdna1fix.faults.matching import lines_with
 from rdna1fix.faults.message import GFX, Message
 
 _LINE = r"[^\r\n]{0,400}?"
 _OVERRIDE = r"(?P<override>\d{1,2}\.\d{1,2}\.\d{1,2})\b"
-_GPU_DRIVER = "amdgpu|gfx_v|sdma_v"
 #: A program, or a library that one cannot do without. HIP looks into all that are loaded.
 _NEEDED = r"(?!(?:\S*/)?lib(?!torch_hip|torchvision|ggml|rocblas|rocrand)[^/\s]*\.so)"
 _ROCM_LIBRARY = r"^(?!.*CK grouped).*\blib(?:roc|hip|amd|hsa|rccl|MIOpen|aotriton|\w+_hip)\S*: cann"
@@ -19,50 +22,7 @@ _ALONE = r"(?:^|\d |: ){}(?:\s*$|  )"
 
 #: By the id of the finding that they are evidence for.
 FINDINGS = {
-    "gpu-fault": [
-        Message("ROCr", "Memory access fault by GPU"),
-        Message("ROCr", "Memory critical error by agent"),
-        Message(
-            "ROCr",
-            "HSA_STATUS_ERROR_",
-            r"(?:MEMORY_(?:APERTURE_VIOLATION|FAULT)|ILLEGAL_INSTRUCTION|EXCEPTION|INVALID_ISA)\b",
-        ),
-        Message("HIP", " illegal memory access was encountered"),
-        Message("HIP", " illegal instruction was encountered"),
-        Message("HIP", "unspecified launch failure"),
-        Message("HIP", "hipError", r"(?:IllegalAddress|LaunchFailure)\b"),
-        Message("kernel", "page fault (src_id:"),
-        Message("kernel", "GPU fault detected: ", r"\d"),
-        Message("kernel", "_PROTECTION_FAULT_STATUS", r":? *0x(?!0{8})"),
-        Message("kernel", "VM fault (0x"),
-        Message("kernel", "sq_intr: error"),
-        Message("kernel", " in command stream", on_line=_GPU_DRIVER),
-        Message("kernel", "Illegal instruction in SDMA command", on_line=_GPU_DRIVER),
-        Message("HIP", "borting with error : HSA_STATUS_ERROR_", r"IN(?:VALID_[PCAD]|COMP)"),
-    ],
-    "gpu-hang": [
-        Message("ROCr", "HW Exception by GPU node"),
-        Message("HIP", "launch timed out and was terminated"),
-        Message("HIP", "hipError", r"LaunchTimeOut\b"),
-        Message("kernel", " timeout, ", r"(?:(?:last )?signaled seq|but soft recovered)"),
-        Message(
-            "kernel", "GPU reset", r"(?: begin| succeeded, trying|\(\d+\) (?:succeeded|failed))"
-        ),
-        Message("kernel", "VRAM is lost due to GPU reset"),
-        Message("kernel", "qcm fence wait loop timeout"),
-        Message("kernel", "might be in an unrecoverable state due"),
-        Message("kernel", "timeout waiting for kiq fence"),
-        Message("kernel", "MES failed to respon"),
-        Message("kernel", "Failed to evict ", r"(?:process queues|queue \d)"),
-        Message("kernel", "Failed to restore process queues"),
-        Message("kernel", "Failed to quiesce KFD"),
-        Message("kernel", "Resetting wave fronts ("),
-        Message("kernel", "ueue preemption ", r"(?:time out|failed)"),
-        Message("kernel", "ring ", r"\w[\w.]{0,30} timeout\b", on_line=_GPU_DRIVER),
-        Message("kernel", "device wedged, ", on_line=_GPU_DRIVER),
-        Message("kernel", "Waiting for fences timed out", on_line=_GPU_DRIVER),
-        Message("kernel", " test failed (-110)", on_line=_GPU_DRIVER),
-    ],
+    **CRASHES,
     "kernels-missing": [
         Message("HIP", "hipError", r"(?:NoBinaryForGpu|InvalidDeviceFunction|InvalidImage)\b"),
         Message("HIP", "Unable to find code object for all current"),
@@ -282,7 +242,10 @@ FINDINGS = {
     ],
 }
 
-#: What fails a trial boot, whatever the stock driver's log held.
-GRAVE = ("gpu-fault", "gpu-hang", "kernel-crash")
 #: What no MIOpen setting can get around.
 NO_CODE = ("kernels-missing", "tensile-missing")
+
+
+def lines_showing(lines: Iterable[str], *kinds: str) -> list[str]:
+    """Every line of a short log that shows one of these faults, whole and in order."""
+    return lines_with(lines, [message for kind in kinds for message in (FINDINGS | OTHERS)[kind]])

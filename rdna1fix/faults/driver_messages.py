@@ -3,7 +3,6 @@
 from rdna1fix.faults.message import Message
 
 _DEVICE = r"[0-9a-f]{4}\b"
-_DRIVER = r"amdgpu|kfd|\[drm"
 
 #: By the id of the finding that they are evidence for.
 OF_THE_DRIVER = {
@@ -113,38 +112,5 @@ OF_THE_DRIVER = {
             r"(?:compressed )?block[^/]{0,100}?mkinitramfs failure",
         ),
         Message("initramfs", "on the /boot filesystem"),
-    ],
-}
-
-#: The kernel's other messages, which only `verify` and the smoke test look for.
-OTHERS = {
-    "kernel-crash": [
-        Message("kernel", "BUG: ", r"(?<!\wBUG: )"),
-        Message("kernel", "kernel BUG at"),
-        Message("kernel", "Oops", r"\b(?<!\wOops)"),
-        Message("kernel", "general protection fault", "[,:]"),
-        Message("kernel", "page fault", on_line=_DRIVER),
-        Message("kernel", "Fatal error", on_line=_DRIVER),
-        Message("kernel", "probe ", ".*failed with error", on_line=_DRIVER),
-        Message("kernel", "Unknown symbol", on_line=_DRIVER),
-        Message("kernel", "disagrees about", on_line=_DRIVER),
-        Message("kernel", "preemption ", "(?:failed|time out)", on_line=_DRIVER),
-        # A slow disk blocks tasks too, so the trace that follows must be the driver's.
-        Message(
-            "kernel",
-            "blocked for more than ",
-            r"(?:(?!</TASK>|blocked for more)[\s\S]){0,8000}?"
-            r"\+0x\w+/0x\w+ \[(?:amd\w+|drm\w*|gpu_sched|ttm)\b",
-        ),
-    ],
-    # Many healthy machines log some of these at every boot.
-    "driver-warning": [
-        Message("kernel", "WARNING: ", r".*(?:amdgpu|kfd|\[drm)"),
-        Message("kernel", "*ERROR*", on_line=_DRIVER),
-        Message("kernel", "failed with error", on_line=_DRIVER),
-    ],
-    "gpu-reset": [
-        Message("kernel", "GPU reset", r"(?:\(\d+\))? (?:begin|succeeded|failed)"),
-        Message("kernel", "ASIC reset failed"),
     ],
 }

@@ -2,8 +2,7 @@
 
 from rdna1fix import debug, runner
 from rdna1fix.errors import Rdna1fixError
-from rdna1fix.faults.catalogue import GRAVE
-from rdna1fix.faults.matching import lines_showing
+from rdna1fix.faults.crashes import GRAVE, crash_lines
 from rdna1fix.text import regex
 
 _LAST_LINES = ("journalctl", "--quiet", "--no-pager", "--lines=2000", "-o", "cat", "-b")
@@ -24,5 +23,5 @@ def went_down(boot_id: str) -> bool | None:
         return None
     if not said.strip():
         return None
-    trouble = "Power key pressed" in said or lines_showing(said.splitlines(), *GRAVE)
+    trouble = "Power key pressed" in said or crash_lines(said.splitlines(), *GRAVE)
     return bool(trouble or not _ORDERLY.search(said))

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from rdna1fix import debug, runner
 from rdna1fix.errors import Rdna1fixError
 from rdna1fix.faults import Boot
-from rdna1fix.faults.matching import lines_showing
+from rdna1fix.faults.crashes import crash_lines
 from rdna1fix.text import regex
 
 _JOURNAL = ("journalctl", "-k", "--quiet", "--no-pager", "--lines=5000", "-o", "short-monotonic")
@@ -46,4 +46,4 @@ def gist(line: str) -> str:
 
 
 def minor_complaints(lines: list[str]) -> tuple[str, ...]:
-    return tuple(sorted(set(map(gist, lines_showing(lines, "driver-warning")))))
+    return tuple(sorted(set(map(gist, crash_lines(lines, "driver-warning")))))

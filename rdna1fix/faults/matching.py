@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterable
 from functools import cache
 
-from rdna1fix.faults.catalogue import FINDINGS
-from rdna1fix.faults.driver_messages import OTHERS
 from rdna1fix.faults.message import Message, Where
 from rdna1fix.identity import DKMS_PACKAGE
 from rdna1fix.text import regex
@@ -87,10 +85,9 @@ def is_meant(message: Message, match: re.Match[bytes]) -> bool:
     return _holds(message.where, before, text[begins:ends], after)
 
 
-def lines_showing(lines: Iterable[str], *kinds: str) -> list[str]:
-    """Every line of a short log that shows one of these faults, whole and in order."""
+def lines_with(lines: Iterable[str], messages: Iterable[Message]) -> list[str]:
+    """Every line of a short log that has one of these messages, whole and in order."""
     text = "\n".join(lines).encode(errors="replace")
-    messages = (message for kind in kinds for message in (FINDINGS | OTHERS)[kind])
     found = (m for one in messages for m in pattern(one).finditer(text) if is_meant(one, m))
     starts = sorted({text.rfind(b"\n", 0, match.start()) + 1 for match in found})
     return [text[at : at + AHEAD].partition(b"\n")[0].decode(errors="replace") for at in starts]

@@ -3,7 +3,7 @@
 import re
 
 from rdna1fix.diagnosis.explanations import explanation, finding_ids, title
-from rdna1fix.probes.programs import Program, programs
+from rdna1fix.probes.programs import KnownProgram, programs
 from rdna1fix.report.layout import COMMAND, Block, Paragraph, Table, Verbatim, Words, styled, words
 from rdna1fix.report.programs import program_markdown
 
@@ -42,7 +42,7 @@ def explanation_view(finding_id: str) -> Block:
     return _text_view(explanation(finding_id))
 
 
-def program_view(program: Program) -> Block:
+def program_view(program: KnownProgram) -> Block:
     return _text_view(program_markdown(program))
 
 

@@ -5,7 +5,7 @@ import textwrap
 from rdna1fix import codec
 from rdna1fix.diagnosis.advice import LIMITS
 from rdna1fix.diagnosis.tailoring import HIP_SDK, cure_for
-from rdna1fix.probes.programs import Program, Support, programs
+from rdna1fix.probes.programs import KnownProgram, Support, programs
 
 _TARGET = "your card"
 _BY_RDNA1FIX = {
@@ -56,18 +56,18 @@ def _support(platform: str, support: Support) -> list[str]:
     ]
 
 
-def _by_rdna1fix(program: Program) -> str:
+def _by_rdna1fix(program: KnownProgram) -> str:
     said = _BY_RDNA1FIX[program.repair]
     if program.app:
         said = said.replace("rdna1fix fix", "rdna1fix fix --app FOLDER")
     return said + (f" `{program.check}` compares it with the CPU." if program.check else "")
 
 
-def _sources(program: Program) -> list[str]:
+def _sources(program: KnownProgram) -> list[str]:
     return list(dict.fromkeys((*program.linux.sources, *program.windows.sources)))
 
 
-def _paragraphs(program: Program) -> list[str]:
+def _paragraphs(program: KnownProgram) -> list[str]:
     cures = {
         "If memory runs out": cure_for("out-of-memory", program),
         "If the output is NaN or wrong": cure_for("wrong-output", program),
@@ -82,17 +82,17 @@ def _paragraphs(program: Program) -> list[str]:
     return list(filter(None, parts))
 
 
-def _source_list(program: Program) -> str:
+def _source_list(program: KnownProgram) -> str:
     return "\n".join(f"- {source}" for source in _sources(program))
 
 
-def program_markdown(program: Program) -> str:
+def program_markdown(program: KnownProgram) -> str:
     """A program's text, in the form of a finding's: a title, the text, and its sources."""
     parts = [f"# {program.name} on RDNA1", *_paragraphs(program), "## Sources"]
     return "\n\n".join([*parts, _source_list(program)]) + "\n"
 
 
-def program_json(program: Program) -> dict[str, object]:
+def program_json(program: KnownProgram) -> dict[str, object]:
     """The keys of a finding's text, and the answer for each operating system."""
     return {
         "id": program.id,

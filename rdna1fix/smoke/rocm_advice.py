@@ -10,7 +10,7 @@ from rdna1fix.diagnosis.engine import diagnose
 from rdna1fix.diagnosis.finding import Evidence, Finding
 from rdna1fix.diagnosis.meanings import SYMPTOMS
 from rdna1fix.faults import LogEvent
-from rdna1fix.faults.matching import lines_showing
+from rdna1fix.faults.catalogue import lines_showing
 from rdna1fix.identity import QUEUE_SIZES
 from rdna1fix.probes.machine import Machine
 from rdna1fix.smoke.refusals import DIAGNOSE

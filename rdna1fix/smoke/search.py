@@ -10,8 +10,7 @@ from rdna1fix.checks import Check, Remedy
 from rdna1fix.diagnosis.audit import has_code
 from rdna1fix.diagnosis.routes import MIOPEN
 from rdna1fix.errors import BadInput, Refused
-from rdna1fix.faults.catalogue import NO_CODE
-from rdna1fix.faults.matching import lines_showing
+from rdna1fix.faults.catalogue import NO_CODE, lines_showing
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.environment import steers_miopen
 from rdna1fix.profiles.current import without_overrides

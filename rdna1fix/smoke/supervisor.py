@@ -15,8 +15,8 @@ from rdna1fix import codec, debug, ownership, runner
 from rdna1fix.credentials import without_secrets
 from rdna1fix.errors import NoVerdict, Refused
 from rdna1fix.faults import kernel_log
+from rdna1fix.faults.catalogue import lines_showing
 from rdna1fix.faults.kernel_log import gpu_messages_since, kernel_clock
-from rdna1fix.faults.matching import lines_showing
 from rdna1fix.progress import Progress, silent
 from rdna1fix.smoke import refusals, workers, workloads
 from rdna1fix.smoke.link import Link, Reply

@@ -6,9 +6,8 @@ from pathlib import Path
 from rdna1fix import storage
 from rdna1fix.checks import Check
 from rdna1fix.faults import kernel_log
-from rdna1fix.faults.catalogue import GRAVE
+from rdna1fix.faults.crashes import GRAVE, crash_lines
 from rdna1fix.faults.kernel_log import gist
-from rdna1fix.faults.matching import lines_showing
 from rdna1fix.frozen import frozen
 from rdna1fix.identity import FINE_GRAINED_VRAM, MODULE_VERSION_MARK, PATCH_PARAMETERS, SYSTEM_PATH
 from rdna1fix.install.records import INSTALLATION, Installation
@@ -57,8 +56,8 @@ def judge_log(lines: list[str], excused: tuple[str, ...]) -> Check:
     """A grave line always counts; a warning only if the stock driver did not give it too."""
     if not lines:
         return Check("kernel-log", False, "The kernel's log is empty or cannot be read.")
-    new = [line for line in lines_showing(lines, "driver-warning") if gist(line) not in excused]
-    for line in (*lines_showing(lines, *GRAVE), *new):
+    new = [line for line in crash_lines(lines, "driver-warning") if gist(line) not in excused]
+    for line in (*crash_lines(lines, *GRAVE), *new):
         return Check("kernel-log", False, f"The kernel's log says: {line[:_LONGEST_LINE]}")
     return Check("kernel-log", True, "The kernel's log is clean (taint notices are expected).")
 
