@@ -1,9 +1,12 @@
 """What a log tells beside its known errors: its program's settings, and errors of any kind."""
 
-from rdna1fix.faults.catalogue import GFX, Message
+from rdna1fix.faults.message import GFX, Message
 
 UNRECOGNISED = "log-unrecognised"
 SETTING, TARGET, VULKAN_IN_USE, MACHINE_OUTPUT = "setting", "target", "vulkan-in-use", "output"
+FAILED_DEVICE = "failed-device"
+#: The text of such an event is the id of a program, or the name of a platform.
+PROGRAM, PLATFORM = "program", "platform"
 
 _VARIABLES = (
     "HSA_OVERRIDE_GFX_VERSION",
@@ -30,9 +33,10 @@ _ERROR_WORDS = {
     "panic": "(?::| -)",
     "terminate called": "",
     "has terminated": "",
-    "annot ": r"(?<=\b[Cc]annot )",
-    "ould not ": r"(?<=\b[Cc]ould not )",
-    "nable to ": r"(?<=\b[Uu]nable to )",
+    # "I cannot" and "you cannot" are a person's words.
+    "annot ": r"(?<=\b[Cc]annot )(?<!\b[Ii] cannot )(?<!\byou cannot )",
+    "ould not ": r"(?<=\b[Cc]ould not )(?<!\b[Ii] could not )",
+    "nable to ": r"(?<=\b[Uu]nable to )(?<!\bam unable to )(?<!'m unable to )",
     "not found": "",
     "ermission denied": "",
     "No such file": "",
@@ -51,6 +55,7 @@ CLUES = {
         Message("ggml", "Device ", rf"\d+: [^,\r\n]{{0,80}}, {GFX}", on_line="Wave Size"),
         Message("ollama", " compute=", GFX, on_line="inference compute"),
     ],
+    FAILED_DEVICE: [Message("ggml", "current device: ", r"\d+, in function")],
     VULKAN_IN_USE: [
         Message("ollama", "inference compute", r"[^\r\n]{0,200}library=[Vv]ulkan[^\r\n]{0,200}AMD"),
         Message("ggml", "ggml_vulkan: ", r"\d+ = AMD"),
