@@ -17,8 +17,9 @@ _HEAD = """\
 # What works on RDNA1
 
 RDNA1 is the RX 5300, 5500, 5600 and 5700 and their Pro versions: the targets gfx1010, gfx1011 and
-gfx1012. Every answer here is from owners' reports or from the program's makers. This project
-reproduced none of them on a card. "Not known" means that we found no report from an RDNA1 owner.
+gfx1012. The answers for Linux and Windows are from owners' reports or from the program's makers.
+The tips on memory and wrong output are each program's usual settings, on any card. This project
+tried none of them on a card. "Not known" means that we found no report from an RDNA1 owner.
 A date is the month of the newest report, or else the month in which we read the sources.
 
 `rdna1fix explain PROGRAM` shows the same texts. `make docs` writes this page from
