@@ -9,8 +9,8 @@ from rdna1fix.cli.options import dry_run_option, json_option, yes_option
 from rdna1fix.cli.sudo import as_root, need_root
 from rdna1fix.errors import BadInput, Refused
 from rdna1fix.fix import removal
-from rdna1fix.fix.journal import restore_all
 from rdna1fix.fix.removal import Removal
+from rdna1fix.fix.restore import restore_all
 from rdna1fix.fix.service import remove_drop_ins
 from rdna1fix.install import undo
 from rdna1fix.report import stored as views

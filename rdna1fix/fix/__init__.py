@@ -1,1 +1,1 @@
-"""Walk the routes until the test passes: the steps, their venvs, and edits to profiles."""
+"""Try the routes until one passes, keep what that needs, and undo it on request."""

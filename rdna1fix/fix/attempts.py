@@ -1,4 +1,4 @@
-"""What `fix` has tried, and the notes by which it goes on after a reboot or a freeze."""
+"""Record what `fix` has tried, so that it can go on after a reboot or a freeze."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -15,12 +15,16 @@ from rdna1fix.profiles.setups import Setup
 Outcome = Literal["passed", "failed", "froze", "declined", "unavailable", "waiting"]
 Ending = Literal["fixed", "reboot", "card-lost", "declined", "nothing-works", "stopped"]
 
+#: The outcomes of a step that really ran on the card, and did not pass.
 TESTED = ("failed", "froze")
 
 
 @frozen
 class Attempt:
-    """How a step went. `waiting` is the kernel patch, until its trial boot has a verdict."""
+    """The result of one step.
+
+    A kernel patch has the outcome `waiting` until its trial boot has passed or failed.
+    """
 
     step: str
     route: str
@@ -37,7 +41,10 @@ class Attempt:
 
 @frozen
 class Walk:
-    """How it all ended. `fixed` has a profile, unless it was by Vulkan."""
+    """The result of a whole run of `fix`.
+
+    A run that ends as `fixed` has a profile, unless its route was Vulkan.
+    """
 
     ending: Ending
     attempts: tuple[Attempt, ...]
@@ -58,7 +65,9 @@ class _Notes:
     goal: str = ""
 
 
-_NOTES = storage.Format("fix-progress", 1, _Notes, "`rdna1fix fix --restart` starts afresh.")
+_NOTES = storage.Format(
+    "fix-progress", 1, _Notes, "`rdna1fix fix --restart` starts from the first step."
+)
 
 
 def _notes_path(env: Mapping[str, str]) -> Path:
@@ -66,17 +75,25 @@ def _notes_path(env: Mapping[str, str]) -> Path:
 
 
 def remembered(env: Mapping[str, str], need: str, goal: Goal) -> tuple[Attempt, ...]:
-    """What an unfinished walk found. A refusal is asked again, unless the patch is on its way."""
-    notes = _NOTES.load(_notes_path(env)) if _notes_path(env).exists() else _Notes()
+    """Return the attempts of an unfinished run that need not be made again.
+
+    A step that the owner declined is offered again, unless a kernel patch is waiting for its trial.
+    """
+    if not _notes_path(env).exists():
+        return ()
+    notes = _NOTES.load(_notes_path(env))
     if any(attempt.outcome == "waiting" for attempt in notes.attempts):
         return notes.attempts
-    is_same = (notes.need, notes.goal) == (need, goal.key)
-    return tuple(one for one in notes.attempts if one.outcome in TESTED and is_same)
+    if (notes.need, notes.goal) != (need, goal.key):
+        return ()
+    return tuple(attempt for attempt in notes.attempts if attempt.outcome in TESTED)
 
 
 def remember(env: Mapping[str, str], need: str, goal: Goal, attempts: Sequence[Attempt]) -> None:
+    """Save the attempts so far, for the next run with the same need and goal."""
     _NOTES.save(_notes_path(env), _Notes(need, tuple(attempts), goal.key))
 
 
 def forget(env: Mapping[str, str]) -> None:
+    """Delete the saved attempts, so that the next run starts from the first step."""
     storage.remove_synced(_notes_path(env))

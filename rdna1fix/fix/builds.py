@@ -10,7 +10,7 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -49,7 +49,7 @@ _EXTRA = re.compile(r"extra *== *['\"]([^'\"]+)")
 
 
 class NotOffered(Failed):
-    """The index answered, and lacks the wheels."""
+    """The index answered, but it does not have the wheels."""
 
 
 @frozen
@@ -69,7 +69,10 @@ BUILD = storage.Format("build", 1, BuildRecord, "Delete its folder, and run `rdn
 
 @frozen
 class Build:
-    """One that is to be made, or that is there. With no `maker`, no Python fits its wheels."""
+    """A shared PyTorch that is installed or planned.
+
+    A planned build has no `maker` if no Python on this machine fits its wheels.
+    """
 
     wheels: Wheels
     folder: Path
@@ -78,19 +81,22 @@ class Build:
 
     @property
     def python(self) -> str:
+        """Return the path of the build's interpreter."""
         return str(self.folder / "bin/python")
 
     @property
     def finished(self) -> bool:
+        """Return whether the build is completely installed."""
         return (self.folder / RECORD).exists()
 
     @property
     def make(self) -> tuple[str, ...]:
+        """Return the command that makes the empty venv. It is empty if there is no maker."""
         return (*self.maker.command, str(self.folder)) if self.maker else ()
 
     @property
     def renew_pip(self) -> tuple[str, ...]:
-        """The command that replaces an old or missing pip, from wherever the user gets theirs."""
+        """Return the command that replaces an old or missing pip, from the user's usual index."""
         if WITHOUT_PIP in self.make:
             start: tuple[str, ...] = (sys.executable, "-m", "pip", "--python", self.python)
         else:
@@ -99,27 +105,35 @@ class Build:
 
     @property
     def install(self) -> tuple[str, ...]:
+        """Return the command that installs the wheels."""
         wheels = self.wheels
         return (self.python, "-m", "pip", "install", "--index-url", wheels.index, *wheels.packages)
 
 
 def builds_dir(env: Mapping[str, str]) -> Path:
+    """Return the folder that holds all builds."""
     return storage.data_dir(env) / "torch"
 
 
 def record_of(folder: Path | str) -> BuildRecord | None:
-    with debug.ignoring(BadInput):
-        return BUILD.load(Path(folder, RECORD)) if folder else None
+    """Return the record of the build in this folder, or None if it has no readable record."""
+    if folder:
+        with debug.ignoring(BadInput):
+            return BUILD.load(Path(folder, RECORD))
     return None
 
 
 def all_builds(env: Mapping[str, str]) -> dict[Path, BuildRecord]:
-    folders = (path.parent for path in sorted(builds_dir(env).glob(f"*/{RECORD}")))
-    return {folder: record for folder in folders if (record := record_of(folder))}
+    """Return the record of each finished build, by its folder."""
+    builds = {}
+    for path in sorted(builds_dir(env).glob(f"*/{RECORD}")):
+        if record := record_of(path.parent):
+            builds[path.parent] = record
+    return builds
 
 
 def _best(wheels: Wheels, version: str | None, env: Mapping[str, str]) -> Build | None:
-    """Of the builds that are there: one that a project uses, and else the newest."""
+    """Choose among the installed builds: one that a project uses, or else the newest."""
     used = {profile.setup.build for profile in all_profiles(env).values()}
     fitting = [
         (str(folder) in used, Version(record.torch), str(folder), record.python)
@@ -127,11 +141,21 @@ def _best(wheels: Wheels, version: str | None, env: Mapping[str, str]) -> Build 
         if record.name == wheels.folder and wheels.fits(record.python)
         if version in (None, record.torch)
     ]
-    return Build(wheels, Path(max(fitting)[2]), max(fitting)[3]) if fitting else None
+    if not fitting:
+        return None
+    _, _, best_folder, python_version = max(fitting)
+    return Build(wheels, Path(best_folder), python_version)
+
+
+def numbered_folders(parent: Path, name: str) -> Iterator[Path]:
+    """Yield the folders NAME, NAME-2, NAME-3 and so on, without end."""
+    yield parent / name
+    for number in itertools.count(2):
+        yield parent / f"{name}-{number}"
 
 
 def _is_free(folder: Path) -> bool:
-    """Nothing is there but what we left half-made."""
+    """Return whether the folder is absent, is empty, or holds only an unfinished build."""
     is_empty = folder.is_dir() and not folder.is_symlink() and not any(folder.iterdir())
     return not os.path.lexists(folder) or is_empty or (folder / UNFINISHED).exists()
 
@@ -139,14 +163,17 @@ def _is_free(folder: Path) -> bool:
 def plan_build(
     wheels: Wheels, preferred: str | None, env: Mapping[str, str], version: str | None = None
 ) -> Build:
-    """A build of these wheels that is there, of this PyTorch `version` if given. Or a new one."""
+    """Return an installed build of these wheels, or else plan a new one.
+
+    `preferred` is the Python to try first. With `version`, an installed build must have that
+    version of PyTorch.
+    """
     if there := _best(wheels, version, env):
         return there
     maker = find_maker(wheels, preferred, env)
     python = maker.version if maker else wheels.python_to_get
-    name = f"{wheels.folder}-python{python}"
-    names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
-    folder = next(filter(_is_free, (builds_dir(env) / one for one in names)))
+    candidates = numbered_folders(builds_dir(env), f"{wheels.folder}-python{python}")
+    folder = next(filter(_is_free, candidates))
     return Build(wheels, folder, python, maker)
 
 
@@ -158,33 +185,38 @@ def clear_executable_stack(library: Path) -> None:
                 os.pwrite(file.fileno(), bytes([span.read(place, 1)[0] & ~1]), place)
 
 
-def _last_words(done: runner.Result) -> str:
+def _last_line(done: runner.Result) -> str:
     return without_secrets((done.stderr or done.stdout).strip().rpartition("\n")[2])
 
 
 def _make_empty(build: Build, env: Mapping[str, str]) -> None:
     if (made := runner.run(build.make, env=env, accept=None)).code:
-        raise NoVerdict(f"Cannot make the venv {build.folder}: {_last_words(made)}", pip.RESUMES)
+        raise NoVerdict(f"Cannot make the venv {build.folder}: {_last_line(made)}", pip.RESUMES)
     renewed = runner.run(build.renew_pip, env=env, accept=None)
-    if renewed.code and WITHOUT_PIP in build.make:  # an old one may do for this index
-        raise NoVerdict(f"Cannot fetch pip for the venv: {_last_words(renewed)}", pip.RESUMES)
+    if renewed.code and WITHOUT_PIP in build.make:  # otherwise the old pip may be enough
+        raise NoVerdict(f"Cannot fetch pip for the venv: {_last_line(renewed)}", pip.RESUMES)
 
 
 def _install(build: Build, env: Mapping[str, str], progress: Progress) -> None:
-    progress("Asking the index; its wheels are some GB, each shown with its size", 0, None)
+    progress("Asking the index for the wheels, which are several GB in size", 0, None)
     failing = f"pip could not install from {without_secrets(build.wheels.index)}"
     code, said = pip.install(build.install, {**env, **_ONE_INDEX}, build.folder, progress, failing)
     if code:
-        message = f"{failing}: {said.splitlines()[-1] if said else runner.ending(code)}"
+        cause = said.splitlines()[-1] if said else runner.ending(code)
+        message = f"{failing}: {cause}"
         if "403 Client Error" in said:
-            message += " (The index answered 403. AMD's does that for what it lacks.)"
-        raise NotOffered(message) if _NOT_ON_OFFER.search(said) else NoVerdict(message, pip.RESUMES)
-    if build.wheels.exec_stack_refused_from_glibc:  # whatever the glibc is now, it will be upgraded
+            message += " (The index answered 403. AMD's index does that for a missing file.)"
+        if _NOT_ON_OFFER.search(said):
+            raise NotOffered(message)
+        raise NoVerdict(message, pip.RESUMES)
+    # This is done under an old glibc too, because the owner may upgrade it later.
+    if build.wheels.exec_stack_refused_from_glibc:
         for library in build.folder.glob("lib/python*/site-packages/torch/lib/*.so*"):
             clear_executable_stack(library)
 
 
 def _pinned(wheels: Wheels, versions: Mapping[str, str]) -> tuple[str, ...]:
+    """Return pip's arguments for these wheels, with each open version set to the installed one."""
     packages = []
     for package in wheels.packages:
         version = versions.get(package.partition("[")[0])
@@ -194,7 +226,10 @@ def _pinned(wheels: Wheels, versions: Mapping[str, str]) -> tuple[str, ...]:
 
 
 def _refuse_without_the_cards_code(wheels: Wheels, packages: Sequence[Distribution]) -> None:
-    """An extra such as `device-gfx1010` brings that code. If it is missing, pip only warns."""
+    """Raise NotOffered if PyTorch lacks an extra such as `device-gfx1010`.
+
+    That extra brings the card's code. pip only warns when it is missing.
+    """
     requires = " ".join(line for one in packages if one.key == "torch" for line in one.requires)
     for extra in re.findall(r"\btorch\[(.+?)\]", " ".join(wheels.packages)):
         if canonicalize_name(extra) not in map(canonicalize_name, _EXTRA.findall(requires)):
@@ -223,16 +258,19 @@ def _finish(build: Build, env: Mapping[str, str], progress: Progress) -> None:
 
 
 def make_build(build: Build, env: Mapping[str, str], progress: Progress) -> None:
-    """Make it whole, or leave nothing of it. It is on disk before a test can freeze the machine."""
+    """Install the build completely, or leave nothing of it.
+
+    It is synced to the disk before a test can freeze the machine.
+    """
     if build.finished:
         return
-    if build.folder.exists():  # half-made
+    if build.folder.exists():  # an earlier run did not finish it
         shutil.rmtree(build.folder)
     storage.make_dirs(build.folder.parent)
     if (free := shutil.disk_usage(build.folder.parent).free) < build.wheels.disk_bytes:
         raise NoVerdict(
             f"Installing it needs {text.size(build.wheels.disk_bytes)} in {build.folder.parent}, "
-            f"which has {text.size(free)} free. Free some, or point XDG_DATA_HOME at a larger disk."
+            f"which has {text.size(free)} free. Free some, or set XDG_DATA_HOME to a larger disk."
         )
     build.folder.mkdir()
     env = pip.environment(env)
@@ -248,7 +286,10 @@ def make_build(build: Build, env: Mapping[str, str], progress: Progress) -> None
 
 
 def newest_on_offer(wheels: Wheels, python: str, env: Mapping[str, str], progress: Progress) -> str:
-    """The newest version of PyTorch that the index has for this Python. No wheel is downloaded."""
+    """Return the newest version of PyTorch that the index has for this Python.
+
+    No wheel is downloaded.
+    """
     if (maker := find_maker(wheels, python, env)) is None:
         raise Refused(f"Asking the index needs {wheels.pythons} with venv, or uv.")
     env = pip.environment(env)
@@ -256,16 +297,8 @@ def newest_on_offer(wheels: Wheels, python: str, env: Mapping[str, str], progres
         empty = Build(wheels, Path(scratch), maker.version, maker)
         progress("Asking the index for its newest PyTorch", 0, None)
         _make_empty(empty, env)
-        argv = [
-            empty.python,
-            "-m",
-            "pip",
-            "index",
-            "versions",
-            "--index-url",
-            wheels.index,
-            "torch",
-        ]
+        pip_versions = [empty.python, "-m", "pip", "index", "versions"]
+        argv = [*pip_versions, "--index-url", wheels.index, "torch"]
         failing = f"pip could not ask {without_secrets(wheels.index)}"
         said = pip.install(argv, {**env, **_ONE_INDEX}, empty.folder, progress, failing)[1]
     if found := re.search(r"(?m)^torch \((\S+)\)$", said):

@@ -31,11 +31,18 @@ def _can_copy(package: Distribution, python_version: str) -> bool:
     return suits and is_portable and any("-info/" not in name for name in package.files)
 
 
+def _metadata_last(name: str) -> tuple[bool, bool]:
+    return "-info/" in name, name.endswith("/METADATA")
+
+
 def _copy(package: Distribution, venv: OwnVenv) -> None:
-    """Its metadata comes last, so that a copy which was cut short is made again."""
+    """Copy a package's files into the venv.
+
+    The metadata is copied last, so that an interrupted copy is made again.
+    """
     top = str(venv.folder) + "/"
     start = f"#!/bin/sh\n'''exec' {shlex.quote(venv.python)} \"$0\" \"$@\"\n' '''\n"
-    for name in sorted(package.files, key=lambda n: ("-info/" in n, n.endswith("/METADATA"))):
+    for name in sorted(package.files, key=_metadata_last):
         source, target = Path(package.site, name), Path(os.path.normpath(Path(venv.site, name)))
         if source.is_dir() and not package.version:  # a loose package, or an unpacked egg
             shutil.copytree(source, target, symlinks=True, dirs_exist_ok=True)
@@ -51,34 +58,50 @@ def _copy(package: Distribution, venv: OwnVenv) -> None:
 def _fetch(
     installer: pip.Installer, wanted: Sequence[tuple[Distribution, str]]
 ) -> Iterator[tuple[Distribution, str]]:
-    """Yield those that fail, with the cause. They are found by halving."""
-    if wanted and (cause := installer.install([requirement for _, requirement in wanted])):
-        if half := len(wanted) // 2:
-            yield from (*_fetch(installer, wanted[:half]), *_fetch(installer, wanted[half:]))
-        else:
-            yield wanted[0][0], cause
+    """Install the packages, and yield each one that fails with its cause.
+
+    If the list fails, each half is tried by itself, until the failing packages are found.
+    """
+    if not wanted:
+        return
+    cause = installer.install([requirement for _, requirement in wanted])
+    if not cause:
+        return
+    if len(wanted) == 1:
+        package, _ = wanted[0]
+        yield package, cause
+        return
+    half = len(wanted) // 2
+    yield from _fetch(installer, wanted[:half])
+    yield from _fetch(installer, wanted[half:])
 
 
 def _install(installer: pip.Installer, packages: Sequence[Distribution]) -> Iterator[str]:
+    """Install the same versions again, and yield a sentence for each package where that fails."""
     exact = [(one, one.address or f"{one.name}=={one.version}") for one in packages]
     for package, cause in list(_fetch(installer, exact)):
         if package.address or installer.install([package.name]):
-            yield f"{package.name} {package.version} could not come: {cause}"
+            yield f"{package.name} {package.version} could not be installed: {cause}"
         else:
-            yield f"{package.name} came in another version, as {package.version} is not to be had."
+            yield f"{package.name} is in another version, as {package.version} is not available."
 
 
 def _not_required(packages: Sequence[Distribution]) -> list[Distribution]:
-    """Those that no other requires. Importing them imports the rest."""
+    """Return the packages that no other one requires. Importing them imports the rest."""
     required = {one.name for package in packages for one in requirements(package.requires, None)}
     return [one for one in packages if one.key not in required and not is_the_systems(one)]
 
 
 def carry(venv: OwnVenv, env: Mapping[str, str], progress: Progress) -> list[str]:
-    """Say what did not come as it was. A second time, only what is missing is brought."""
+    """Bring the owner's packages into the venv, and return a sentence on each problem.
+
+    A second call brings only the packages that are still missing.
+    """
     env = pip.environment(env)
     present = {package.key for package in installed_in(venv.python, env)}
-    wanted = [one for one in venv.old.carry if one.key not in present] if venv.old else []
+    if venv.old is None:
+        return []
+    wanted = [one for one in venv.old.carry if one.key not in present]
     if not wanted:
         return []
     copies = {one.key: one for one in wanted if _can_copy(one, venv.build.python_version)}
@@ -87,7 +110,7 @@ def carry(venv: OwnVenv, env: Mapping[str, str], progress: Progress) -> list[str
         _copy(package, venv)
     installer = pip.Installer(venv.python, env, progress, any(p.installer == "uv" for p in wanted))
     others = [one for one in wanted if one.key not in copies]
-    notes = [f"{one.name} could not come." for one in others if not one.version]
+    notes = [f"{one.name} could not be installed." for one in others if not one.version]
     notes += _install(installer, [one for one in others if one.version])
     brought = {one.key for one in _not_required(wanted) if one.version}
     chosen = [one for one in installed_in(venv.python, env) if one.key in brought]

@@ -1,8 +1,8 @@
-"""Edits to an owner's files: an app's settings, or a disabled override.
+"""Plan edits to the owner's files: add an app's settings, or disable an override.
 
-An override is disabled by giving its variable another name.
-A comment could empty a block or cut a continued line. The new name is as long as the old, so the
-file is changed in place, where its links, owner and mode stay and no other byte moves.
+An override is disabled by giving its variable another name. A comment could empty a block or cut a
+continued line. The new name is as long as the old one, so the file can be changed in place. Its
+links, owner and mode stay, and no other byte moves.
 """
 
 import difflib
@@ -43,7 +43,10 @@ _SYNTAX_CHECKS = {
 
 @frozen
 class FileEdit:
-    """`syntax_check` reads such a file from standard input, and runs nothing of it."""
+    """One change to a file, with its text before and after.
+
+    `syntax_check` is a command that reads such a file from standard input, and runs none of it.
+    """
 
     path: Path
     before: str
@@ -55,26 +58,27 @@ class FileEdit:
 
     @property
     def diff(self) -> list[str]:
-        """A unified diff. It has no context, for the lines around may hold secrets."""
+        """Return a unified diff. It has no context, because nearby lines may hold secrets."""
         old, new, name = self.before.split("\n"), self.after.split("\n"), str(self.path)
         return list(difflib.unified_diff(old, new, name, name, n=0, lineterm=""))
 
     def check_syntax(self) -> None:
         """Refuse an edit that the file's own shell, if it is installed, would no longer read."""
-        if self.syntax_check and shutil.which(self.syntax_check[0]):
-            env = {"PATH": os.environ.get("PATH", os.defpath), "HOME": os.devnull}
-            was, now = (
-                runner.run(self.syntax_check, accept=None, env=env, feed=text, timeout=60)
-                for text in (self.before, self.after)
-            )
-            if now.code and not was.code:
-                hint = f"{now.stderr.strip()}\nThe file is as it was. Make the change by hand."
-                raise Refused(f"{self.syntax_check[0]} would not read the new {self.path}.", hint)
+        if not self.syntax_check or not shutil.which(self.syntax_check[0]):
+            return
+        env = {"PATH": os.environ.get("PATH", os.defpath), "HOME": os.devnull}
+        old = runner.run(self.syntax_check, accept=None, env=env, feed=self.before, timeout=60)
+        new = runner.run(self.syntax_check, accept=None, env=env, feed=self.after, timeout=60)
+        if new.code and not old.code:
+            hint = f"{new.stderr.strip()}\nThe file is as it was. Make the change by hand."
+            raise Refused(f"{self.syntax_check[0]} would not read the new {self.path}.", hint)
 
 
 def read(path: Path) -> str:
-    """A file's text, from which its very bytes can be written back."""
-    return path.read_bytes().decode(errors="surrogateescape") if path.exists() else ""
+    """Return a file's text in a form that encodes back to the same bytes. It may be absent."""
+    if not path.exists():
+        return ""
+    return path.read_bytes().decode(errors="surrogateescape")
 
 
 def _owners_lines(block: str) -> str:
@@ -85,15 +89,22 @@ def _owners_lines(block: str) -> str:
 
 
 def without_block(content: str) -> str:
-    """Lines that the owner has put inside the block stay."""
+    """Return the text without our block. Lines that the owner put inside the block stay."""
     if (block := _BLOCK.search(content)) is None:
         return content
-    before, after = content[: block.start()], _owners_lines(block[2]) + content[block.end() :]
-    return before + (block[1] if after and before[-1:] not in ("", "\n") else "") + after
+    line_break, inside = block.groups()
+    before = content[: block.start()]
+    after = _owners_lines(inside) + content[block.end() :]
+    if before and after and not before.endswith("\n"):
+        return before + line_break + after
+    return before + after
 
 
 def with_block(path: Path, lines: Iterable[str]) -> FileEdit:
-    """For a shell file. Any earlier block of ours goes."""
+    """Return the edit that puts these lines at the end of a shell file.
+
+    They replace any earlier block of ours.
+    """
     before, ours = read(path), "".join(f"{line}{_MARK}\n" for line in lines)
     after = f"{without_block(before)}\n{BEGIN}\n{ours}{_END}\n"
     return FileEdit(path, before, after, syntax_check_of(""), "block")
@@ -104,12 +115,13 @@ def _json_setting(content: str, key: str) -> re.Match[str] | None:
 
 
 def json_value_of(content: str, key: str) -> str:
-    """As the file spells it. Empty if it has no such setting."""
-    return setting[2] if (setting := _json_setting(content, key)) else ""
+    """Return a setting's value as the file spells it, or "" if the file lacks the setting."""
+    setting = _json_setting(content, key)
+    return setting[2] if setting else ""
 
 
 def with_json_true(path: Path, key: str) -> FileEdit:
-    """No other byte of the file changes."""
+    """Return the edit that makes a JSON setting true. No other byte of the file changes."""
     before = read(path)
     if setting := _json_setting(before, key):
         after = f"{before[: setting.start(2)]}true{before[setting.end(2) :]}"
@@ -132,30 +144,39 @@ def with_json_restored(content: str, key: str, old_value: str) -> str:
     if old_value:
         return content[: setting.start(2)] + old_value + content[setting.end(2) :]
     before, after = content[: setting.start()], content[setting.end() :]
-    return (before if setting[3] else re.sub(r",\s*\Z", "", before)) + after
+    has_comma = bool(setting[3])
+    if not has_comma:  # it was the last setting, so the one before it must lose its comma
+        before = re.sub(r",\s*\Z", "", before)
+    return before + after
 
 
 def syntax_check_of(path: str) -> tuple[str, ...]:
+    """Return the command that checks the syntax of a shell file with this name."""
     return next(argv for name, argv in _SYNTAX_CHECKS.items() if re.search(name, path))
 
 
 def may_edit(origin: Origin) -> bool:
+    """Return whether the caller may write to the file that holds this setting."""
     return os.access(origin.line.path, os.W_OK)
 
 
 def _names_to_change(origins: list[Origin], content: str) -> Iterator[int]:
-    """The settings, and the file's later uses of them, which must keep their values."""
+    """Yield the offset of each name to change.
+
+    These are the settings, and also the file's later uses of them, which must keep their values.
+    """
     path, kind = origins[0].line.path, origins[0].kind
     wanted = {(origin.variable, origin.line.number) for origin in origins}
     uses = script_of(path, content).expansions if is_script(path, kind) else ()
     for at, origin in settings_in(path, kind, content).items():
         if (origin.variable, origin.line.number) in wanted:
             name = re.compile(rf"{origin.variable}\b")
-            yield from (at, *(use for use in uses if use > at and name.match(content, use)))
+            yield at
+            yield from (use for use in uses if use > at and name.match(content, use))
 
 
 def plan_edits(origins: Iterable[Origin]) -> tuple[FileEdit, ...]:
-    """What would disable these settings."""
+    """Return the edits that disable these settings, one for each file."""
     by_file: dict[Path, list[Origin]] = {}
     for origin in origins:
         by_file.setdefault(Path(origin.line.path).resolve(), []).append(origin)

@@ -22,15 +22,15 @@ from rdna1fix.profiles.store import load_pytorch_profile, nearest_profile, shari
 
 
 def _profile_for(machine: Machine, env: Mapping[str, str], own_python: bool) -> Profile | None:
-    """The one that is for this program: its project's, its link's, or the default."""
+    """Return the profile for this program: its project's, the default one, or its link's."""
     stack, profile = machine.stack, None
     with debug.ignoring(BadInput):  # `run` will say what is wrong with it
         profile = load_pytorch_profile(env, machine.project.folder if machine.project else ".")
     if profile:
-        has_another = not profile.project and (
-            machine.project or (profile.replaces and stack.torch)
-        )
-        if serves(profile, stack.python) or not (own_python or has_another):
+        is_default = not profile.project
+        has_own_setup = machine.project or (profile.replaces and stack.torch)
+        needs_another = own_python or (is_default and has_own_setup)
+        if serves(profile, stack.python) or not needs_another:
             return profile
     linked = sharing(stack.link.folder, env) if stack.link else []
     return linked[-1] if linked else None
@@ -52,11 +52,9 @@ def _app_incomplete(
     machine: Machine, profile: Profile, env: Mapping[str, str]
 ) -> Iterator[Finding]:
     project = machine.project
-    if (
-        project
-        and project.app
-        and (missing := projects.missing_requirements(project, profile, env))
-    ):
+    if project is None or project.app is None:
+        return
+    if missing := projects.missing_requirements(project, profile, env):
         yield Finding(
             APP_INCOMPLETE,
             f"{project.app.name} lacks {', '.join(missing)}.",
@@ -85,9 +83,14 @@ def _fixed(profile: Profile, plain: Diagnosis, source: str) -> Finding:
 
 
 def once_fixed(plain: Diagnosis, env: Mapping[str, str], own_python: bool) -> Diagnosis:
-    """`plain`, unless a profile is for this program. It is "fixed" only if no error is left."""
+    """Return the diagnosis under this program's profile, or `plain` if it has no profile.
+
+    `plain` is the diagnosis without a profile. The result says "fixed" only if no error is left.
+    """
     machine = plain.situation.machine
-    profile = _profile_for(machine, env, own_python) if plain.situation.rdna1 else None
+    if not plain.situation.rdna1:
+        return plain
+    profile = _profile_for(machine, env, own_python)
     if profile is None:
         return plain
     if profile.link and not link_works(profile, env):
@@ -102,5 +105,6 @@ def once_fixed(plain: Diagnosis, env: Mapping[str, str], own_python: bool) -> Di
     if not under.ok or drift(profile, env):
         return under
     fixed = _fixed(profile, plain, str(nearest_profile(env, profile.project or "/")))
-    settled = (queues.FINDING, "smoke-froze")  # the test outranks a prediction, and a past freeze
+    # A test that passed counts for more than a prediction or an earlier freeze.
+    settled = (queues.FINDING, "smoke-froze")
     return replace(under, findings=(fixed, *(f for f in under.findings if f.id not in settled)))

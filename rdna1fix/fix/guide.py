@@ -1,4 +1,4 @@
-"""What `fix` needs of the command line: to show its work, and to ask."""
+"""Define what `fix` needs from the command line to show its work and to ask questions."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,6 +13,8 @@ from rdna1fix.progress import Audience
 
 
 class Guide(Audience, Protocol):
+    """The user's side of `fix`. The command line implements it."""
+
     def show_plan(self, diagnosis: Diagnosis, plan: FixPlan) -> None:
         """Show what is wrong, and what will be tried."""
 

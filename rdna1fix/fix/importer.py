@@ -13,6 +13,7 @@ SECONDS = 120
 
 
 def attempt(name: str) -> None:
+    """Import the module in a child process, and print the cause if that fails."""
     print(f"\n{name}", flush=True)
     if (child := os.fork()) == 0:
         signal.alarm(SECONDS)
@@ -28,8 +29,10 @@ def attempt(name: str) -> None:
 
 if __name__ == "__main__":
     del sys.path[0]  # rdna1fix's own folder
-    names, sys.argv[1:] = sys.argv[1:], []
-    if len(names) > 2:  # most of them will want it; if it is broken, the smoke test says so
+    names = sys.argv[1:]
+    del sys.argv[1:]  # a module may parse the arguments as it is imported
+    # Most modules import PyTorch, so import it once for all. The smoke test reports its failure.
+    if len(names) > 2:
         with contextlib.suppress(Exception):
             importlib.import_module("torch")
     for module in names:

@@ -1,4 +1,4 @@
-"""The steps of `fix` that install a kernel patch, and follow it through its trial boot."""
+"""Install a kernel patch as a step of `fix`, and follow it through its trial boot."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -22,14 +22,18 @@ _WITHOUT_A_VERDICT = ("awaiting-reboot", "on-trial", "resting", "busy")
 
 
 def must_reboot() -> bool:
-    """Under a queue patch that is not kept, a test could pass now and fail after a reboot."""
+    """Return whether the running driver has a queue patch that will be gone after a reboot.
+
+    Under such a patch, a test could pass now and fail later. Raise Refused if the patch is still on
+    trial.
+    """
     if not running_patches(Tree()).get(QUEUE_SIZES):
         return False
     phase = status().patch.phase
     if phase == "on-trial":
         raise Refused(
             "The queue patch is on its one trial boot, so a test that passed now would not last.",
-            f"Give it its verdict, then run this again:\n    sudo {paths.VERIFY_SCRIPT}",
+            f"Verify the patch, then run this again:\n    sudo {paths.VERIFY_SCRIPT}",
         )
     return phase != "kept"
 
@@ -54,20 +58,22 @@ def _install(trier: Trier, step: Step, only: list[str]) -> None:
 
 
 def install_patch(trier: Trier, step: Step, attempt: Attempt) -> Attempt:
-    """An installation keeps its patches. One that was proven is never staked on another."""
+    """Install the step's patch beside any that is installed, and follow its trial.
+
+    This refuses if an installed patch has been kept, because a failed trial would remove both.
+    """
     if trier.lacks_wheels and step.patch != QUEUE_SIZES:
         raise NoVerdict(
             "A better route could not be installed, so the unproven patch is not tried.",
-            f"{REPAIR_THAT} To try the patch all the same:\n"
-            f"    rdna1fix fix --route {step.route.id}",
+            f"{REPAIR_THAT} To try the patch anyway:\n    rdna1fix fix --route {step.route.id}",
         )
     now = status()
     installed = INSTALLATION.load(paths.SETUP).series if now.install.installed else ()
     only = [f"--only={name}" for name in dict.fromkeys((*installed, step.patch))]
     if step.patch not in installed and any(one.kept for one in now.install.kernels):
         raise Refused(
-            f"The patch {' and '.join(installed)} is kept, and would go if this one failed."
-            f" To try both all the same: sudo rdna1fix install {' '.join(only)}"
+            f"The patch {' and '.join(installed)} is kept, but a failure of this one removes it."
+            f" To try both anyway: sudo rdna1fix install {' '.join(only)}"
         )
     if step.patch not in installed or now.patch.phase not in _IN_EFFECT:
         if not trier.agree_and_install(step):
@@ -76,8 +82,11 @@ def install_patch(trier: Trier, step: Step, attempt: Attempt) -> Attempt:
     return follow_trial(trier, step, attempt)
 
 
-def _miopen_profile(trier: Trier, step: Step) -> Setup | None:
-    """One that passes, if MIOpen's default fails. None could be tried without a queue."""
+def _miopen_settings(trier: Trier, step: Step) -> Setup | None:
+    """Search for MIOpen settings that pass, if the default settings fail.
+
+    No search was possible before the patch, because the kernel refused the queue.
+    """
     if (plan := trier.plan(step)).freeze:
         return None
     with trier.guide.progress() as update:
@@ -89,11 +98,13 @@ def _miopen_profile(trier: Trier, step: Step) -> Setup | None:
 
 
 def follow_trial(trier: Trier, step: Step, attempt: Attempt) -> Attempt:
-    """Go on from wherever the installed patch stands."""
+    """Verify the patch if this is its trial boot, and test the step if the patch is kept."""
     if status().patch.phase == "on-trial":
         settings = {}
-        if step.patch == QUEUE_SIZES and (setup := _miopen_profile(trier, step)):
-            step, env = replace(step, setup=setup), setup.environment(trier.env)
+        setup = _miopen_settings(trier, step) if step.patch == QUEUE_SIZES else None
+        if setup:
+            step = replace(step, setup=setup)
+            env = setup.environment(trier.env)
             settings = {name: value for name, value in env.items() if trier.env.get(name) != value}
         trier.guide.run_as_root(["verify", *_as_options(settings)], trier.env)
     now = status().patch

@@ -9,12 +9,12 @@ from rdna1fix.fix.packages import requirements
 from rdna1fix.probes import overlay
 from rdna1fix.probes.distributions import Distribution
 
-#: These always come before the owner's packages.
+#: These packages are always taken from the build, even if the owner has them too.
 PYTORCHS_OWN = re.compile(r"torch(vision|audio)?|rocm|(amd|rocm|nvidia|cuda)-.*|.*triton(-rocm)?")
 
 
 def _entries(package: Distribution) -> set[str]:
-    """What it has put directly into site-packages."""
+    """Return the names that the package has put directly into site-packages."""
     return {file.partition("/")[0] for file in package.files} - {"..", "__pycache__"}
 
 
@@ -28,16 +28,22 @@ def _link_into(folder: Path, site: Path, entries: Iterable[str]) -> None:
 def write_layout(
     build: Path, python: str, packages: Sequence[Distribution], asked_for: Sequence[str]
 ) -> None:
-    """`python` is its version. `asked_for` are the requirements that it was installed by."""
+    """Write the files by which the overlay finds the build's packages.
+
+    `python` is the build's version of Python. `asked_for` are the requirements that installed it.
+    """
     site = Path(packages[0].site)
     rows = [["python", python], ["last", str(site)]]
     others = set()
     for package in packages:
-        is_own = PYTORCHS_OWN.fullmatch(package.key)
-        _link_into(build / "first" / ("torch" if is_own else package.key), site, _entries(package))
+        if PYTORCHS_OWN.fullmatch(package.key):
+            group = "torch"
+        else:
+            group = package.key
+            others.add(package.key)
+        _link_into(build / "first" / group, site, _entries(package))
         rows.append(["has", package.key])
         rows += [["module", entry.partition(".")[0]] for entry in sorted(_entries(package))]
-        others |= set() if is_own else {package.key}
     lines = [*asked_for, *(line for package in packages for line in package.requires)]
     for needed in (one for one in requirements(lines, python) if one.name in others):
         rows += [["needs", needed.name, one.operator, one.version] for one in needed.specifier]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rdna1fix import debug, runner
 from rdna1fix.errors import NoVerdict, Unanswered
-from rdna1fix.fix import journal
+from rdna1fix.fix import journal, restore
 from rdna1fix.fix.guide import Guide
 from rdna1fix.fix.own_venvs import is_ours
 from rdna1fix.fix.pip import environment
@@ -25,7 +25,10 @@ _ASK_FOR_TORCH = "import importlib.util as u; print(u.find_spec('torch').origin)
 
 @dataclass
 class Linker:
-    """`wish` is True for --link, False for --no-link, and None if the owner is to be asked."""
+    """Adds the link for a route, and removes it if the route fails.
+
+    `wish` is True for --link, False for --no-link, and None if the owner is to be asked.
+    """
 
     env: Mapping[str, str]
     guide: Guide
@@ -33,13 +36,18 @@ class Linker:
     _on_trial: Path | None = field(default=None, init=False)
     """The folder of a link that was added for a route which has not passed yet."""
 
-    def _link_of(self, profile: Profile) -> str:
-        """The folder of the link that its environment has. Not that of a venv's base."""
+    def _find_link(self, profile: Profile) -> tuple[str, str]:
+        """Return the environment's site-packages, and the folder of its link's settings.
+
+        The folder is "" if it has no link. A link in the base of a venv does not count.
+        """
         found = read_interpreter(Tree(), profile.setup.python, self.env)
-        is_its_own = found.link and os.path.dirname(found.link.file) == found.own_site
-        return found.link.folder if found.link and is_its_own else ""
+        if found.link and os.path.dirname(found.link.file) == found.own_site:
+            return found.own_site, found.link.folder
+        return found.own_site, ""
 
     def has_consent(self, file: Path) -> bool:
+        """Return whether the owner agrees to a link. They are asked at most once."""
         if self.wish is None and not self.guide.yes:
             self.wish = False
             with debug.ignoring(Unanswered):
@@ -47,40 +55,51 @@ class Linker:
         return bool(self.wish)
 
     def add(self, profile: Profile) -> bool:
-        """Add a link that has no settings yet, if there may be one. Says whether there is one."""
-        if folder := self._link_of(profile):
-            # Its settings may have been deleted, or be in another user's home.
-            return Path(folder, "settings").exists() or self._write(profile)
-        if is_ours(prefix_of(profile.setup.python)):  # it is of the last release, and needs none
-            return False
+        """Add a link with no settings yet, if one is allowed. Return whether there is a link."""
+        site, link = self._find_link(profile)
+        return bool(self._add_if_missing(profile, site, link))
+
+    def _add_if_missing(self, profile: Profile, site: str, link: str) -> str:
+        """Return the folder of the link that the environment has afterwards, or ""."""
+        if link:
+            if Path(link, "settings").exists():
+                return link
+            # Its settings have been deleted, or are in another user's home.
+            return self._write(profile, site)
+        if is_ours(prefix_of(profile.setup.python)):  # release 3a3aa62 made it, with a PyTorch
+            return ""
         if reason := why_no_link(profile.setup.python, self.env):
             debug.log.debug("no link: %s", reason)
             if self.wish:
                 self.guide.warn(f"No link is made, because {reason}.")
                 self.wish = False
-            return False
-        return self._write(profile)
+            return ""
+        return self._write(profile, site)
 
-    def _write(self, profile: Profile) -> bool:
-        site = read_interpreter(Tree(), profile.setup.python, self.env).own_site
+    def _write(self, profile: Profile, site: str) -> str:
+        """Write a new link and return its folder. Without consent, return ""."""
         file = Path(os.path.realpath(site), LINK_FILE)
         if not (is_ours(prefix_of(profile.setup.python)) or self.has_consent(file)):
-            return False
-        write_settings(folder := new_link_folder(self.env), [], self.env)
+            return ""
+        folder = new_link_folder(self.env)
+        write_settings(folder, [], self.env)
         self._on_trial = folder
         self.guide.note(f"Adding the link {file}.")
         entry = journal.JournalEntry(file, link=str(folder), project=profile.project)
         journal.add_link(entry, link_text(folder, LINK_FILE, self.env), self.env)
-        return True
+        return str(folder)
 
     def withdraw(self) -> None:
-        """The route has not passed, so the environment becomes as it was."""
+        """Remove the link that was added for a route, unless `confirm` has kept it."""
         folder, self._on_trial = self._on_trial, None
         if folder:
-            journal.undo(lambda entry: entry.link == str(folder), self.env)
+            restore.undo(lambda entry: entry.link == str(folder), self.env)
 
     def _others_agree(self, profile: Profile, link: str) -> bool:
-        """An environment has one link, so a change reaches every project that uses it."""
+        """Return whether the link may change. Ask if that changes another project's PyTorch.
+
+        An environment has one link, so a change reaches every project that uses it.
+        """
         others = [one for one in sharing(link, self.env) if one.project != profile.project]
         if not others:
             return True
@@ -92,25 +111,28 @@ class Linker:
         return self.guide.ask("Change it for all of them?")
 
     def settle(self, profile: Profile) -> Profile:
-        """The profile of a route that has passed, with its link if it is to have one."""
-        link = self._link_of(profile)
+        """Return the profile of a route that has passed, with a link if it is to have one."""
+        site, link = self._find_link(profile)
         was_linked = any(one.project == profile.project for one in sharing(link, self.env))
-        stays_out = (
-            self.wish is False and not was_linked and not is_ours(prefix_of(profile.setup.python))
-        )
-        if stays_out or not self.add(profile):
+        needs_link = was_linked or is_ours(prefix_of(profile.setup.python))
+        if self.wish is False and not needs_link:
             return replace(profile, link="")
-        link = self._link_of(profile)
+        link = self._add_if_missing(profile, site, link)
+        if not link:
+            return replace(profile, link="")
         if not self._others_agree(profile, link):
             if was_linked:
-                raise NoVerdict("It has passed, but the link stays as it was.")
+                raise NoVerdict("The route has passed, but the link stays as it was.")
             return replace(profile, link="")
         return replace(
             profile, link=link, setup=with_pytorch(profile.setup, profile.setup.build, self.env)
         )
 
     def confirm(self, profile: Profile) -> None:
-        """Once the profile is saved: keep the link, and see that a plain start follows it."""
+        """Keep the link, and warn if a plain start of Python does not follow it.
+
+        Call this after the profile is saved.
+        """
         self._on_trial = None
         if profile.link and profile.setup.build:
             argv = [profile.setup.python, "-I", "-c", _ASK_FOR_TORCH]

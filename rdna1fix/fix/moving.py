@@ -1,4 +1,4 @@
-"""Plans that move a fixed project to another PyTorch: a newer one, or a shared one with a link."""
+"""Plan to move a fixed project to a newer PyTorch, or to a shared one with a link."""
 
 import os
 from collections.abc import Mapping
@@ -33,27 +33,34 @@ def _version_of(python: str, env: Mapping[str, str]) -> str:
 
 
 def _entry_of(profile: Profile) -> str:
-    """The entry of routes.toml that its PyTorch came from."""
+    """Return the entry of routes.toml that the profile's PyTorch came from."""
     if "+rocm5.2" in profile.ground.torch:
         return ROCM_52
     return OLDER_NATIVE if "+rocm7.13" in profile.ground.torch else NATIVE
 
 
 def _wheels(entry: str, gfx: str, index: str | None, profile: Profile) -> Wheels | None:
-    """From the index that the profile's own came from, unless that needs a password."""
-    wheels, earlier = wheels_for(entry, gfx), next(iter(profile.torch_from[1:]), None)
-    if entry != _entry_of(profile) or (earlier and "****" in earlier):
-        earlier = None
-    return wheels and replace(wheels, index=index or earlier or wheels.index)
+    """Return the entry's wheels, from `index` or else from the index that the profile used."""
+    wheels = wheels_for(entry, gfx)
+    if wheels is None:
+        return None
+    if not index and entry == _entry_of(profile) and len(profile.torch_from) > 1:
+        earlier = profile.torch_from[1]  # it follows --index-url
+        if "****" not in earlier:  # its password was not stored, so it would not work
+            index = earlier
+    return replace(wheels, index=index or wheels.index)
 
 
 def move_to_a_link(
     saved: Profile, gfx: str, index: str | None, env: Mapping[str, str]
 ) -> Step | None:
-    """For a project to which release 3a3aa62 gave a venv with a PyTorch of its own."""
+    """Return the step that moves a project from a venv of ours to a link, if it can move.
+
+    Release 3a3aa62 gave each project a venv with a PyTorch of its own.
+    """
     setup, old = saved.setup, saved.replaces
-    is_released = saved.torch_from and not setup.build and is_ours(prefix_of(setup.python))
-    if not (is_released and os.path.exists(old)) or why_no_link(old, env):
+    has_old_venv = saved.torch_from and not setup.build and is_ours(prefix_of(setup.python))
+    if not (has_old_venv and os.path.exists(old)) or why_no_link(old, env):
         return None
     wheels, version = _wheels(_entry_of(saved), gfx, index, saved), _version_of(old, env)
     if not (wheels and wheels.fits(version)):
@@ -77,12 +84,13 @@ def move_to_a_link(
 def _is_newer(offered: str, current: str) -> bool:
     try:
         return Version(offered) > Version(current)
-    except InvalidVersion:  # it has no PyTorch any more
+    except InvalidVersion:  # the project has no PyTorch any more
         debug.swallowed()
         return True
 
 
 def profile_to_upgrade(folder: str | None, env: Mapping[str, str]) -> Profile:
+    """Return the folder's profile. Raise Refused if it has none."""
     if (profile := load_pytorch_profile(env, folder or ".")) is None:
         raise Refused("Nothing is fixed here, so there is nothing to upgrade.", "Drop --upgrade.")
     return profile
@@ -96,7 +104,10 @@ def upgrade_steps(
     env: Mapping[str, str],
     progress: Progress,
 ) -> tuple[Step, ...]:
-    """The steps that try the newest build. None if the project has it. This asks the index."""
+    """Ask the index for its newest PyTorch, and return the steps that try it.
+
+    There are no steps if the project has that version already.
+    """
     python, version = saved.setup.python, _version_of(saved.setup.python, env)
     wheels = _wheels(NATIVE, gfx, index, saved)
     if wheels is None:
@@ -114,7 +125,8 @@ def upgrade_steps(
     setup = with_pytorch(without_overrides(Setup(python), env), str(build.folder), env)
     title = f"PyTorch {newest}, beside the one in use"
     step = Step("upgrade", general_route(NATIVE, gfx), title, "test", setup, build)
-    if not has_program and DETOURS in saved.setup.variables:  # nothing can show that they may go
+    # Without the program, nothing can show that its detours are no longer needed.
+    if not has_program and DETOURS in saved.setup.variables:
         variables = {**setup.variables, DETOURS: saved.setup.variables[DETOURS]}
         step = replace(
             step, setup=replace(setup, variables=variables), detours_for=saved.detours_for

@@ -11,7 +11,10 @@ from rdna1fix.identity import QUEUE_SIZES
 
 @frozen
 class Choice:
-    """`step` is None if none is left. `skipped` has the steps before it, each with the reason."""
+    """The next step, or None if no step is left.
+
+    `skipped` has the steps that were passed over before it, each with the reason.
+    """
 
     step: Step | None
     is_on_trial: bool = False
@@ -19,13 +22,18 @@ class Choice:
 
 
 def _steps_left(steps: Sequence[Step], earlier: Sequence[Attempt]) -> list[Step]:
-    """After a reboot the patch comes first, with the set-up that it was installed for."""
+    """Return the steps that an earlier run has not taken.
+
+    After a reboot the patch comes first, with the set-up that it was installed for.
+    """
     waiting = {one.step: one.setup for one in earlier if one.outcome == "waiting" and one.setup}
     on_trial = [replace(step, setup=waiting[step.id]) for step in steps if step.id in waiting]
 
     def was_taken(step: Step) -> bool:
         same = [one for one in earlier if one.step == step.id]
-        return bool(same and waiting) or any(_tests_the_same(one, step) for one in same)
+        if same and waiting:
+            return True
+        return any(_tests_the_same(one, step) for one in same)
 
     return [*on_trial, *(step for step in steps if not was_taken(step))]
 
@@ -35,7 +43,10 @@ def _tests_the_same(attempt: Attempt, step: Step) -> bool:
 
 
 def _why_skip(step: Step, attempts: Sequence[Attempt], is_installed: bool) -> str:
-    """A test on the card outranks a prediction, both ways."""
+    """Return the reason to skip this step, or "" to take it.
+
+    The result of a test on the card counts for more than a prediction.
+    """
     if not (is_installed or step.installs):
         return "its PyTorch was not installed"
     if step.if_refused and not any(attempt.queue_refused for attempt in attempts):
@@ -58,32 +69,37 @@ def choose(
     now: Sequence[Attempt],
     installed: Collection[str],
 ) -> Choice:
-    """`earlier` are the attempts of an unfinished run, and `now` those of this one.
+    """Choose the next step.
 
-    `installed` are the ids of the steps whose PyTorch is there.
+    `earlier` are the attempts of an unfinished run, and `now` are those of this run. `installed`
+    are the ids of the steps whose PyTorch is installed.
     """
     left = _steps_left(steps, earlier)
     if now:
-        left = left[[step.id for step in left].index(now[-1].step) + 1 :]
+        last_taken = [step.id for step in left].index(now[-1].step)
+        left = left[last_taken + 1 :]
     on_trial = {one.step for one in earlier if one.outcome == "waiting"}
     attempts = [*(one for one in earlier if one.outcome != "waiting"), *now]
     skipped: list[tuple[Step, str]] = []
     for step in left:
-        reason = "" if step.id in on_trial else _why_skip(step, attempts, step.id in installed)
+        if step.id in on_trial:
+            return Choice(step, is_on_trial=True, skipped=tuple(skipped))
+        reason = _why_skip(step, attempts, step.id in installed)
         if not reason:
-            return Choice(step, step.id in on_trial, tuple(skipped))
+            return Choice(step, skipped=tuple(skipped))
         skipped.append((step, reason))
     return Choice(None, skipped=tuple(skipped))
 
 
 def ending_after(attempt: Attempt) -> Ending | None:
-    """How the run ends after an attempt that did not pass. None if it goes on."""
+    """Return how the run ends after an attempt that did not pass, or None if it goes on."""
     if attempt.card_lost:
         return "card-lost"
     return "reboot" if attempt.outcome == "waiting" else None
 
 
 def ending_with_no_step_left(attempts: Sequence[Attempt]) -> Ending:
+    """Return how the run ends when no step has passed."""
     outcomes = {attempt.outcome for attempt in attempts}
     was_tested = not outcomes.isdisjoint(TESTED)
     return "declined" if "declined" in outcomes and not was_tested else "nothing-works"

@@ -1,4 +1,4 @@
-"""What an owner should know once a route has passed, beside the verdict."""
+"""Write the notes that the owner gets after a route has passed."""
 
 from collections.abc import Iterator, Mapping
 
@@ -14,9 +14,11 @@ from rdna1fix.profiles.saved import Profile
 
 
 def _left_over(before: Profile, now: Profile, env: Mapping[str, str]) -> Iterator[Remedy]:
-    """What the earlier profile ran from, if nothing uses that any more."""
+    """Yield a note on each build or venv of the earlier profile that nothing uses now."""
     unused = stored.folders_of(before) - stored.in_use(env)
-    for path, thing in stored.installations(env).items() if unused else ():
+    if not unused:
+        return
+    for path, thing in stored.installations(env).items():
         if path not in unused:
             continue
         if thing.added:
@@ -28,14 +30,15 @@ def _left_over(before: Profile, now: Profile, env: Mapping[str, str]) -> Iterato
 
 
 def notes_on(profile: Profile, plan: FixPlan, env: Mapping[str, str]) -> Iterator[Remedy]:
+    """Yield notes on hidden packages, on a link that could be added, and on unused folders."""
     if hidden := stored.hidden_packages(profile, env):
         yield Remedy(
             f"These are hidden, because they were made for another PyTorch: {', '.join(hidden)}."
         )
-    is_in_our_venv = is_ours(prefix_of(profile.setup.python))
-    could_link = (
-        plan.can_move_to_a_link if is_in_our_venv else not why_no_link(profile.setup.python, env)
-    )
+    if is_ours(prefix_of(profile.setup.python)):
+        could_link = plan.can_move_to_a_link
+    else:
+        could_link = not why_no_link(profile.setup.python, env)
     if could_link and not profile.link:
         yield Remedy("To start your program without `rdna1fix run`, run this again with --link.")
     if plan.saved:

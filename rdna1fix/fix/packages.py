@@ -1,4 +1,4 @@
-"""Which of the owner's packages their program will still have, and whether those import."""
+"""Find which of the owner's packages their program will still have, and test their imports."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -23,7 +23,7 @@ from rdna1fix.progress import Progress
 
 _IMPORTER = Path(__file__).with_name("importer.py")
 _FOR_OLD_TORCH = "they were compiled for the old PyTorch"
-_STAYING = {
+_REPLACED = {
     r"torch|torchvision|torchaudio": "the card's PyTorch takes their place",
     r"(pytorch-)?triton(-rocm|-xpu)?|(nvidia|cuda|rocm|amd-torch\w*)-.*|rocm|aotriton": (
         "they belong to the old PyTorch"
@@ -33,6 +33,8 @@ _STAYING = {
 
 @frozen
 class LeftBehind:
+    """A package that the program will not have with the new PyTorch, and the reason."""
+
     name: str
     version: str
     reason: str
@@ -40,7 +42,10 @@ class LeftBehind:
 
 @frozen
 class OldEnvironment:
-    """With `is_copied`, its packages go to a venv of another Python. Else they stay in place."""
+    """The owner's packages, divided into those that stay in use and the rest.
+
+    With `is_copied`, they are copied to a venv of another Python. Otherwise they stay in place.
+    """
 
     prefix: str = ""
     python_version: str | None = None
@@ -50,12 +55,15 @@ class OldEnvironment:
 
 
 def installed_in(python: str, env: Mapping[str, str]) -> tuple[Distribution, ...]:
+    """Return the packages that are installed for this Python."""
     return read_distributions(read_interpreter(Tree(), python, env).sites)
 
 
 def requirements(lines: Iterable[str], python_version: str | None) -> Iterator[Requirement]:
-    """Those that hold without an extra."""
-    given = {"extra": "", **({"python_version": python_version} if python_version else {})}
+    """Yield the requirements in these lines that apply when no extra is asked for."""
+    given = {"extra": ""}
+    if python_version:
+        given["python_version"] = python_version
     for line in lines:
         with debug.ignoring(ValueError):
             requirement = Requirement(line)
@@ -65,11 +73,12 @@ def requirements(lines: Iterable[str], python_version: str | None) -> Iterator[R
 
 
 def is_the_systems(package: Distribution) -> bool:
+    """Return whether the Linux distribution installed this package."""
     return package.site.startswith("/usr/lib")
 
 
-def _why_not(package: Distribution) -> str:
-    for names, reason in _STAYING.items():
+def _why_not_used(package: Distribution) -> str:
+    for names, reason in _REPLACED.items():
         if re.fullmatch(names, package.key):
             return reason
     is_hidden = package.record and overlay.modules_to_hide(package.key, package.record)
@@ -87,14 +96,15 @@ def _why_not_copied(package: Distribution, needed: set[str]) -> str:
 
 
 def read_old_environment(python: str, env: Mapping[str, str], is_copied: bool) -> OldEnvironment:
+    """Read this Python's packages, and decide which can be used with the new PyTorch."""
     interpreter = read_interpreter(Tree(), python, env)
     prefix, packages = prefix_of(interpreter.executable), read_distributions(interpreter.sites)
-    reasons = [(package, _why_not(package)) for package in packages]
+    reasons = [(package, _why_not_used(package)) for package in packages]
     if is_copied:
         lines = (line for one in packages if not is_the_systems(one) for line in one.requires)
         needed = {one.name for one in requirements(lines, interpreter.version)}
         reasons = [(one, reason or _why_not_copied(one, needed)) for one, reason in reasons]
-    of_conda = "they are conda's, and no Python packages" if is_copied else ""
+    of_conda = "they are conda's, and are not Python packages" if is_copied else ""
     reasons += [(one, of_conda) for one in condas_own(prefix)]
     return OldEnvironment(
         prefix,
@@ -106,7 +116,10 @@ def read_old_environment(python: str, env: Mapping[str, str], is_copied: bool) -
 
 
 def _module(package: Distribution) -> str | None:
-    """The one that is named after it, or its only package. Any other file may be a program."""
+    """Return the module to import for a package: the one of its name, or its only package.
+
+    Any other file may be a program, which an import would run.
+    """
     name = package.key.replace("-", "_")
     tops = {
         file.partition("/")[0]
@@ -121,7 +134,7 @@ def _module(package: Distribution) -> str | None:
 def import_failures(
     python: str, packages: Iterable[Distribution], env: Mapping[str, str], progress: Progress
 ) -> list[str]:
-    """Import each package with no GPU in sight. Gives a sentence for each that fails."""
+    """Import each package with the GPUs hidden. Return a sentence for each that fails."""
     modules = list(dict.fromkeys(filter(None, map(_module, packages))))
     failures = []
 
@@ -129,7 +142,8 @@ def import_failures(
         name, _, cause = line.partition("\t")
         if name in modules:
             progress(f"Importing {name}", modules.index(name), len(modules))
-            failures.extend([f"{name} does not import: {cause}"] if cause else [])
+            if cause:
+                failures.append(f"{name} does not import: {cause}")
 
     hidden = {**env, HIP_VISIBLE: "-1", "PYTHONDONTWRITEBYTECODE": "1"}
     runner.stream([python, _IMPORTER, *modules], on_line, cwd=prefix_of(python), env=hidden)

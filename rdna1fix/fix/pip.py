@@ -15,7 +15,7 @@ from rdna1fix.probes.environment import HOOK_VARIABLES
 from rdna1fix.probes.tree import Tree
 from rdna1fix.progress import Progress
 
-RESUMES = "That says nothing of this route. Repair it and run this again: it goes on from here."
+RESUMES = "This route has not been tested yet. Repair that, and run this again to retry the step."
 
 _UNATTENDED = {"PIP_USER": "0", "PIP_NO_INPUT": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
 _ELSEWHERE = (
@@ -41,14 +41,17 @@ _TROUBLE = re.compile(
 
 
 def environment(env: Mapping[str, str]) -> dict[str, str]:
-    """One in which pip asks nothing, and sees and changes only its own venv."""
+    """Return variables under which pip asks nothing, and uses only its own venv."""
     return {name: value for name, value in env.items() if name not in _ELSEWHERE} | _UNATTENDED
 
 
 def install(
     argv: Sequence[str], env: Mapping[str, str], venv: Path, progress: Progress, failing: str
 ) -> tuple[int, str]:
-    """The exit code and all that was said. Trouble that is not the package's raises."""
+    """Run pip or uv, and return its exit code and its output.
+
+    Raise NoVerdict if the cause is not the package, but the network or the disk, for example.
+    """
 
     def on_line(line: str) -> None:
         if doing := _DOING.match(line.strip()):
@@ -59,7 +62,9 @@ def install(
         log = f"{scratch}/pip.log"  # only this tells whether an index was reached
         env = {**env, "TMPDIR": scratch, "PIP_LOG": log}
         done = runner.stream(argv, on_line, env=env, accept=None)
-        logged = Tree().data(log, limit=1 << 28) or b"" if done.code else b""
+        logged = b""
+        if done.code:
+            logged = Tree().data(log, limit=1 << 28) or b""
     said = without_secrets(logged.decode(errors="replace") + done.stdout).strip()
     if done.code and (trouble := _TROUBLE.search(said)):
         raise NoVerdict(f"{failing}: {trouble[1].strip().rstrip('.')}.", RESUMES)
@@ -70,7 +75,10 @@ def install(
 
 @dataclass
 class Installer:
-    """It installs from the owner's own indexes, and no dependencies: the list is whole."""
+    """Installs packages from the owner's own indexes.
+
+    It installs no dependencies, because the caller lists every package.
+    """
 
     python: str
     env: Mapping[str, str]
@@ -79,18 +87,26 @@ class Installer:
 
     @functools.cached_property
     def _command(self) -> list[str]:
-        """uv is many times faster, but does not know of an index that was set for pip."""
-        pip, uv = [self.python, "-m", "pip"], shutil.which("uv", path=self.env.get("PATH"))
-        if uv and not self.owner_uses_uv:
+        """Return the command that installs.
+
+        uv is many times faster than pip, but it does not know of an index that was set for pip.
+        """
+        pip = [self.python, "-m", "pip"]
+        uv = shutil.which("uv", path=self.env.get("PATH"))
+        if uv is None:
+            return [*pip, "install"]
+        if not self.owner_uses_uv:
             settings = runner.run([*pip, "config", "list"], env=self.env, accept=None).stdout
-            uv = None if re.search("index|find-links|cert|proxy", settings) else uv
-        return [uv, "pip", "install", f"--python={self.python}"] if uv else [*pip, "install"]
+            if re.search("index|find-links|cert|proxy", settings):
+                return [*pip, "install"]
+        return [uv, "pip", "install", f"--python={self.python}"]
 
     def install(self, requirements: Sequence[str]) -> str:
-        """Why it failed, or nothing."""
-        argv, venv = (
-            [*self._command, "--no-deps", "--", *requirements],
-            Path(self.python).parents[1],
-        )
+        """Install the requirements. Return the cause of a failure, or "" on success."""
+        argv = [*self._command, "--no-deps", "--", *requirements]
+        venv = Path(self.python).parents[1]
         code, said = install(argv, self.env, venv, self.progress, "Cannot fetch your packages")
-        return " ".join(said.split("\n")[-1].split()) or runner.ending(code) if code else ""
+        if code == 0:
+            return ""
+        last_line = " ".join(said.split("\n")[-1].split())
+        return last_line or runner.ending(code)

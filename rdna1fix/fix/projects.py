@@ -27,7 +27,10 @@ from rdna1fix.smoke.workflow import run_and_explain
 
 
 def for_project(profile: Profile, project: Project) -> Profile:
-    """Whatever its launcher does, a program gets this Python and no override."""
+    """Return the profile, with the variables that this project needs.
+
+    They give the program the profile's Python and no override, whatever its launcher does.
+    """
     setup, prefix = profile.setup, prefix_of(profile.setup.python)
     old = prefix_of(profile.replaces or setup.python)
     added = {} if OVERRIDE in setup.variables else {NO_OVERRIDE: "1"}
@@ -36,7 +39,8 @@ def for_project(profile: Profile, project: Project) -> Profile:
     if project.uses_uv:  # without consent, the environment is only read
         added["UV_NO_SYNC"] = "1"
     unset = tuple(name for name in setup.unset if name not in added)
-    if (app := project.app) and app.settings:
+    app = project.app
+    if app and app.settings:
         torch = shlex.join(profile.torch_from or ("torch", "torchvision"))
         added["TORCH_COMMAND"] = app.torch_command + torch
         if Path(prefix, "pyvenv.cfg").exists():
@@ -47,7 +51,10 @@ def for_project(profile: Profile, project: Project) -> Profile:
 
 
 def test_fp16(plan: DiagnosedPlan, user: Audience) -> Report | None:
-    """Run the smoke test's other cases too. What harmed the card once is not run again."""
+    """Run the whole smoke test, to learn whether fp16 is right.
+
+    Return None without a test under an override, or if this test has harmed the card before.
+    """
     whole = replace(
         plan_for_other_work(plan, "whole"), options=replace(plan.options, verdict_only=False)
     )
@@ -62,12 +69,12 @@ def test_fp16(plan: DiagnosedPlan, user: Audience) -> Report | None:
 
 
 def runs_in_its_own_environment(profile: Profile) -> bool:
-    """Whether the owner's usual start line gets the fix."""
+    """Return whether the owner's usual command starts the program with the fix."""
     return bool(profile.link) and not is_ours(prefix_of(profile.setup.python))
 
 
 def launchers_edit(app: App, profile: Profile, env: Mapping[str, str]) -> FileEdit:
-    """The lines for the file of settings that an app's launcher reads."""
+    """Return the edit that puts the profile into the settings of an app's launcher."""
     if runs_in_its_own_environment(profile):  # this keeps it from choosing a PyTorch itself
         lines = [f"export TORCH_COMMAND={shlex.quote(app.torch_command + 'torch torchvision')};"]
     else:
@@ -80,7 +87,7 @@ def launchers_edit(app: App, profile: Profile, env: Mapping[str, str]) -> FileEd
 
 
 def fp32_edit(project: Project) -> FileEdit | None:
-    """For an app that takes its type from a file of its own."""
+    """Return the edit that turns fp16 off, for an app that has such a setting in a file."""
     if not (project.app and project.app.fp32_setting):
         return None
     name, key = project.app.fp32_setting
@@ -88,7 +95,7 @@ def fp32_edit(project: Project) -> FileEdit | None:
 
 
 def missing_requirements(project: Project, profile: Profile, env: Mapping[str, str]) -> list[str]:
-    """The packages that an app's list asks for, and that its Python would not find."""
+    """Return the packages that an app requires, and that its Python would not find."""
     if not (project.app and project.app.requirements):
         return []
     listed = Tree().data(os.path.join(project.folder, project.app.requirements)) or b""
@@ -100,7 +107,7 @@ def missing_requirements(project: Project, profile: Profile, env: Mapping[str, s
 
 
 def install_line(project: Project, profile: Profile) -> str:
-    """The command that installs an app's requirements, and leaves PyTorch alone."""
+    """Return the shell line that installs an app's requirements and leaves PyTorch alone."""
     assert project.app is not None
     start = [profile.setup.python] if profile.link else ["rdna1fix", "run", "--", "python"]
     install = [*start, "-m", "pip", "install", "-r", project.app.requirements]

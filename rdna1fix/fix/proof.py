@@ -20,12 +20,12 @@ from rdna1fix.progress import Audience
 from rdna1fix.smoke.marks import marking
 from rdna1fix.smoke.preparation import plan_for_other_work
 
-_AGAIN = "Run this again, and let the program do some work on the card: it goes on from here."
+_AGAIN = "Run this again to retry the step, and let the program do some work on the card."
 
 
 @frozen
 class Judged:
-    """Without a profile, `detail` says why."""
+    """The profile of a route that has passed. If it has not, `detail` says why."""
 
     profile: Profile | None
     detail: str = ""
@@ -33,10 +33,10 @@ class Judged:
     card_lost: bool = False
 
 
-def _unwatched(subject: ProgramUnderTest, user: Audience) -> CheckResult:
-    """For a PyTorch that is too old for `check`."""
-    program, profile = subject.program, subject.profile
-    plan = plan_for_other_work(subject.plan, runner.pasteable([program.cwd, *program.argv]))
+def _unwatched(tested: ProgramUnderTest, user: Audience) -> CheckResult:
+    """Run the program without comparing its operators. `check` needs a newer PyTorch."""
+    program, profile = tested.program, tested.profile
+    plan = plan_for_other_work(tested.plan, runner.pasteable([program.cwd, *program.argv]))
     if plan.freeze:
         return CheckResult((), None)
     profile.setup.write_hook(plan.env)
@@ -50,19 +50,19 @@ def _unwatched(subject: ProgramUnderTest, user: Audience) -> CheckResult:
 
 
 def _run(
-    subject: ProgramUnderTest, with_detours: bool, user: Audience
+    tested: ProgramUnderTest, with_detours: bool, user: Audience
 ) -> tuple[CheckResult, Profile]:
     if with_detours:
-        done = repair(subject, user)
+        done = repair(tested, user)
         return done.last, done.profile
-    if subject.is_too_old:
-        return _unwatched(subject, user), subject.profile
-    return check_once(subject, user, until_bad=True), subject.profile
+    if tested.is_too_old:
+        return _unwatched(tested, user), tested.profile
+    return check_once(tested, user, until_bad=True), tested.profile
 
 
-def _refuse_without_a_verdict(checked: CheckResult, subject: ProgramUnderTest) -> None:
+def _refuse_without_a_verdict(checked: CheckResult, tested: ProgramUnderTest) -> None:
     if checked.bugs:
-        path = write_bugs(checked, subject.torch, subject.plan.env)
+        path = write_bugs(checked, tested.torch, tested.plan.env)
         raise NoVerdict(
             "rdna1fix has a bug, so it could not check your program.",
             f"Please send us this file:\n    {path}",
@@ -74,8 +74,10 @@ def _refuse_without_a_verdict(checked: CheckResult, subject: ProgramUnderTest) -
 def _passed(checked: CheckResult, profile: Profile) -> Judged:
     assert checked.run is not None
     compared = checked.coverage or "Your program ran, but this PyTorch is too old for `check`."
-    said = [f"Your program ran {'until it was stopped' if checked.run.stopped else 'to its end'}."]
-    said += [compared]
+    if checked.run.stopped:
+        said = ["Your program ran until it was stopped.", compared]
+    else:
+        said = ["Your program ran to its end.", compared]
     said += [f"fp16 itself overflows in {name}." for name in checked.overflowing("inside")]
     said += [
         f"{name} goes by {DETOUR_WORDS.get(by, by)}." for name, by in detours_of(profile).items()
@@ -85,30 +87,34 @@ def _passed(checked: CheckResult, profile: Profile) -> Judged:
 
 
 def judge_by_program(
-    subject: ProgramUnderTest, with_detours: bool, linker: Linker, user: Audience
+    tested: ProgramUnderTest, with_detours: bool, linker: Linker, user: Audience
 ) -> Judged:
-    """Run the owner's program under the profile. Nothing is saved."""
+    """Run the owner's program under the profile, and decide whether the route passes.
+
+    Nothing is saved. Raise NoVerdict if the run shows neither a pass nor a failure.
+    """
     if linker.wish:
-        linker.add(subject.profile)
+        linker.add(tested.profile)
     user.note(f"{REALLY_RUNS} If it never ends, press Ctrl-C once it has done some work.")
-    checked, profile = _run(subject, with_detours, user)
+    checked, profile = _run(tested, with_detours, user)
     if checked.run and checked.run.is_cut_off:
         user.warn(CUT_OFF)
-        if not linker.add(subject.profile):
+        if not linker.add(tested.profile):
             raise NoVerdict(
-                f"{CUT_OFF} That says nothing of this route.",
-                "Add --link, which holds all the same. Or have the launcher keep the old value:\n"
+                f"{CUT_OFF} So this route has not been tested yet.",
+                "Add --link, which needs no PYTHONPATH. Or make the launcher keep the old value:\n"
                 "    PYTHONPATH=.:$PYTHONPATH",
             )
-        checked, profile = _run(subject, with_detours, user)
+        checked, profile = _run(tested, with_detours, user)
     faults = " ".join(f"{describe_fault(calls[0])}." for calls in checked.bad.values())
     if checked.run is None:
         return Judged(None, f"The machine went down in your program. {faults}", froze=True)
     if not faults:
-        _refuse_without_a_verdict(checked, subject)
-    if how := faults or how_the_route_failed(checked.run, user):
-        return Judged(None, how, card_lost=bool(checked.card_lost))
-    if not (checked.passed or subject.is_too_old):
+        _refuse_without_a_verdict(checked, tested)
+    failure = faults or how_the_route_failed(checked.run, user)
+    if failure:
+        return Judged(None, failure, card_lost=bool(checked.card_lost))
+    if not (checked.passed or tested.is_too_old):
         cause = "None of its calls could be compared" if checked.calls else "It never used the card"
         raise NoVerdict(f"Your program has not passed. {cause}.", _AGAIN)
     return _passed(checked, profile)

@@ -20,22 +20,27 @@ _OTHER_PYTHONS = (".pyenv/versions/3.*", ".local/share/uv/python/cpython-3.*", "
 
 @frozen
 class VenvMaker:
-    """`command` makes a venv of this Python `version`, in the folder that is added to it."""
+    """A command that makes a venv of this Python version. Add the folder to it."""
 
     version: str
     command: tuple[str, ...]
 
 
 def _pythons(preferred: str | None, env: Mapping[str, str]) -> Iterator[str]:
-    names = ["python3", *(f"python3.{minor}" for minor in range(20, 7, -1))]
-    yield from filter(None, (preferred, *(shutil.which(n, path=env.get("PATH")) for n in names)))
+    """Yield the Pythons of this machine, in the order in which to try them."""
+    if preferred:
+        yield preferred
+    newest_first = [f"python3.{minor}" for minor in range(20, 7, -1)]
+    for name in ["python3", *newest_first]:
+        if path := shutil.which(name, path=env.get("PATH")):
+            yield path
     yield sys.executable
     for pattern in _OTHER_PYTHONS:
         yield from map(str, sorted(storage.home(env).glob(f"{pattern}/bin/python3")))
 
 
 def _version(python: str, module: str) -> str | None:
-    """Its version, if it has that module."""
+    """Return this Python's version, or None if it cannot import the module."""
     argv = [python, "-I", "-S", "-c", _ASK_VERSION + module]
     try:
         said = runner.run(argv, timeout=30).stdout.strip()
@@ -45,18 +50,26 @@ def _version(python: str, module: str) -> str | None:
     return said if re.fullmatch(r"3\.\d+", said) else None
 
 
-def lasting(python: str, version: str) -> str:
-    """Before 3.11, a new venv depends on the very path that made it, which may be another venv."""
+def lasting_path(python: str, version: str) -> str:
+    """Return a path of this Python that a new venv can rely on.
+
+    Before Python 3.11, a venv depends on the path that made it. That may be in another venv, which
+    the owner could delete.
+    """
     return os.path.realpath(python) if older_than(version, "3.11") else python
 
 
 def find_maker(wheels: Wheels, preferred: str | None, env: Mapping[str, str]) -> VenvMaker | None:
-    """Debian's Python has no ensurepip until root installs it. Then our own pip is used."""
+    """Return a way to make a venv that fits these wheels, or None if there is none.
+
+    Debian's Python has no ensurepip until root installs it. Then uv or our own pip is used.
+    """
 
     def by_python(module: str, *options: str) -> VenvMaker | None:
         for python in _pythons(preferred, env):
-            if (version := _version(python, module)) and wheels.fits(version):
-                return VenvMaker(version, (lasting(python, version), "-m", "venv", *options))
+            version = _version(python, module)
+            if version and wheels.fits(version):
+                return VenvMaker(version, (lasting_path(python, version), "-m", "venv", *options))
         return None
 
     if maker := by_python("ensurepip, venv"):

@@ -1,4 +1,7 @@
-"""Give ollama's service a drop-in, and take it away. The file is its own journal."""
+"""Add a systemd drop-in to ollama's service, and remove it.
+
+There is no journal entry, because the file has a fixed name.
+"""
 
 import os
 import tempfile
@@ -15,12 +18,15 @@ _HEADING = "# Written by rdna1fix. `rdna1fix rollback` removes this file."
 
 
 def drop_in_path(service: Service) -> Path:
+    """Return the path of our drop-in for this service."""
     return Path(service.drop_ins, _NAME)
 
 
 def drop_in_text(variables: Mapping[str, str], unset: Sequence[str]) -> str:
+    """Return a drop-in that sets `variables` and removes the variables in `unset`."""
     lines = [_HEADING, "[Service]", f"UnsetEnvironment={' '.join(unset)}"]
-    return "\n".join([*lines, *(f"Environment={n}={v}" for n, v in variables.items()), ""])
+    lines += [f"Environment={name}={value}" for name, value in variables.items()]
+    return "\n".join(lines) + "\n"
 
 
 def _as_its_owner(service: Service, *argv: str) -> list[str]:
@@ -28,17 +34,23 @@ def _as_its_owner(service: Service, *argv: str) -> list[str]:
 
 
 def _reload(service: Service, verb: str) -> list[list[str]]:
-    systemctl = ["systemctl", *(["--user"] if service.of_user else [])]
-    return [_as_its_owner(service, *systemctl, *rest) for rest in (["daemon-reload"], [verb, UNIT])]
+    systemctl = ["systemctl"]
+    if service.of_user:
+        systemctl.append("--user")
+    return [
+        _as_its_owner(service, *systemctl, "daemon-reload"),
+        _as_its_owner(service, *systemctl, verb, UNIT),
+    ]
 
 
 def commands_to_add(service: Service, draft: str) -> list[list[str]]:
+    """Return the commands that install the file `draft` as the drop-in, and restart ollama."""
     install = _as_its_owner(service, "install", "-D", "-m644", draft, str(drop_in_path(service)))
     return [install, *_reload(service, "restart")]
 
 
 def _attend(argv: Sequence[str], env: Mapping[str, str]) -> str:
-    """On the terminal, where sudo can ask for its password."""
+    """Run a command on the terminal, where sudo can ask for a password. Return its output."""
     with tempfile.TemporaryFile() as said:
         if code := runner.attend(argv, env, said):
             raise Failed(
@@ -50,6 +62,7 @@ def _attend(argv: Sequence[str], env: Mapping[str, str]) -> str:
 
 
 def add_drop_in(service: Service, text: str, env: Mapping[str, str]) -> None:
+    """Install a drop-in with this text, and restart the service."""
     with tempfile.NamedTemporaryFile("w") as draft:
         draft.write(text)
         draft.flush()
@@ -58,15 +71,20 @@ def add_drop_in(service: Service, text: str, env: Mapping[str, str]) -> None:
 
 
 def log_since(service: Service, moment: float, env: Mapping[str, str]) -> str:
+    """Return what the service has logged since this Unix time."""
     return _attend(_as_its_owner(service, *service.journalctl(f"--since=@{moment:.3f}")), env)
 
 
 def remove_drop_ins(dry_run: bool, env: Mapping[str, str] = os.environ) -> tuple[str, ...]:
-    """Also where the unit itself has gone."""
+    """Remove our drop-ins, and return a sentence on each.
+
+    This also works if the service itself has been removed.
+    """
     said = []
     for of_user, folders in unit_folders(env).items():
         service = Service(UNIT, f"{folders[0]}/{UNIT}.d", of_user)
-        if not (path := drop_in_path(service)).exists():
+        path = drop_in_path(service)
+        if not path.exists():
             continue
         if dry_run:
             said.append(f"{path} would be removed, and ollama restarted if it runs.")

@@ -43,10 +43,12 @@ from rdna1fix.profiles.setups import Setup
 
 @frozen
 class Step:
-    """One thing to try. `test` runs the smoke test, after installing `build` if there is one.
+    """One thing that `fix` can try. Its `method` says how:
 
-    `repair` looks for detours, `search` tries the MIOpen profiles, and `patch` installs the kernel
-    patch. If an earlier step was to install its PyTorch and did not, it is passed over.
+    `test` installs `build` if there is one, and runs the smoke test. `repair` looks for detours.
+    `search` tries other MIOpen settings. `patch` installs a kernel patch.
+
+    A step is skipped if an earlier step was to install its PyTorch and did not.
     """
 
     id: str
@@ -63,25 +65,28 @@ class Step:
 
     @property
     def installs(self) -> bool:
-        """Whether it installs its PyTorch itself. The other methods follow a step that does."""
+        """Return whether the step installs its PyTorch. Other steps follow one that does."""
         is_first = self.method == "test" or self.route.id == QUEUE_PATCH
         return self.build is not None and is_first
 
     @property
     def is_installed(self) -> bool:
+        """Return whether the step's Python, build and venv are all there."""
         is_finished = all(part is None or part.finished for part in (self.build, self.own_venv))
         return is_finished and os.path.exists(self.setup.python)
 
     @property
     def build_to_make(self) -> Build | None:
+        """Return the build that this step still has to install, or None."""
         return self.build if self.installs and self.build and not self.build.finished else None
 
     @property
     def patch(self) -> str:
+        """Return the name of the kernel patch that a `patch` step installs."""
         return QUEUE_SIZES if self.route.id == QUEUE_PATCH else FINE_GRAINED_VRAM
 
 
-def _spoofed(setup: Setup, value: str | None) -> Setup:
+def _with_override(setup: Setup, value: str | None) -> Setup:
     if value is None:
         return setup
     unset = tuple(name for name in setup.unset if name != OVERRIDE)
@@ -89,13 +94,19 @@ def _spoofed(setup: Setup, value: str | None) -> Setup:
 
 
 def _site_of(python: str, version: str, env: Mapping[str, str]) -> str:
-    """A made-up machine's Python is not here to be read."""
-    found = read_interpreter(Tree(), python, env).own_site if os.path.exists(python) else ""
-    return found or f"{os.path.dirname(os.path.dirname(python))}/lib/python{version}/site-packages"
+    """Return this Python's site-packages. For a made-up machine, return the usual path."""
+    if os.path.exists(python):
+        site = read_interpreter(Tree(), python, env).own_site
+        if site:
+            return site
+    prefix = os.path.dirname(os.path.dirname(python))
+    return f"{prefix}/lib/python{version}/site-packages"
 
 
 @frozen
 class _Planner:
+    """Makes the steps of each route, for one card and one Python."""
+
     stack: Stack
     gfx: str
     env: Mapping[str, str]
@@ -106,17 +117,20 @@ class _Planner:
 
     @property
     def own(self) -> Setup | None:
-        """The user's PyTorch without overrides, if it is a ROCm build."""
-        python = self.stack.python
-        is_own = python and self.stack.built_with and not self.stack.is_shared
-        return without_overrides(Setup(python), self.env) if python and is_own else None
+        """Return the user's PyTorch without overrides, or None if it is not a ROCm build."""
+        if self.stack.python and self.stack.built_with and not self.stack.is_shared:
+            return without_overrides(Setup(self.stack.python), self.env)
+        return None
 
     @property
     def own_may_be_native(self) -> bool:
         return self.own is not None and has_code(self.stack, self.gfx) is not False
 
     def _own_venv(self, wheels: Wheels) -> OwnVenv:
-        """It sees a system Python's packages. If that version does not fit, it gets copies."""
+        """Plan a venv that sees the system Python's packages.
+
+        If the wheels need another version of Python, the venv gets copies of the packages.
+        """
         python, version = self.stack.python, self.stack.python_version
         if python and version and wheels.fits(version):
             build = plan_build(wheels.for_python(version), python, self.env)
@@ -127,7 +141,10 @@ class _Planner:
         return plan_own_venv(build, self.project or python or "", "", old, self.env)
 
     def shared_build(self, entry: str) -> list[Step]:
-        """It is laid over the owner's environment, if they have one that it fits."""
+        """Return the step that installs and tests this entry's wheels, if the card has any.
+
+        The build is used with the owner's environment if it fits, and otherwise with a new venv.
+        """
         route, wheels = general_route(entry, self.gfx), wheels_for(entry, self.gfx)
         if wheels is None:
             return []
@@ -142,7 +159,7 @@ class _Planner:
             venv, title = self._own_venv(wheels), f"{route.title}, in a new venv"
             build, python, site = venv.build, venv.python, venv.site
         setup = with_pytorch(Setup(python), str(build.folder), self.env, site)
-        setup = _spoofed(without_overrides(setup, self.env), wheels.override)
+        setup = _with_override(without_overrides(setup, self.env), wheels.override)
         return [Step(f"{entry}-venv", route, title, "test", setup, build, venv)]
 
     def own_torch(self) -> list[Step]:
@@ -155,7 +172,11 @@ class _Planner:
         return with_searches(natives, self.gfx, self.has_program)
 
     def native(self, situation: Situation) -> list[Step]:
-        """The builds for the card, and the two ways around a kernel that refuses their queues."""
+        """Return the steps for the builds that have the card's code.
+
+        Some kernels refuse the queues of a new ROCm. For those, add an older build and the queue
+        patch.
+        """
         own, newest = self.own_torch(), self.shared_build(NATIVE)
         if not any(queues.kernel_checks(situation, card) for card in situation.rdna1):
             return self.with_searches(own + newest)
@@ -170,44 +191,59 @@ class _Planner:
         if not queues.expected(situation):
             spare = (replace(step, if_refused=True) for step in self.with_searches(older) + patch)
             return [*self.with_searches(own + newest), *spare]
-        last = self.with_searches(newest)
-        return self.with_searches(own + older) + (patch + last if own_affected else last + patch)
+        first = self.with_searches(own + older)
+        if own_affected:  # the patch can make the owner's PyTorch work, with no download
+            return first + patch + self.with_searches(newest)
+        return first + self.with_searches(newest) + patch
 
     def rocm_52(self, route: Route) -> Iterator[Step]:
+        """Yield the step that tests a ROCm 5.2 PyTorch with the override."""
         if self.own and older_than(self.stack.built_with, "5.3"):
             title = "Your own ROCm 5.2 PyTorch, with the override"
-            yield Step("own-rocm-5.2", route, title, "test", _spoofed(self.own, SPOOF))
+            yield Step("own-rocm-5.2", route, title, "test", _with_override(self.own, SPOOF))
         else:
             yield from self.shared_build(route.id)
 
     def patch(self, route: Route, earlier: list[Step]) -> Iterator[Step]:
-        """The theory is about the override, so that stays on unless PyTorch has the card's code."""
+        """Yield the step for the fine-grained patch.
+
+        The patch is meant to help under the override. So the override stays on, unless PyTorch has
+        the card's code.
+        """
         last = next((step for step in reversed(earlier) if not step.if_refused), None)
         if self.own:
             native = has_code(self.stack, self.gfx) and OVERRIDE not in self.env
-            setup = _spoofed(self.own, None if native else SPOOF)
+            setup = _with_override(self.own, None if native else SPOOF)
             yield Step(route.id, route, route.title, "patch", setup)
         elif last:
             yield Step(route.id, route, route.title, "patch", last.setup, last.build, last.own_venv)
 
 
-def _after(
+def _searches_for(
     natives: list[Step], route: Route, name: str, what: str, method: Literal["repair", "search"]
 ) -> Iterator[Step]:
     for step in natives:
-        older = step.id.startswith(OLDER_NATIVE)
-        whose = "the ROCm 7.13" if older else "the new" if step.build else "your own"
+        if step.id.startswith(OLDER_NATIVE):
+            whose = "the ROCm 7.13"
+        elif step.build:
+            whose = "the new"
+        else:
+            whose = "your own"
         title = f"{what} for {whose} PyTorch"
         yield Step(f"{name}-{step.id}", route, title, method, step.setup, step.build, step.own_venv)
 
 
 def with_searches(natives: list[Step], gfx: str, has_program: bool) -> list[Step]:
-    """These steps, then for each a search for detours, and then one for MIOpen's settings."""
-    detours = _after(natives, general_route(DETOUR, gfx), "detour", "Detours", "repair")
-    searches = _after(
-        natives, general_route(MIOPEN, gfx), "miopen", "Other MIOpen settings", "search"
-    )
-    return [*natives, *(detours if has_program else ()), *searches]
+    """Return these steps, then a search for detours for each, then a search of MIOpen's settings.
+
+    Detours can be found only with the owner's program.
+    """
+    steps = list(natives)
+    if has_program:
+        steps += _searches_for(natives, general_route(DETOUR, gfx), "detour", "Detours", "repair")
+    miopen = general_route(MIOPEN, gfx)
+    steps += _searches_for(natives, miopen, "miopen", "Other MIOpen settings", "search")
+    return steps
 
 
 def _saved(profile: Profile, route: Route, env: Mapping[str, str], others: list[Step]) -> Step:
@@ -218,7 +254,7 @@ def _saved(profile: Profile, route: Route, env: Mapping[str, str], others: list[
 
 
 def _is_whole(profile: Profile) -> bool:
-    """Whether its Python and its PyTorch are still there."""
+    """Return whether the profile's route is known, and its Python and PyTorch still exist."""
     setup = profile.setup
     has_build = not setup.build or os.path.exists(os.path.join(setup.build, "layout"))
     return profile.route in ROUTE_IDS and os.path.exists(setup.python) and has_build
@@ -231,14 +267,19 @@ def plan_steps(
     index: str | None = None,
     has_program: bool = False,
 ) -> tuple[Step, ...]:
-    """From the best record and least risk onward; the unproven kernel patch last."""
+    """Return every step for this machine, in the order in which to try them.
+
+    Steps with the best record and the least risk come first. The unproven kernel patch comes last.
+    """
     gfx = next((card.gfx for card in diagnosis.situation.rdna1), None)
     if gfx is None:
         return ()
     machine = diagnosis.situation.machine
-    app = machine.project.app if machine.project else None
-    newest = app.newest_python if app else App.newest_python
-    project = machine.project.folder if machine.project else ""
+    project, newest = "", App.newest_python
+    if machine.project:
+        project = machine.project.folder
+        if machine.project.app:
+            newest = machine.project.app.newest_python
     planner = _Planner(machine.stack, gfx, env, index, project, newest, has_program)
     offered = {route.id for route in diagnosis.routes}
     steps = planner.native(diagnosis.situation)

@@ -1,4 +1,4 @@
-"""All that rdna1fix keeps for a user, and which project uses what."""
+"""List all that rdna1fix stores for a user, and find which project uses what."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -18,6 +18,7 @@ from rdna1fix.profiles.links import link_works
 from rdna1fix.profiles.saved import Profile
 from rdna1fix.profiles.store import all_profiles
 
+_BLOCK_BYTES = 512
 #: Each name that we give to something in our folders, with what it holds. Nothing else is deleted.
 _KNOWN = {
     storage.config_dir: {"profile.json": "the default profile", "projects": "projects' profiles"},
@@ -37,7 +38,10 @@ _KNOWN = {
 
 @frozen
 class StoredThing:
-    """`added` are packages that the owner has installed into a venv of ours."""
+    """A file or folder that rdna1fix has stored.
+
+    `added` are the packages that the owner has installed into a venv of ours.
+    """
 
     path: Path
     what: str
@@ -47,7 +51,10 @@ class StoredThing:
 
 @frozen
 class FixedProject:
-    """`link` is "yes", "no" or "lost". `uses` are the build and the venv of ours that it needs."""
+    """A project with a profile, as `status` shows it.
+
+    `link` is "yes", "no" or "lost". `uses` are the build and the venv of ours that it needs.
+    """
 
     profile: Profile
     torch: str
@@ -57,21 +64,24 @@ class FixedProject:
 
 
 def size_of(path: Path) -> int:
-    """The bytes that it takes on the disk. No link is followed."""
-    total = path.lstat().st_blocks
-    for folder, folders, files in () if path.is_symlink() else os.walk(path):
+    """Return the bytes that a file or folder takes on the disk. No link is followed."""
+    blocks = path.lstat().st_blocks
+    if path.is_symlink():
+        return blocks * _BLOCK_BYTES
+    for folder, folders, files in os.walk(path):
         for name in (*folders, *files):
             with debug.ignoring(OSError):
-                total += os.lstat(os.path.join(folder, name)).st_blocks
-    return 512 * total
+                blocks += os.lstat(os.path.join(folder, name)).st_blocks
+    return blocks * _BLOCK_BYTES
 
 
 def sites_of(venv: Path) -> list[str]:
+    """Return the site-packages folders of a venv."""
     return list(map(str, venv.glob("lib/python*/site-packages")))
 
 
 def added_to(venv: Path) -> tuple[str, ...]:
-    """The packages that came after we had finished the venv."""
+    """Return the packages that were installed after we had finished the venv."""
     if not (venv / FINISHED).exists():
         return ()
     finished = (venv / FINISHED).stat().st_mtime_ns
@@ -89,7 +99,10 @@ def added_to(venv: Path) -> tuple[str, ...]:
 
 
 def linked_builds(chooses: journal.Chooser, env: Mapping[str, str]) -> dict[str, str]:
-    """The builds that these links lead to, each with one link's file. It may have no profile."""
+    """Return the builds that the chosen links lead to, each with the file of one link.
+
+    A link may still be in use after its profile is gone.
+    """
     found: dict[str, str] = {}
     with debug.ignoring(BadInput):
         for entry in (one for one in journal.entries(env) if one.link and chooses(one)):
@@ -99,13 +112,13 @@ def linked_builds(chooses: journal.Chooser, env: Mapping[str, str]) -> dict[str,
 
 
 def in_use(env: Mapping[str, str]) -> set[str]:
-    """The real paths of the builds and venvs that a profile or a link needs."""
+    """Return the real paths of the builds and venvs that a profile or a link needs."""
     of_profiles = {path for one in all_profiles(env).values() for path in folders_of(one)}
     return of_profiles | linked_builds(journal.every, env).keys()
 
 
 def installations(env: Mapping[str, str]) -> dict[str, StoredThing]:
-    """The builds and the venvs that we made, by their real paths."""
+    """Return the builds and the venvs that we made, by their real paths."""
     found = [
         StoredThing(folder, f"PyTorch {record.torch}", size_of(folder))
         for folder, record in all_builds(env).items()
@@ -118,21 +131,23 @@ def installations(env: Mapping[str, str]) -> dict[str, StoredThing]:
 
 
 def folders_of(profile: Profile) -> set[str]:
-    """The real paths of what it runs from."""
+    """Return the real paths of the profile's environment and build."""
     build = [os.path.realpath(profile.setup.build)] if profile.setup.build else []
     return {prefix_of(profile.setup.python), *build}
 
 
 def everything(env: Mapping[str, str]) -> Iterator[StoredThing]:
+    """Yield all that rdna1fix has stored for the user."""
     yield from installations(env).values()
     for folder_of, names in _KNOWN.items():
         for name, what in names.items():
-            if os.path.lexists(path := folder_of(env) / name):
+            path = folder_of(env) / name
+            if os.path.lexists(path):
                 yield StoredThing(path, what, size_of(path))
 
 
 def hidden_packages(profile: Profile, env: Mapping[str, str]) -> tuple[str, ...]:
-    """The owner's packages that were compiled for another PyTorch, and so cannot be imported."""
+    """Return the owner's packages that are hidden, as they need another PyTorch."""
     if profile.setup.build:
         with debug.ignoring(OSError, ValueError):
             sites = read_interpreter(Tree(), profile.setup.python, env).sites
@@ -142,12 +157,18 @@ def hidden_packages(profile: Profile, env: Mapping[str, str]) -> tuple[str, ...]
     return ()
 
 
+def _link_state(profile: Profile, env: Mapping[str, str]) -> str:
+    if link_works(profile, env):
+        return "yes"
+    return "lost" if profile.link else "no"
+
+
 def fixed_projects(env: Mapping[str, str]) -> tuple[list[FixedProject], list[StoredThing]]:
-    """The projects, and the builds and venvs that none of them uses."""
+    """Return the fixed projects, and the builds and venvs that none of them uses."""
     things, projects = installations(env), []
     for profile in sorted(all_profiles(env).values(), key=lambda one: one.project):
         record = record_of(profile.setup.build)
-        link = "yes" if link_works(profile, env) else "lost" if profile.link else "no"
+        link = _link_state(profile, env)
         uses = tuple(thing for path, thing in things.items() if path in folders_of(profile))
         torch = record.torch if record else profile.ground.torch
         projects.append(FixedProject(profile, torch, link, uses, hidden_packages(profile, env)))

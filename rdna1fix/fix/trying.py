@@ -10,7 +10,7 @@ from rdna1fix.diagnosis import queues
 from rdna1fix.diagnosis.routes import NATIVE
 from rdna1fix.errors import Refused
 from rdna1fix.fix import projects
-from rdna1fix.fix.attempts import Attempt, Outcome
+from rdna1fix.fix.attempts import Attempt
 from rdna1fix.fix.builds import make_build, record_of
 from rdna1fix.fix.carry import carry
 from rdna1fix.fix.edits import FileEdit
@@ -30,18 +30,39 @@ from rdna1fix.smoke.results import Report
 from rdna1fix.smoke.search import plan_search, run_search
 from rdna1fix.smoke.workflow import profile_of, run_and_explain
 
-REPAIR_THAT = "The lines above say why; repair that and run this again."
+REPAIR_THAT = "The lines above say why. Repair that, and run this again."
 _DONE = {"rename": "Disabled for new shells.", "block": "Added.", "setting": "Changed."}
 _ONLY_WITH_DETOURS = "your program's operators are right with detours, though the smoke test fails"
 
 
 def _sentence(text: str) -> str:
-    return f"{text}." if text.startswith("fp") else f"{text[:1].upper()}{text[1:]}."
+    if text.startswith("fp"):  # fp16 and fp32 take no capital
+        return f"{text}."
+    return f"{text[:1].upper()}{text[1:]}."
+
+
+def _describe(report: Report, summary: str) -> str:
+    """Return the detail of an attempt: this summary, then what else the smoke test found."""
+    sentences = [_sentence(text) for text in (summary, report.card_lost) if text]
+    sentences += [f"{finding.summary} [{finding.id}]" for finding in report.findings]
+    return " ".join(sentences)
+
+
+def _queue_refused(report: Report) -> bool | None:
+    """Return whether the kernel refused the runtime's queue, or None if the test did not tell."""
+    if any(finding.id == queues.FINDING for finding in report.findings):
+        return True
+    if report.ran_a_kernel:
+        return False
+    return None
 
 
 @dataclass
 class Trier:
-    """Tries steps. It keeps the `profile` of one that passes. `saved` is the one from before."""
+    """Tries the steps of one run, and saves the profile of the step that passes.
+
+    That profile is then in `profile`. `saved` is the profile from before this run.
+    """
 
     env: Mapping[str, str]
     options: SmokeOptions
@@ -56,10 +77,11 @@ class Trier:
     """The requirements that the app lacks. With any, it was not started."""
 
     def plan(self, step: Step) -> DiagnosedPlan:
+        """Return the plan of the step's smoke test."""
         return prepare(step.setup, self.env, self.options, pin=True)
 
     def offer(self, edit: FileEdit) -> bool:
-        """Ask, and with consent make the edit. Says whether the file now has it."""
+        """Ask, and with consent make the edit. Return whether the file now has it."""
         if edit.after != edit.before:
             if not self.guide.agrees_to_edit(edit):
                 return False
@@ -70,41 +92,56 @@ class Trier:
 
     def _first_profile(self, step: Step, plan: DiagnosedPlan, report: Report) -> Profile:
         record, saved = record_of(step.setup.build), self.saved
-        torch_from = saved.torch_from if saved and saved.setup.pytorch == step.setup.pytorch else ()
+        torch_from: tuple[str, ...] = ()
+        if record:
+            torch_from = record.torch_from
+        elif saved and saved.setup.pytorch == step.setup.pytorch:
+            torch_from = saved.torch_from
         return replace(
             profile_of(plan, report, step.route.id),
             replaces=self.goal.python,
             detours_for=step.detours_for,
-            torch_from=record.torch_from if record else torch_from,
+            torch_from=torch_from,
         )
 
-    def _for_the_app(
-        self, project: Project, profile: Profile, plan: DiagnosedPlan, report: Report
+    def _whole_test(self, plan: DiagnosedPlan, report: Report) -> Report | None:
+        """Run the cases that the first test left out. An app must know whether fp16 is right."""
+        if report.passed and self.goal.project and self.goal.project.app:
+            return projects.test_fp16(plan, self.guide)
+        return None
+
+    def _for_the_app(self, project: Project, profile: Profile, whole: Report | None) -> Profile:
+        """Keep the app from fp16 unless the whole test proved it right. Note what the app lacks."""
+        fp16_is_right = False
+        if whole:
+            fp16 = whole.capabilities[-1]
+            fp16_is_right = bool(fp16.works) and not fp16.partly
+            profile = replace(profile, summary=whole.summary)
+        if not fp16_is_right:
+            edit = projects.fp32_edit(project)
+            if edit and not self.offer(edit):
+                self.guide.warn(f"Without that setting in {edit.path}, the app computes in fp16.")
+        self.missing = projects.missing_requirements(project, profile, self.env)
+        return replace(profile, fp32=not fp16_is_right)
+
+    def _judge(
+        self, step: Step, plan: DiagnosedPlan, report: Report, whole: Report | None
     ) -> Judged:
-        """An app needs to know whether fp16 is right."""
-        whole = projects.test_fp16(plan, self.guide) if report.passed else None
+        """Make the profile, and let the owner's program judge it. Nothing is saved."""
         if whole and whole.card_lost:
             detail = f"In the cases beyond those needed, {whole.card_lost}."
             return Judged(None, detail, card_lost=True)
-        half = whole.capabilities[-1] if whole else None
-        fp32 = not (half and half.works and not half.partly)
-        if fp32 and (edit := projects.fp32_edit(project)) and not self.offer(edit):
-            self.guide.warn(f"Without that setting in {edit.path}, the app computes in fp16.")
-        self.missing = projects.missing_requirements(project, profile, self.env)
-        return Judged(replace(profile, fp32=fp32, summary=(whole or report).summary))
-
-    def _judge(self, step: Step, plan: DiagnosedPlan, report: Report) -> Judged:
-        """Make the profile, and let the owner's program judge it. Nothing is saved."""
         profile, project = self._first_profile(step, plan, report), self.goal.project
-        judged = Judged(projects.for_project(profile, project) if project else profile)
-        if judged.profile and project and project.app:
-            judged = self._for_the_app(project, judged.profile, plan, report)
-        if judged.profile is None or self.goal.program is None or self.missing:
-            return judged if report.passed else replace(judged, profile=None)
-        program = replace(self.goal.program, argv=self.goal.arguments(judged.profile.fp32))
+        if project:
+            profile = projects.for_project(profile, project)
+        if project and project.app:
+            profile = self._for_the_app(project, profile, whole)
+        if self.goal.program is None or self.missing:
+            return Judged(profile if report.passed else None)
+        program = replace(self.goal.program, argv=self.goal.arguments(profile.fp32))
         kind = report.device.kind if report.device else "cuda"
-        subject = ProgramUnderTest(program, judged.profile, plan, kind)
-        judged = judge_by_program(subject, step.method == "repair", self.linker, self.guide)
+        tested = ProgramUnderTest(program, profile, plan, kind)
+        judged = judge_by_program(tested, step.method == "repair", self.linker, self.guide)
         if judged.profile and not report.passed:
             return replace(judged, profile=replace(judged.profile, summary=_ONLY_WITH_DETOURS))
         return judged
@@ -126,9 +163,13 @@ class Trier:
         store(self.profile, self.env)
         self.linker.confirm(self.profile)
 
-    def _proven(self, step: Step, attempt: Attempt, plan: DiagnosedPlan, report: Report) -> Attempt:
+    def _prove(self, step: Step, attempt: Attempt, plan: DiagnosedPlan, report: Report) -> Attempt:
+        """Do all that follows the smoke test, and save the profile if the step passes."""
+        whole = self._whole_test(plan, report)
+        if whole:  # the first summary says that fp16 was not tested, which is no longer true
+            attempt = replace(attempt, detail=_describe(report, whole.summary))
         try:
-            judged = self._judge(step, plan, report)
+            judged = self._judge(step, plan, report, whole)
             if judged.profile:
                 self._keep(judged.profile)
         finally:
@@ -142,29 +183,32 @@ class Trier:
             attempt, outcome="froze" if judged.froze else "failed", program_failed=report.passed
         )
 
-    def _judged(self, step: Step, attempt: Attempt, plan: DiagnosedPlan, report: Report) -> Attempt:
-        detail = " ".join(map(_sentence, filter(None, (report.summary, report.card_lost))))
-        outcome: Outcome = "passed" if report.passed else "failed"
-        refused = any(finding.id == queues.FINDING for finding in report.findings)
+    def _after_smoke_test(
+        self, step: Step, attempt: Attempt, plan: DiagnosedPlan, report: Report
+    ) -> Attempt:
+        """Record the smoke test in the attempt. Go on if it passed, or if a detour may help."""
         attempt = replace(
             attempt,
-            outcome=outcome,
-            detail=" ".join([detail, *(f"{one.summary} [{one.id}]" for one in report.findings)]),
+            outcome="passed" if report.passed else "failed",
+            detail=_describe(report, report.summary),
             card_lost=bool(report.card_lost),
-            queue_refused=refused or (False if report.ran_a_kernel else None),
+            queue_refused=_queue_refused(report),
         )
         may_detour = step.method == "repair" and report.ran_a_kernel and not report.card_lost
-        return self._proven(step, attempt, plan, report) if report.passed or may_detour else attempt
+        if report.passed or may_detour:
+            return self._prove(step, attempt, plan, report)
+        return attempt
 
     def run(self, step: Step, attempt: Attempt, plan: DiagnosedPlan) -> Attempt:
-        if plan.freeze and step.method == "repair":  # the program may do without what froze
-            return self._proven(step, attempt, plan, Report(self.options.need, ()))
+        """Run the smoke test and what follows it, unless that test froze the machine before."""
+        if plan.freeze and step.method == "repair":  # the program may not need what froze
+            return self._prove(step, attempt, plan, Report(self.options.need, ()))
         if plan.freeze:
             detail = f"The machine went down in {plan.freeze.mark.case}."
             return replace(attempt, outcome="froze", detail=detail)
         with self.guide.progress() as update:
             report = run_and_explain(plan, update)
-        return self._judged(step, attempt, plan, report)
+        return self._after_smoke_test(step, attempt, plan, report)
 
     def agree_and_install(self, step: Step) -> bool:
         """Ask, and with consent install the step's PyTorch and make its venv, if it has those."""
@@ -185,25 +229,29 @@ class Trier:
         return True
 
     def test(self, step: Step, attempt: Attempt) -> Attempt:
-        if step.method == "test" and step.is_installed and (plan := self.plan(step)).freeze:
-            return self.run(step, attempt, plan)
+        """Install and test a step, with consent. Without consent, return `attempt` as it is."""
+        if step.method == "test" and step.is_installed:
+            plan = self.plan(step)
+            if plan.freeze:  # nothing will run, so there is nothing to ask
+                return self.run(step, attempt, plan)
         if not self.agree_and_install(step):
             return attempt
         plan = self.plan(step)
         return self.run(step, attempt, plan) if accepts_risk(plan, self.guide) else attempt
 
     def search(self, step: Step, attempt: Attempt) -> Attempt:
+        """Search for MIOpen settings that pass the smoke test and the owner's program."""
         search = plan_search(step.setup, self.env, self.options)
         if not search.obstacle:
-            if not (
-                self.agree_and_install(step) and accepts_risk(search.tests[0].plan, self.guide)
-            ):
+            if not self.agree_and_install(step):
+                return attempt
+            if not accepts_risk(search.tests[0].plan, self.guide):
                 return attempt
             with self.guide.progress() as update:
                 search = run_search(search, update)
         last = None
         for test, report in search.passing:
-            last = self._judged(step, attempt, test.plan, report)
+            last = self._after_smoke_test(step, attempt, test.plan, report)
             last = replace(last, detail=f"With the profile {test.miopen.name}. {last.detail}")
             if last.outcome != "failed":
                 break

@@ -16,12 +16,20 @@ from rdna1fix.fix.trying import REPAIR_THAT, Trier
 
 
 def _take(trier: Trier, step: Step, is_on_trial: bool) -> Attempt:
-    """A step that cannot be taken here does not end the walk. A question with no answer does."""
+    """Take one step, and return its attempt.
+
+    If the step cannot be taken here, the attempt says so and the run goes on. An unanswered
+    question or a NoVerdict ends the run.
+    """
     attempt = Attempt(step.id, step.route.id, step.title, "declined", setup=step.setup)
     try:
+        if step.method == "patch" and is_on_trial:
+            return follow_trial(trier, step, attempt)
         if step.method == "patch":
-            return (follow_trial if is_on_trial else install_patch)(trier, step, attempt)
-        return (trier.search if step.method == "search" else trier.test)(step, attempt)
+            return install_patch(trier, step, attempt)
+        if step.method == "search":
+            return trier.search(step, attempt)
+        return trier.test(step, attempt)
     except (Unanswered, NoVerdict):
         raise
     except Rdna1fixError as error:
@@ -30,7 +38,10 @@ def _take(trier: Trier, step: Step, is_on_trial: bool) -> Attempt:
 
 
 def walk(steps: Sequence[Step], earlier: Sequence[Attempt], trier: Trier) -> Walk:
-    """Stop at the first step that passes, and save it as the profile. The caller holds the lock."""
+    """Take the steps until one passes, and save that one as the profile.
+
+    `earlier` are the attempts of an unfinished run. The caller holds the lock.
+    """
     env, guide = trier.env, trier.guide
     settled = tuple(attempt for attempt in earlier if attempt.outcome != "waiting")
     now: list[Attempt] = []
@@ -45,14 +56,15 @@ def walk(steps: Sequence[Step], earlier: Sequence[Attempt], trier: Trier) -> Wal
         if not choice.is_on_trial and choice.step.id != QUEUE_PATCH and must_reboot():
             return Walk("reboot", (*settled, *now))
         try:
-            now.append(attempt := _take(trier, choice.step, choice.is_on_trial))
+            attempt = _take(trier, choice.step, choice.is_on_trial)
         except NoVerdict as error:
             return Walk("stopped", (*settled, *now), stop=error)
+        now.append(attempt)
         debug.log.debug("the step %s: %s. %s", attempt.step, attempt.outcome, attempt.detail)
         guide.tell(attempt)
         if profile := trier.profile:
             forget(env)
-            return Walk("fixed", (*settled, *now), profile, None, profile.start)
+            return Walk("fixed", (*settled, *now), profile, start=profile.start)
         remember(env, trier.options.need, trier.goal, (*settled, *now))
         if ending := ending_after(attempt):
             return Walk(ending, (*settled, *now))

@@ -1,4 +1,4 @@
-"""`rdna1fix fix` for PyTorch, from its plan to its ending."""
+"""Run `rdna1fix fix` for PyTorch, from its plan to its result."""
 
 import shutil
 from collections.abc import Mapping
@@ -10,7 +10,6 @@ from rdna1fix.diagnosis.engine import Diagnosis
 from rdna1fix.errors import NoVerdict, Unanswered
 from rdna1fix.fix import projects
 from rdna1fix.fix.attempts import Walk, remembered
-from rdna1fix.fix.builds import Build
 from rdna1fix.fix.guide import Guide
 from rdna1fix.fix.journal import one_at_a_time
 from rdna1fix.fix.linking import Linker
@@ -32,47 +31,61 @@ from rdna1fix.smoke.preparation import ask_about_freezes
 
 @frozen
 class FixOptions:
-    """`link` is None if the owner is to be asked. `seconds` is how long an app may run."""
+    """The owner's choices for one run of `fix`."""
 
     test: SmokeOptions
     restart: bool = False
     link: bool | None = None
+    """Whether to add a link. None means that the owner is asked."""
     seconds: float | None = None
+    """How long the program or the app may run."""
+    routes: tuple[str, ...] = ()
+    """The routes to try. With none, all are tried."""
+    index_url: str | None = None
+    upgrade: bool = False
+    dry_run: bool = False
 
 
 def with_its_app(goal: Goal, options: FixOptions, user: User) -> Goal:
-    """An app never ends by itself. So it is started only with a time, or if someone can stop it."""
-    app = goal.project.app if goal.project else None
-    if goal.program or not (goal.project and app and app.is_server):
+    """Return the goal with its app as the program to run, if the app is to be started.
+
+    A server never ends by itself. So it is started only with --for, or if the owner agrees and is
+    there to stop it. A dry run and an upgrade start only a command that was given.
+    """
+    project = goal.project
+    if goal.program or options.dry_run or options.upgrade:
+        return goal
+    if project is None or project.app is None or not project.app.is_server:
         return goal
     is_wanted = options.seconds is not None
-    if not (is_wanted or user.yes):
+    if not is_wanted and not user.yes:
+        question = f"Start {project.app.name} to check each route? You give it some work."
         with debug.ignoring(Unanswered):
-            is_wanted = user.ask(f"Start {app.name} to check each route? You give it some work.")
-    program = Program(app.start, goal.project.folder, options.seconds)
-    return replace(goal, program=program) if is_wanted else goal
+            is_wanted = user.ask(question)
+    if not is_wanted:
+        return goal
+    return replace(goal, program=Program(project.app.start, project.folder, options.seconds))
 
 
 def _is_wanted(step: Step, linker: Linker) -> bool:
-    """Moving to a link has no point without the link."""
+    """Return whether to take the step. The move to a link needs consent to the link."""
     if step.id != MOVE_TO_LINK:
         return True
     return linker.has_consent(Path(step.setup.variables[SITE], LINK_FILE))
 
 
 def _finish(result: Walk, plan: FixPlan, trier: Trier) -> Walk:
-    """After a route has passed: the app's launcher, its requirements, and what else to know."""
+    """After a pass, add the notes, edit the app's launcher, and report missing requirements."""
     project, profile = trier.goal.project, result.profile
     if profile is None:
         return result
     result = replace(result, notes=tuple(notes_on(profile, plan, trier.env)))
     if not (project and project.app):
         return result
-    edit = (
-        projects.launchers_edit(project.app, profile, trier.env) if project.app.settings else None
-    )
-    if edit and trier.offer(edit):
-        result = replace(result, start=trier.goal.launcher_line() or result.start)
+    if project.app.settings:
+        edit = projects.launchers_edit(project.app, profile, trier.env)
+        if trier.offer(edit):
+            result = replace(result, start=trier.goal.launcher_line() or result.start)
     if trier.missing:
         stop = NoVerdict(
             f"PyTorch passes the smoke test on your card, but {project.app.name} cannot start. "
@@ -83,12 +96,6 @@ def _finish(result: Walk, plan: FixPlan, trier: Trier) -> Walk:
     return result
 
 
-def _delete_if_failed(builds: list[Build], result: Walk) -> None:
-    """Nothing will ever use an upgrade that failed."""
-    for build in builds if result.ending == "nothing-works" else ():
-        shutil.rmtree(build.folder, ignore_errors=True)
-
-
 def run_fix(
     diagnosis: Diagnosis,
     plan: FixPlan,
@@ -97,6 +104,7 @@ def run_fix(
     options: FixOptions,
     guide: Guide,
 ) -> Walk:
+    """Show the plan, offer its edits, and take its steps until one passes."""
     with one_at_a_time(storage.state_dir(env)):
         earlier = () if options.restart else remembered(env, options.test.need, goal)
         guide.show_plan(diagnosis, plan)
@@ -108,12 +116,15 @@ def run_fix(
         new = [step.build_to_make for step in plan.steps if step.build_to_make]
         steps = [step for step in plan.steps if _is_wanted(step, linker)]
         result = _finish(walk(steps, earlier, trier), plan, trier)
-        _delete_if_failed(new if plan.is_upgrade else [], result)
+        if plan.is_upgrade and result.ending == "nothing-works":
+            for build in new:  # nothing will ever use an upgrade that failed
+                shutil.rmtree(build.folder, ignore_errors=True)
         installed = any(build.finished for build in new)
         return replace(result, edited=tuple(trier.edited), installed=installed)
 
 
 def save_bug_report(text: str, env: Mapping[str, str]) -> Path:
+    """Write the bug report to the user's state folder, and return its path."""
     path = storage.state_dir(env) / "bug-report.md"
     storage.write_synced(path, text)
     return path

@@ -67,6 +67,8 @@ def test_comfyui(owner):
     owner.offer_native()
     for said, output in journey(owner, ".venv/bin/python main.py", "--app ."):
         assert "--force-fp32" not in output
+        sentences = " ".join(said.split())
+        assert "fp16 works" in sentences and "fp16 was not tested" not in sentences
         assert "ComfyUI was not started" in " ".join(said.split()) and "Fixed" not in said
 
 

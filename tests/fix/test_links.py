@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from rdna1fix.fix import journal
+from rdna1fix.fix import journal, restore
 from rdna1fix.fix.edits import with_block
 from rdna1fix.fix.linking import Linker
 from rdna1fix.fix.removal import plan_for_project
@@ -59,7 +59,7 @@ def test_a_kill_at_any_moment_leaves_a_python_that_starts(tmp_path, user_env, mo
     for name in ("replace", "unlink", "fsync"):
         monkeypatch.setattr(os, name, after_a_start(getattr(os, name)))
     link(python, user_env)
-    journal.restore_all(False, user_env)
+    restore.restore_all(False, user_env)
     assert len(moments) > 20
 
 
@@ -142,7 +142,7 @@ def test_a_project_stays_where_it_is_if_only_its_venv_moves(tmp_path, user_env):
 def test_undoing_a_project_removes_the_links_of_its_earlier_venvs(tmp_path, user_env):
     for name in ("v1", "v2"):
         linked_project(tmp_path / "p", user_env, stacks.make_venv(tmp_path / "p" / name))
-    journal.restore_all(False, user_env, plan_for_project(str(tmp_path / "p"), user_env).chooses)
+    restore.restore_all(False, user_env, plan_for_project(str(tmp_path / "p"), user_env).chooses)
     assert list(tmp_path.glob("p/*/lib/*/*/*.pth")) == []
 
 

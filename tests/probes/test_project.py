@@ -6,7 +6,8 @@ import pytest
 
 import rdna1fix
 from rdna1fix.fix.edits import with_block, without_block
-from rdna1fix.fix.journal import apply_edit, restore_all
+from rdna1fix.fix.journal import apply_edit
+from rdna1fix.fix.restore import restore_all
 from rdna1fix.probes.project import read_project
 from tests.diagnosis.helpers import OVERRIDE, diagnosis_of, found
 from tests.lab import stacks
