@@ -1,1 +1,1 @@
-"""The click commands: parse, call one function, and print what `report` makes of it."""
+"""Define the commands. Each parses its options, calls a workflow, and prints the result."""

@@ -1,4 +1,7 @@
-"""`/usr/lib/rdna1fix/verify --record-checks`, which systemd runs at each boot."""
+"""Record the checks of a trial boot.
+
+systemd runs this at each boot, as `/usr/lib/rdna1fix/verify --record-checks`.
+"""
 
 import sys
 
@@ -8,6 +11,7 @@ from rdna1fix.trial.checks import check_at_boot
 
 
 def main(command: str) -> int:
+    """Run the checks, print one line for each, and return the exit code."""
     try:
         checks = check_at_boot()
     except (Rdna1fixError, OSError) as error:

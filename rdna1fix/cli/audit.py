@@ -1,4 +1,4 @@
-"""`rdna1fix audit`."""
+"""Define the command `rdna1fix audit`."""
 
 import contextlib
 import functools
@@ -25,7 +25,9 @@ from rdna1fix.report.audit import audit_json, audit_view
     metavar="GFX",
     help="The target to look for, such as gfx1010 (default: your card's). May be repeated.",
 )
-@click.option("--deep", is_flag=True, help="Count what in the gfx1030 code is unsafe on RDNA1.")
+@click.option(
+    "--deep", is_flag=True, help="Count the gfx1030 instructions that are unsafe on RDNA1."
+)
 @python_option
 @json_option
 def audit(
@@ -43,10 +45,15 @@ def audit(
       rdna1fix audit torch-*.whl --target gfx1010
       rdna1fix audit --deep venv/
     """
-    wanted, presented_as = ([*map(parse_target, targets)], []) if targets else _of_cards()
+    presented_as: list[str] = []
+    if targets:
+        wanted = [parse_target(target) for target in targets]
+    else:
+        wanted, presented_as = _of_cards()
     objdump = find_objdump(os.environ) if deep else None
     with contextlib.ExitStack() as stack:
-        bar = functools.cache(lambda: stack.enter_context(output.progress()))  # once there is work
+        # The progress bar is opened at its first use, so a quick audit shows none.
+        bar = functools.cache(lambda: stack.enter_context(output.progress()))
         found = survey(paths, python, os.environ, lambda *state: bar()(*state))
         hazards = count_hazards(found, objdump, bar()) if objdump else None
     result = judge_all([one.library for one in found], wanted, presented_as, hazards)
@@ -55,7 +62,7 @@ def audit(
 
 
 def _of_cards() -> tuple[list[str], list[str]]:
-    """The real targets of the cards that matter, and what an override makes of them."""
+    """Return the real targets of the cards that matter, and those that an override gives them."""
     situation = assess(collect_hardware())
     discrete = [card for card in situation.compute_cards if not card.integrated]
     cards = situation.rdna1 or discrete or situation.compute_cards

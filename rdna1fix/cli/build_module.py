@@ -1,4 +1,4 @@
-"""`build-module`."""
+"""Define the command `rdna1fix build-module`."""
 
 import contextlib
 from pathlib import Path
@@ -20,7 +20,9 @@ from rdna1fix.report.build import built_json, built_view, dry_run_json, dry_run_
 
 
 @click.command("build-module")
-@click.option("--dry-run", is_flag=True, help="Show the patch, config and plan; build nothing.")
+@click.option(
+    "--dry-run", is_flag=True, help="Show the patches and the plan. Do not build the module."
+)
 @example_option
 @request_options
 @click.option(
@@ -30,7 +32,7 @@ from rdna1fix.report.build import built_json, built_view, dry_run_json, dry_run_
     metavar="DIR",
     help="Where dkms.conf, patches/ and amdgpu.ko go (default for a build: the cache).",
 )
-@click.option("--install", is_flag=True, help="Go on to `rdna1fix install`.")
+@click.option("--install", is_flag=True, help="Install it too, as `rdna1fix install` does.")
 @yes_option
 @json_option
 def build_module(
@@ -67,10 +69,12 @@ def build_module(
     with contextlib.ExitStack() as stack:
         with output.progress() as update:
             plan = stack.enter_context(planning.prepare(request, update, dry_run))
-        return (_dry_run if dry_run else _build)(plan, folder, as_json)
+        if dry_run:
+            return _dry_run(plan, folder, as_json)
+        return _build(plan, folder, as_json)
 
 
-def _dry_run(plan: "BuildPlan", folder: Path | None, as_json: bool) -> int:
+def _dry_run(plan: BuildPlan, folder: Path | None, as_json: bool) -> int:
     if folder:
         package.require_free(plan, folder)
     with output.progress() as update:
@@ -81,7 +85,7 @@ def _dry_run(plan: "BuildPlan", folder: Path | None, as_json: bool) -> int:
     return dry.exit_code
 
 
-def _build(plan: "BuildPlan", folder: Path | None, as_json: bool) -> int:
+def _build(plan: BuildPlan, folder: Path | None, as_json: bool) -> int:
     for condition in plan.conditions:
         if condition.ok is None:
             output.warn(condition.text)

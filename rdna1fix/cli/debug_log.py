@@ -30,13 +30,15 @@ class _Keeper(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         line = " ".join(printable(without_secrets(self.format(record))).splitlines())
-        self.lines.append(line := line[:_LONGEST_LINE])
+        line = line[:_LONGEST_LINE]
+        self.lines.append(line)
+        starts_work = record.levelno >= logging.INFO and not self.has_begun
         with contextlib.suppress(OSError):  # a full disk or a closed pipe is reported elsewhere
             if self.is_shown:
                 print(line, file=sys.stderr, flush=True)
             if self.file and self.file.tell() < _MOST_BYTES:
                 print(line, file=self.file, flush=True)
-            elif self.file or (record.levelno >= logging.INFO and not self.has_begun):
+            elif self.file or starts_work:
                 self.has_begun = True
                 self._start_file()
 
@@ -56,6 +58,7 @@ _keeper = _Keeper()
 
 
 def start() -> None:
+    """Begin to keep the log, and note the version and the arguments in it."""
     debug.log.setLevel(logging.DEBUG)
     debug.log.addHandler(_keeper)
     if os.geteuid() == 0 and "SUDO_USER" in os.environ:  # a rollback must leave nothing of root's
@@ -64,15 +67,17 @@ def start() -> None:
 
 
 def show() -> None:
-    """From now on, and the lines so far."""
+    """Print the lines so far to standard error, and every later line too."""
     _keeper.is_shown = True
     print(*_keeper.lines, sep="\n", file=sys.stderr)
 
 
 def keep_no_file() -> None:
+    """Keep the log in memory only from now on."""
     _keeper.has_begun = True
     _keeper.close_file()
 
 
 def last_lines() -> list[str]:
+    """Return the lines that are in memory, for a bug report."""
     return list(_keeper.lines)

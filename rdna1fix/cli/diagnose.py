@@ -1,4 +1,7 @@
-"""`rdna1fix diagnose`."""
+"""Define the command `rdna1fix diagnose`.
+
+Some imports are inside functions. Each group saves a plain diagnosis about 5 ms or more.
+"""
 
 import os
 from pathlib import Path
@@ -11,9 +14,25 @@ from rdna1fix.cli.machine import app_option, log_option, pid_option, read_machin
 from rdna1fix.cli.options import example_option, json_option, python_option, root_option
 from rdna1fix.diagnosis import engine
 from rdna1fix.diagnosis.advice import is_for_fix
+from rdna1fix.probes.machine import Machine
 from rdna1fix.report.diagnosis import verbose_view
 from rdna1fix.report.screen import screen_view
 from rdna1fix.report.summary import diagnosis_json
+
+
+def _print_markdown(machine: Machine, root: Path | None, is_reply: bool) -> int:
+    """Print a reply to a pasted post, or else a bug report. Return the exit code."""
+    from rdna1fix.diagnosis.snapshot import shareable
+    from rdna1fix.report.markdown import diagnosis_markdown
+    from rdna1fix.report.reply import reply_markdown
+
+    if is_reply:
+        diagnosis = engine.diagnose(machine)
+        click.echo(reply_markdown(diagnosis), nl=False)
+    else:
+        diagnosis = engine.diagnose(shareable(machine, root))
+        click.echo(diagnosis_markdown(diagnosis), nl=False)
+    return 0 if diagnosis.ok else 1
 
 
 @click.command()
@@ -70,23 +89,19 @@ def diagnose(
         project = read_project(app, os.environ)
     machine = read_machine(root, snapshot, example, python, pid, logs, report, project)
     if markdown:
-        from rdna1fix.diagnosis.snapshot import shareable
-        from rdna1fix.report.markdown import diagnosis_markdown
-        from rdna1fix.report.reply import reply_markdown
-
-        diagnosis = engine.diagnose(machine if report else shareable(machine, root))
-        click.echo((reply_markdown if report else diagnosis_markdown)(diagnosis), nl=False)
-        return 0 if diagnosis.ok else 1
+        return _print_markdown(machine, root, is_reply=bool(report))
     diagnosis = engine.diagnose(machine)
     if pid or (project and not is_for_fix(diagnosis)):  # few commands take those options
         pasting.remember({"--python": machine.stack.python})
-    is_as_it_stands = not any((root, snapshot, example, report, pid))
-    if is_as_it_stands and storage.config_dir().exists():
+    is_this_machine = not any((root, snapshot, example, report, pid))
+    if is_this_machine and storage.config_dir().exists():
         from rdna1fix.fix.fixed import once_fixed
 
         diagnosis = once_fixed(diagnosis, os.environ, own_python=python is not None)
     if as_json:
         output.show_json(diagnosis_json(diagnosis))
+    elif verbose:
+        output.show(verbose_view(diagnosis))
     else:
-        output.show((verbose_view if verbose else screen_view)(diagnosis))
+        output.show(screen_view(diagnosis))
     return 0 if diagnosis.ok else 1

@@ -1,4 +1,4 @@
-"""`rdna1fix explain`."""
+"""Define the command `rdna1fix explain`."""
 
 import click
 

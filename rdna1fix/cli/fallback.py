@@ -1,4 +1,4 @@
-"""`rdna1fix fallback`."""
+"""Define the command `rdna1fix fallback`."""
 
 import os
 import shlex
@@ -21,7 +21,8 @@ from rdna1fix.smoke.search import find_profile, forget_search, plan_search, pred
 
 
 def _reset(env: Mapping[str, str], dry_run: bool, as_json: bool) -> int:
-    existed = os.path.lexists(path := nearest_profile(env))
+    path = nearest_profile(env)
+    existed = os.path.lexists(path)
     profile = all_profiles(env).get(path)
     if profile and profile.link:
         option = f" --project {shlex.quote(profile.project)}" if profile.project else ""
@@ -45,7 +46,7 @@ def _reset(env: Mapping[str, str], dry_run: bool, as_json: bool) -> int:
     "--device",
     type=click.IntRange(min=0),
     metavar="N",
-    help="PyTorch's GPU number N in place of the RDNA1 card.",
+    help="Test PyTorch's GPU number N in place of the RDNA1 card.",
 )
 @need_option
 @timeout_option
@@ -68,8 +69,9 @@ def fallback(
 ) -> int:
     """Find MIOpen settings that work, with no override or kernel change.
 
-    Runs the smoke test under each profile, and saves the fastest that is right for `rdna1fix run`
-    and `rdna1fix env`. After a freeze, run it again: it goes on past the profile that froze.
+    It runs the smoke test with each set of settings. The fastest set that is right is saved as the
+    profile for `rdna1fix run` and `rdna1fix env`. After a freeze, run it again. It then skips the
+    settings that froze.
 
     \b
     Examples:
@@ -86,10 +88,14 @@ def fallback(
         ask_about_freezes(env, output.Terminal(yes))
     setup = Setup(any_python(python) if rocm else users_python(python), rocm=rocm)
     search = plan_search(setup, env, SmokeOptions(need, device, timeout, retry=retry))
-    search, profile = predict_obstacle(search) if dry_run else search, None
+    profile = None
+    if dry_run:
+        search = predict_obstacle(search)
     refused = search.obstacle is not None
     if not (refused or dry_run):
         search, profile = find_profile(search, output.Terminal(yes))
     view = plan_view(search) if dry_run else search_view(search, profile)
     output.report(as_json, {"dry_run": dry_run, **search_json(search, profile)}, view)
-    return Refused.exit_code if refused else 0 if dry_run or profile else 1
+    if refused:
+        return Refused.exit_code
+    return 0 if dry_run or profile else 1

@@ -1,4 +1,4 @@
-"""`rdna1fix gpus`."""
+"""Define the command `rdna1fix gpus`."""
 
 from pathlib import Path
 

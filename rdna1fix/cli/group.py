@@ -1,4 +1,4 @@
-"""The command line: finds the command, and imports it alone."""
+"""Find the command that the user named, and import only that one."""
 
 import importlib
 import io
@@ -20,7 +20,8 @@ _TASKS = {
     "Undo": ("rollback",),
 }
 _COMMANDS = [name for names in _TASKS.values() for name in names]
-_SHARED = ("env", "run")
+#: Every other command is in the module of its own name.
+_MODULES = {"env": "profile", "run": "profile"}
 
 
 class _LazyGroup(click.Group):
@@ -31,7 +32,7 @@ class _LazyGroup(click.Group):
         if cmd_name not in _COMMANDS:
             return None
         name = cmd_name.replace("-", "_")
-        module = importlib.import_module(f"rdna1fix.cli.{'profile' if name in _SHARED else name}")
+        module = importlib.import_module(f"rdna1fix.cli.{_MODULES.get(name, name)}")
         command: click.Command = getattr(module, name)
         return command
 
@@ -40,18 +41,21 @@ class _LazyGroup(click.Group):
     ) -> tuple[str | None, click.Command | None, list[str]]:
         name, command, rest = super().resolve_command(ctx, args)
         if command:
-            trial = click.Context(command, resilient_parsing=True, **command.context_settings)
-            values = command.make_parser(trial).parse_args(list(rest))[0]
+            # Read the options as they were typed, so that suggested commands can repeat them.
+            context = click.Context(command, resilient_parsing=True, **command.context_settings)
+            values, _, _ = command.make_parser(context).parse_args(list(rest))
             pasting.remember({one.opts[0]: values.get(one.name or "") for one in command.params})
         return name, command, rest
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for task, names in _TASKS.items():
-            commands = {name.ljust(12): self.get_command(ctx, name) for name in names}
+            rows = []
+            for name in names:
+                command = self.get_command(ctx, name)
+                assert command is not None
+                rows.append((name.ljust(12), command.get_short_help_str(200)))
             with formatter.section(task):
-                formatter.write_dl(
-                    [(n, c.get_short_help_str(200)) for n, c in commands.items() if c]
-                )
+                formatter.write_dl(rows)
 
     def invoke(self, ctx: click.Context) -> object:
         try:
@@ -67,25 +71,30 @@ class _LazyGroup(click.Group):
 )
 @click.version_option(VERSION, prog_name="rdna1fix", message="%(prog)s %(version)s")
 def cli(show_log: bool) -> None:
-    """Get PyTorch working on an AMD RDNA1 card (RX 5500, 5600, 5700).
+    """Get your own program running on an AMD RDNA1 card (RX 5500, 5600, 5700).
+
+    It works for PyTorch programs, and for LLMs in ollama or llama.cpp. It finds the cause of a
+    crash, fixes it, and compares the card's results with the CPU's.
 
     \b
     Examples:
       rdna1fix diagnose                      what is wrong, and what to do
       rdna1fix diagnose --example rx5600xt   the same for a made-up machine
-      rdna1fix fix -- python train.py        try the ways out until this runs
+      rdna1fix fix -- python train.py        fix a PyTorch program
+      rdna1fix fix -- ollama run llama3.2    fix an LLM
     """
     if show_log:
         debug_log.show()
 
 
 def dispatch() -> int:
-    """A command returns its exit code, or None for 0."""
+    """Run the command that was named, and return its exit code."""
     debug_log.start()
     try:
         code = cli.main(prog_name="rdna1fix", standalone_mode=False)
     except click.ClickException as error:
-        error.show(said := io.StringIO())
+        said = io.StringIO()
+        error.show(said)
         click.echo(without_secrets(said.getvalue()), nl=False, err=True)
         return error.exit_code
     except click.Abort:

@@ -1,4 +1,4 @@
-"""The user's side of `rdna1fix fix`: what is shown, and what is asked."""
+"""Show the work of `rdna1fix fix` on the terminal, and ask its questions."""
 
 import os
 import shlex
@@ -28,7 +28,10 @@ _QUESTIONS = {
 
 @frozen
 class TerminalGuide(output.Terminal):
-    """Everything goes to standard error, which leaves standard output for the ending."""
+    """The `Guide` for a terminal.
+
+    It writes to standard error, which leaves standard output for the result.
+    """
 
     steps: Sequence[Step]
 
@@ -53,11 +56,14 @@ class TerminalGuide(output.Terminal):
         output.show([views.attempt_view(attempt)], stderr=True)
 
     def run_as_root(self, arguments: Sequence[str], env: Mapping[str, str]) -> int:
-        command = as_root(*arguments, *(["--yes"] if self.yes else []))
-        argv = shlex.split(command.removeprefix("sudo ") if os.geteuid() == 0 else command)
+        if self.yes:
+            arguments = [*arguments, "--yes"]
+        with_sudo = as_root(*arguments)
+        without_sudo = with_sudo.removeprefix("sudo ")
+        argv = shlex.split(without_sudo if os.geteuid() == 0 else with_sudo)
         try:
             return runner.attend(argv, env, sys.stderr.fileno())
         except Refused as error:  # there is no sudo
             advice = f"{error.message} Run this as root, then `rdna1fix fix` again:"
-            output.show(offer(advice, command.removeprefix("sudo ")), stderr=True)
+            output.show(offer(advice, without_sudo), stderr=True)
             return error.exit_code

@@ -1,4 +1,4 @@
-"""`rdna1fix install`."""
+"""Define the command `rdna1fix install`."""
 
 import contextlib
 import sys
@@ -29,6 +29,7 @@ from rdna1fix.report import install as views
 def run_install(
     request: Request, options: InstallOptions, dry_run: bool, yes: bool, as_json: bool
 ) -> int:
+    """Plan the install, show the plan, and carry it out with consent. Return the exit code."""
     with contextlib.ExitStack() as stack:
         with output.progress() as update:
             planning = plan_install(
@@ -81,7 +82,7 @@ def install(
 
     The stock driver stays in place, and one power cycle always brings it back. This never
     reboots, and never unloads the running driver. After the reboot, run `verify`. An existing
-    installation keeps each choice that you do not give anew.
+    installation keeps each choice that you do not give again.
 
     \b
     Examples:

@@ -1,4 +1,8 @@
-"""Start a program under the saved profile. This is before every run, so it imports little."""
+"""Start a program under the saved profile.
+
+This runs before each start of the owner's program. So `cli.output` is imported only for a warning:
+it loads click, which takes some 25 ms.
+"""
 
 import os
 from collections.abc import Sequence
@@ -11,24 +15,29 @@ from rdna1fix.profiles.commands import command_under
 from rdna1fix.profiles.cut_off import CUT_OFF, needs_pythonpath, watch_in_background
 from rdna1fix.profiles.saved import Profile, drift, serves
 from rdna1fix.profiles.store import load_profile
+from rdna1fix.report.layout import COMMAND, Verbatim, commands
 
 
 def _warn(changed: list[str], profile: Profile, project: str | None) -> None:
     from rdna1fix.cli import output
-    from rdna1fix.report.layout import COMMAND, Verbatim
 
     for sentence in changed:
         output.warn(sentence)
-    run = ["rdna1fix", "run", *(("--project", project) if project else ()), "--"]
+    run = ["rdna1fix", "run"]
+    if project:
+        run += ["--project", project]
     smoke = ["rdna1fix", "smoke", "--python", profile.setup.python, "--need", profile.need]
     if profile.setup.rocm:
         smoke += ["--rocm", profile.setup.rocm]
-    line = Verbatim(runner.pasteable(run + smoke), COMMAND, 4)
+    line = Verbatim(runner.pasteable([*run, "--", *smoke]), COMMAND, 4)
     output.show(["To prove it again:", line], stderr=True)
 
 
 def _warn_if_for_another(default: Profile, folder: str) -> None:
-    """A project that was renamed has lost its profile, and must not get another's in silence."""
+    """Warn if the folder has a venv that the default profile is not for.
+
+    A project that was renamed has lost its profile, and must not silently get another one.
+    """
     own = (os.path.join(folder, name, "bin/python") for name in (".venv", "venv"))
     python = next(filter(os.path.exists, own), None)
     if python and not default.setup.rocm and not serves(default, os.path.abspath(python)):
@@ -41,7 +50,10 @@ def _warn_if_for_another(default: Profile, folder: str) -> None:
 
 
 def ready_profile(project: str | None) -> tuple[Profile, list[str]]:
-    """The saved profile, and what has changed under it, of which the user has been warned."""
+    """Return the saved profile, and a sentence on each change since it was tested.
+
+    Those sentences are also shown as warnings.
+    """
     profile = load_profile(os.environ, project or ".")
     if profile is None:
         raise Refused("No profile is saved.", "Find one with:\n    rdna1fix fix")
@@ -60,15 +72,15 @@ def ready_profile(project: str | None) -> tuple[Profile, list[str]]:
 
 def _warn_of_cut_off(command: Sequence[str]) -> None:
     from rdna1fix.cli import output
-    from rdna1fix.report.layout import commands
 
-    output.warn(f"{CUT_OFF} Your program's results may be wrong. A link holds all the same:")
+    output.warn(f"{CUT_OFF} Your program's results may be wrong. A link avoids this:")
     output.show(
         commands([runner.pasteable(["rdna1fix", "fix", "--link", "--", *command])]), stderr=True
     )
 
 
 def launch(project: str | None, command: Sequence[str]) -> NoReturn:
+    """Replace this process with the command, under the project's profile."""
     profile, _ = ready_profile(project)
     variables = changes(profile, os.environ).apply(os.environ)
     argv = command_under(profile.setup.python, command, variables)

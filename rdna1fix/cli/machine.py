@@ -1,4 +1,4 @@
-"""The options that choose which machine a command reads."""
+"""Define the options that choose which machine a command reads, and read that machine."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -47,20 +47,23 @@ def read_machine(
     report: str | None = None,
     project: Project | None = None,
 ) -> Machine:
+    """Read the machine that the options name. With none of them, read this machine."""
     if sum(source is not None for source in (root, snapshot, example, report)) > 1:
         raise click.UsageError("Give only one of --root, --snapshot, --example and --report.")
     if snapshot is None and example is None and report is None:
         return collect(root, python=python, pid=pid, logs=logs, project=project)
     if python is not None or pid is not None or project:
-        raise click.UsageError("That machine has its own Python; drop --python, --pid and --app.")
+        raise click.UsageError("That machine has its own Python. Drop --python, --pid and --app.")
+    # A diagnosis of this machine saves over 5 ms by not importing these.
     from rdna1fix.diagnosis.snapshot import load_example, load_snapshot
     from rdna1fix.probes.logs import read_files
+    from rdna1fix.probes.pasted import read_report
 
     if report is not None:
-        from rdna1fix.probes.pasted import read_report
-
         machine = read_report(report)
+    elif snapshot:
+        machine = load_snapshot(snapshot)
     else:
-        machine = load_snapshot(snapshot) if snapshot else load_example(example or "")
+        machine = load_example(example or "")
     events = (*machine.log_events, *read_files(logs))
     return replace(machine, log_events=events, logs=machine.logs + len(set(logs)))

@@ -1,8 +1,13 @@
-"""The entry point: runs the command, and turns failures into exit codes."""
+"""Run the command, and turn each failure into a message and an exit code.
+
+Whatever loads click is imported only where it is needed. That saves a plain `rdna1fix run` some 25
+ms.
+"""
 
 import errno
 import gc
 import io
+import itertools
 import os
 import signal
 import sys
@@ -12,6 +17,7 @@ from typing import NoReturn
 from rdna1fix import debug
 from rdna1fix.errors import Failed, Rdna1fixError, Refused
 from rdna1fix.ownership import left_to_the_user
+from rdna1fix.report.layout import error_view
 
 _CLOSED_PIPE = 128 + signal.SIGPIPE
 _DISK_HINTS = {
@@ -38,12 +44,11 @@ def _from_system(error: OSError) -> Rdna1fixError:
 
 def _fail(error: Rdna1fixError) -> int:
     from rdna1fix.cli import output
-    from rdna1fix.report.layout import error_view
 
     debug.log.debug("stopping with exit code %d: %s", error.exit_code, error.message)
     with debug.ignoring(OSError):
         output.show(error_view(error), stderr=True)
-        own_arguments = sys.argv[: sys.argv.index("--")] if "--" in sys.argv else sys.argv
+        own_arguments = itertools.takewhile(lambda word: word != "--", sys.argv)
         if "--json" in own_arguments:
             said = {"message": error.message, "hint": error.hint, "exit": error.exit_code}
             output.show_json({"error": said})
@@ -75,16 +80,18 @@ def _dispatch() -> int:
 
 
 def main() -> NoReturn:
+    """Run the command line, and exit with the command's code."""
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is signal.SIG_DFL:
             signal.signal(number, _terminated)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     gc.set_threshold(100_000)  # start-up makes many objects and little garbage
-    sys.dont_write_bytecode |= os.geteuid() == 0 and os.stat(__file__).st_uid != 0
+    if os.geteuid() == 0 and os.stat(__file__).st_uid != 0:
+        sys.dont_write_bytecode = True  # root must leave no files in a user's install
     with left_to_the_user(os.environ):
         code = _dispatch()
-    gc.freeze()  # nor is it worth a last collection on the way out
+    gc.freeze()  # this skips the last collection of garbage at exit
     try:
         sys.stdout.flush()
     except OSError:  # or Python would try again as it exits, and print a traceback

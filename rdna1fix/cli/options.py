@@ -1,12 +1,14 @@
-"""Options that mean the same in every command that has them."""
+"""Define the options that mean the same in every command that has them."""
 
 from pathlib import Path
 
 import click
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-dry_run_option = click.option("--dry-run", is_flag=True, help="Show the plan; change nothing.")
-yes_option = click.option("--yes", "-y", is_flag=True, help="Consent without being asked.")
+dry_run_option = click.option("--dry-run", is_flag=True, help="Show the plan, and change nothing.")
+yes_option = click.option(
+    "--yes", "-y", is_flag=True, help="Agree to each step without being asked."
+)
 python_option = click.option(
     "--python",
     metavar="EXE",

@@ -1,4 +1,4 @@
-"""Print: reports to standard output; progress, warnings and questions to standard error."""
+"""Print reports to standard output, and progress, warnings and questions to standard error."""
 
 import contextlib
 import json
@@ -18,13 +18,15 @@ from rdna1fix.frozen import frozen
 from rdna1fix.identity import JSON_SCHEMA
 from rdna1fix.progress import Progress
 from rdna1fix.report.layout import Block, Paragraph, Table, words
+from rdna1fix.report.terminal import render
 from rdna1fix.text import printable
 
 _WIDEST = 100
 
 
 def _width() -> int:
-    if (stated := os.environ.get("COLUMNS", "")).isdecimal():
+    stated = os.environ.get("COLUMNS", "")
+    if stated.isdecimal():
         return int(stated) or 80
     for descriptor in (1, 2):
         with debug.ignoring(OSError):
@@ -38,13 +40,14 @@ def _is_terminal(stream: TextIO | None) -> bool:
 
 
 def show(block: Block, stderr: bool = False) -> None:
-    from rdna1fix.report.terminal import render
-
-    stream, width = sys.stderr if stderr else sys.stdout, min(_width(), _WIDEST)
-    colour, lines = _is_terminal(stream) and not os.environ.get("NO_COLOR"), []
+    """Print a view, wrapped to the terminal, and with commands that work when pasted."""
+    stream = sys.stderr if stderr else sys.stdout
+    width = min(_width(), _WIDEST)
+    colour = _is_terminal(stream) and not os.environ.get("NO_COLOR")
+    lines = []
     for part in pasteable(block):
         if isinstance(part, Table):
-            from rdna1fix.report.tables import render_table
+            from rdna1fix.report.tables import render_table  # rich takes some 25 ms to import
 
             lines += render_table(part, width, colour)
         else:
@@ -55,6 +58,7 @@ def show(block: Block, stderr: bool = False) -> None:
 
 
 def show_json(document: Mapping[str, object]) -> None:
+    """Print one JSON object, with its schema number and without secrets."""
     click.echo(
         json.dumps(each_text({"schema": JSON_SCHEMA, **document}, without_secrets), indent=2)
     )
@@ -66,11 +70,12 @@ def note(message: str, label: str = "", style: str = "") -> None:
 
 
 def warn(message: str) -> None:
+    """Print a warning to standard error."""
     note(message, "Warning: ", "yellow")
 
 
 def _read_line() -> str:
-    """One line and no more, for a command that we start may want the next."""
+    """Read one line and no more, because a command that we start may need the next one."""
     if sys.stdin is None:
         return ""
     stream = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
@@ -92,6 +97,7 @@ def progress() -> Iterator[Progress]:
         yield tell
         return
 
+    # rich takes some 25 ms to import, and `diagnose` does not need it.
     from rich import progress as bars
     from rich.console import Console
 
@@ -106,6 +112,7 @@ def progress() -> Iterator[Progress]:
 
 
 def report(as_json: bool, document: Mapping[str, object], view: Block) -> None:
+    """Print the document with --json, and otherwise the view."""
     if as_json:
         show_json(document)
     else:
@@ -120,10 +127,15 @@ class Terminal:
     note, warn, progress = staticmethod(note), staticmethod(warn), staticmethod(progress)
 
     def relay(self, output: bytes, is_error: bool) -> None:
+        """Pass a program's output on to standard error."""
         click.echo(output, nl=False, err=True)
 
     def ask(self, question: str, word: str | None = None) -> bool:
-        """Ask for consent: y or n, or a `word` to type out. With nobody to ask, refuse."""
+        """Ask for consent, and return whether it was given.
+
+        The answer is y or n, or a `word` that must be typed out. Raise Unanswered if no answer
+        comes.
+        """
         is_agreed = self.yes or self._answer(question, word)
         if is_agreed:
             debug.work_begins(f"agreed: {question}")

@@ -1,4 +1,7 @@
-"""Make the rdna1fix commands in a view work as pasted: on this install, and for this program."""
+"""Adapt the rdna1fix commands in a view, so that they work when the user pastes them.
+
+Each gets the options that the user gave, and the name by which this install is started.
+"""
 
 import os
 import re
@@ -8,6 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from rdna1fix import storage
+from rdna1fix.cli.sudo import as_root
 from rdna1fix.report.layout import COMMAND, Block, Paragraph, Verbatim
 
 _TESTS = ("fix", "check", "smoke", "fallback", "install")
@@ -23,43 +27,57 @@ KEPT = {
     "--timeout": _TESTS,
     "--index-url": ("fix",),
 }
+#: Any number of NAME=value words before a command.
 _SETTINGS = r"(?:\w+=(?:'[^']*'|[^\s'])* )*"
 _OF_ANOTHER_MACHINE = {"--example", "--report", "--markdown"}
 
-#: Those of them that the user gave.
+#: The options of KEPT that the user gave, with their values.
 given: dict[str, str] = {}
 
 
 def remember(options: Mapping[str, Any]) -> None:
-    """A self-test's `--device cpu` is what the next command is to do without."""
-    named = {name: value for name, value in options.items() if isinstance(value, str)}
-    given.update({name: named[name] for name in KEPT if named.get(name, "cpu") != "cpu"})
+    """Note the options that suggested commands are to repeat.
+
+    `--device cpu` is left out, because the step after a self-test is a test of the card.
+    """
+    for name in KEPT:
+        value = options.get(name)
+        if isinstance(value, str) and value != "cpu":
+            given[name] = value
 
 
 def _with_options(line: str) -> str:
-    if not (found := re.match(r"((?:sudo )?(?:\S.*\| )?rdna1fix ([\w-]+))(.*)", line, re.DOTALL)):
+    """Add the remembered options that this command takes and does not have yet."""
+    found = re.match(r"((?:sudo )?(?:\S.*\| )?rdna1fix ([\w-]+))(.*)", line, re.DOTALL)
+    if not found:
         return line
     start, command, rest = found.groups()
     present = {word.partition("=")[0] for word in rest.partition(" -- ")[0].split()}
     if present & _OF_ANOTHER_MACHINE:
         return line
-    present |= {"--root", "--snapshot", "--example"} if "|" in start else set()  # it reads this one
+    if "|" in start:  # the piped input is from this machine, so no other may be named
+        present |= {"--root", "--snapshot", "--example"}
     wanted = {n: v for n, v in given.items() if command in KEPT[n] and n not in present}
     more = "".join(f" {name} {shlex.quote(value)}" for name, value in wanted.items())
     return start + more + rest
 
 
 def _as_installed(text: str, before: str) -> str:
-    """`./start` names itself in a variable. sudo finds no program that a user has installed."""
-    if "sudo " in text:
-        from rdna1fix.cli.sudo import as_root
+    """Replace the word `rdna1fix` with the way in which this install is started.
 
+    `before` is a pattern for what precedes a command. sudo needs a full path, because it does not
+    find a program that a user has installed. `./start` gives its own path in a variable.
+    """
+    if "sudo " in text:
         program = as_root().removeprefix("sudo ")
         text = re.sub(rf"(sudo {_SETTINGS})rdna1fix(?= )", lambda found: found[1] + program, text)
-    if not (start := os.environ.get("RDNA1FIX_START")):
+    start = os.environ.get("RDNA1FIX_START")
+    if not start:
         return text
-    is_at_home = start.startswith(home := f"{storage.home()}/")
-    name = "~/" * is_at_home + shlex.quote(start.removeprefix(home))
+    home = f"{storage.home()}/"
+    name = shlex.quote(start.removeprefix(home))
+    if start.startswith(home):
+        name = f"~/{name}"
     return re.sub(rf"((?:{before}){_SETTINGS})rdna1fix(?= )", lambda found: found[1] + name, text)
 
 
@@ -68,6 +86,8 @@ def _in_prose(text: str) -> str:
 
 
 def pasteable(block: Block) -> Block:
+    """Return the view, with each rdna1fix command in it adapted."""
+
     def each(part: Any) -> Any:
         if isinstance(part, Verbatim) and part.style == COMMAND:
             line = part.text.lstrip(" ")

@@ -1,4 +1,4 @@
-"""`patches list` and `patches check`."""
+"""Define the commands `rdna1fix patches list` and `rdna1fix patches check`."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""`rdna1fix env` and `rdna1fix run`: use the saved profile."""
+"""Define the commands `rdna1fix env` and `rdna1fix run`, which use the saved profile."""
 
 import os
 
@@ -14,6 +14,7 @@ from rdna1fix.profiles.shells import env_text
 from rdna1fix.report.profile import env_json
 
 _CONTAINERS = ("docker", "compose")
+_FORMATS = click.Choice(("bash", "fish", "systemd", *_CONTAINERS))
 _project_option = click.option(
     "--project",
     type=click.Path(exists=True, file_okay=False),
@@ -23,6 +24,7 @@ _project_option = click.option(
 
 
 def _for_container(profile: Profile, changes: Changes, form: str) -> str:
+    # `run` saves some 50 ms by not importing these.
     from rdna1fix.diagnosis.situation import assess
     from rdna1fix.probes.collect import collect_hardware
     from rdna1fix.probes.devices import device_groups
@@ -31,22 +33,23 @@ def _for_container(profile: Profile, changes: Changes, form: str) -> str:
 
     gfx = next((card.gfx for card in assess(collect_hardware()).rdna1), None)
     container = Container(changes, device_groups(Tree()), gfx, profile.torch_from)
-    return "\n".join((docker if form == "docker" else compose)(container))
+    lines = docker(container) if form == "docker" else compose(container)
+    return "\n".join(lines)
 
 
 @click.command()
 @click.option(
     "--format",
-    "--shell",
     "form",
-    type=click.Choice(("bash", "fish", "systemd", *_CONTAINERS)),
+    type=_FORMATS,
     default="bash",
     show_default=True,
     help="What will read the output. bash also suits sh and zsh.",
 )
+@click.option("--shell", type=_FORMATS, hidden=True, help="An older name for --format.")
 @_project_option
 @json_option
-def env(form: str, project: str | None, as_json: bool) -> int:
+def env(form: str, shell: str | None, project: str | None, as_json: bool) -> int:
     """Print the saved profile's variables, for a shell, service or container.
 
     \b
@@ -57,17 +60,17 @@ def env(form: str, project: str | None, as_json: bool) -> int:
       rdna1fix env --format docker >go.sh    then: sh go.sh -it IMAGE
       rdna1fix env --format compose          lines for a compose file's service
     """
+    form = shell or form
     profile, changed = ready_profile(project)
     changes = changes_of(profile, os.environ)
     if as_json:
         output.show_json(env_json(profile, changes, changed))
-    else:  # as bytes, for a path need not be text in this locale
-        said = (
-            _for_container(profile, changes, form)
-            if form in _CONTAINERS
-            else env_text(changes, form)
-        )
-        click.echo(os.fsencode(said))
+        return 0
+    if form in _CONTAINERS:
+        said = _for_container(profile, changes, form)
+    else:
+        said = env_text(changes, form)
+    click.echo(os.fsencode(said))  # as bytes, because a path may not be text in this locale
     return 0
 
 
@@ -77,8 +80,9 @@ def env(form: str, project: str | None, as_json: bool) -> int:
 def run(project: str | None, command: tuple[str, ...]) -> int:
     """Run a command under the saved profile.
 
-    That is the profile of the project that you are in, or else the default one. `python` is its
-    interpreter. The command takes the place of rdna1fix, so signals and the exit code are its own.
+    It takes the profile of the project that you are in, or else the default one. In the command,
+    `python` means the profile's Python. The command replaces rdna1fix, so it gets your signals and
+    gives its own exit code.
 
     \b
     Examples:

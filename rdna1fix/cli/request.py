@@ -1,4 +1,4 @@
-"""The options that say what to build, which `build-module` and `install` share."""
+"""Define the options that say what to build. `build-module` and `install` share them."""
 
 import os
 from collections.abc import Callable
@@ -74,6 +74,7 @@ _REQUEST_OPTIONS = (
 
 
 def request_options(command: Callable[..., int]) -> Callable[..., int]:
+    """Add these options to a command. This is a decorator."""
     for option in reversed(_REQUEST_OPTIONS):
         command = option(command)
     return command
@@ -84,21 +85,23 @@ def make_request(
     source: Path | None,
     fetch_source: bool,
     patches: tuple[Path, ...],
-    strategy: "Strategy",
+    strategy: Strategy,
     more_ids: list[int],
     debug_info: bool,
     stock: Path | None,
-    machine: "Machine | None" = None,
+    machine: Machine | None = None,
     only: tuple[str, ...] = (),
-) -> "Request":
+) -> Request:
+    """Turn the options into a request for a build, with this machine's RDNA1 ids added."""
     if source and fetch_source:
         raise click.UsageError("Give only one of --source and --fetch-source.")
     machine = machine or collect_hardware()
     seen = {device.device_id for device in machine.pci}
     seen |= {node.properties.get("device_id", 0) for node in machine.nodes}
     ids = device_ids([*more_ids, *(seen & RDNA1_IDS)])
-    release = kernel if kernel is not None else machine.system.kernel or os.uname().release
+    if kernel is None:
+        kernel = machine.system.kernel or os.uname().release
     only = tuple(name for name in PATCH_PARAMETERS if name in only)
     return Request(
-        release, source, fetch_source, patches, strategy, ids, debug_info, stock, only=only
+        kernel, source, fetch_source, patches, strategy, ids, debug_info, stock, only=only
     )

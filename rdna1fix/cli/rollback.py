@@ -1,4 +1,4 @@
-"""`rdna1fix rollback`."""
+"""Define the command `rdna1fix rollback`."""
 
 import os
 
@@ -18,16 +18,22 @@ from rdna1fix.report.install import rollback_plan_view, rolled_back_view
 from rdna1fix.trial import verify
 
 
-def _restore_edits(plan: Removal, dry_run: bool, alone: bool) -> tuple[str, ...]:
-    """A damaged record of `fix`'s edits must not stand between the user and the stock driver."""
+def _restore_edits(plan: Removal, dry_run: bool, has_patch: bool) -> tuple[str, ...]:
+    """Undo the edits, links and drop-ins of `fix`, and return a sentence on each.
+
+    A damaged journal is only a warning if there is a kernel patch or a drop-in to remove. It must
+    not keep the user from the stock driver.
+    """
     try:
         restored = restore_all(dry_run, chooses=plan.chooses)
     except BadInput as error:
-        if plan.deletes or (alone and not remove_drop_ins(dry_run=True)):
+        if plan.deletes or not (has_patch or remove_drop_ins(dry_run=True)):
             raise
         output.warn(f"{error.message} {error.hint}")
         restored = ()
-    return restored if plan.profile else (*restored, *remove_drop_ins(dry_run))
+    if plan.profile:  # a drop-in belongs to no project
+        return restored
+    return (*restored, *remove_drop_ins(dry_run))
 
 
 def _plan(project: str | None, purge: bool) -> Removal:
@@ -43,7 +49,9 @@ def _plan(project: str | None, purge: bool) -> Removal:
         )
     if project is not None:
         return removal.plan_for_project(project, os.environ)
-    return (removal.plan_purge if purge else removal.plan_edits_only)(os.environ)
+    if purge:
+        return removal.plan_purge(os.environ)
+    return removal.plan_edits_only(os.environ)
 
 
 @click.command()
@@ -55,8 +63,8 @@ def _plan(project: str | None, purge: bool) -> Removal:
 def rollback(project: str | None, purge: bool, dry_run: bool, yes: bool, as_json: bool) -> int:
     """Restore the stock driver and the files that `fix` edited, and remove its links.
 
-    It works from any point, and twice in a row. It needs root only if the kernel patch is there,
-    and calls sudo for ollama's service.
+    You can run it at any time, and more than once. It needs root only if a kernel patch is
+    installed. For ollama's service, it calls sudo itself.
 
     \b
     Examples:
@@ -70,7 +78,8 @@ def rollback(project: str | None, purge: bool, dry_run: bool, yes: bool, as_json
     if purge:
         debug_log.keep_no_file()
     paths = () if plan.profile else undo.traces()
-    edits, kept = _restore_edits(plan, dry_run=True, alone=not paths), []
+    edits = _restore_edits(plan, dry_run=True, has_patch=bool(paths))
+    kept = []
     has_work = bool(paths or edits or plan.deletes)
     if has_work and not (as_json and dry_run):
         output.show([*rollback_plan_view(paths, edits), *views.removal_view(plan)], stderr=as_json)
@@ -82,8 +91,10 @@ def rollback(project: str | None, purge: bool, dry_run: bool, yes: bool, as_json
         if paths:
             with output.progress() as update:
                 undo.roll_back(progress=update)
-        edits = edits and _restore_edits(plan, dry_run=False, alone=not paths)
-        kept = removal.delete(plan, os.environ, user) if plan.deletes else []
+        if edits:
+            edits = _restore_edits(plan, dry_run=False, has_patch=bool(paths))
+        if plan.deletes:
+            kept = removal.delete(plan, os.environ, user)
     running = verify.status().ours_running
     if as_json:
         changes = {"removed": list(map(str, paths)), "restored": list(edits)}

@@ -1,4 +1,4 @@
-"""`rdna1fix smoke`."""
+"""Define the command `rdna1fix smoke`."""
 
 import os
 from typing import Literal
@@ -40,10 +40,10 @@ def smoke(
     yes: bool,
     as_json: bool,
 ) -> int:
-    """Prove Conv2d right on your card, or find where it is not.
+    """Test whether Conv2d is right on your card.
 
-    Goes from copies to Conv2d, training and fp16 with your PyTorch and your variables, and
-    compares every element with the CPU. A hang, a crash or a freeze names its case.
+    It tests copies, Conv2d, training and fp16, with your PyTorch and your variables. Every element
+    is compared with the CPU. After a hang, a crash or a freeze, it names the case that caused it.
 
     \b
     Examples:

@@ -1,4 +1,4 @@
-"""The options of the commands that test the card."""
+"""Define the options of the commands that test the card."""
 
 import math
 import re
@@ -20,6 +20,7 @@ env_option = click.option(
 
 
 def variables(settings: tuple[str, ...]) -> dict[str, str]:
+    """Return the values of --env by name. Refuse one that is malformed or holds a secret."""
     for setting in settings:
         if not re.match(r"[A-Za-z_]\w*=", setting, re.ASCII):
             raise BadInput(f"--env {setting} is not NAME=VALUE.", "For example: --env FOO=1")
@@ -57,7 +58,7 @@ device_option = click.option(
     "--device",
     metavar="cpu|N",
     callback=_device,
-    help="PyTorch's GPU number N in place of the RDNA1 card, or the CPU as a self-test.",
+    help="Test PyTorch's GPU number N in place of the RDNA1 card. cpu is a self-test.",
 )
 rocm_option = click.option(
     "--rocm",
@@ -87,8 +88,8 @@ for_option = click.option(
     type=float,
     metavar="SECONDS",
     callback=_seconds,
-    help="Stop your program after this long; a server never ends.",
+    help="Stop your program after this long. Use it for a server.",
 )
 retry_option = click.option(
-    "--retry", is_flag=True, help="Run again what took the machine down before."
+    "--retry", is_flag=True, help="Also run what has frozen the machine before."
 )

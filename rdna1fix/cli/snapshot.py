@@ -1,4 +1,4 @@
-"""`rdna1fix snapshot`."""
+"""Define the command `rdna1fix snapshot`."""
 
 import shlex
 from pathlib import Path

@@ -1,4 +1,7 @@
-"""The commands in /usr/lib/rdna1fix, which run from a copy and on the standard library alone."""
+"""Define the commands in /usr/lib/rdna1fix.
+
+They run from a copy of the code, and need only the standard library.
+"""
 
 import argparse
 import functools
@@ -21,14 +24,14 @@ from rdna1fix.smoke.refusals import rocm_below
 from rdna1fix.trial import update, verify
 
 
-def _show(*parts: str | Paragraph | Verbatim | Table, aside: bool = False) -> None:
+def _show(*parts: str | Paragraph | Verbatim | Table, stderr: bool = False) -> None:
     for part in parts:
         assert not isinstance(part, Table)
-        print(*render(part, 79), sep="\n", file=sys.stderr if aside else sys.stdout, flush=True)
+        print(*render(part, 79), sep="\n", file=sys.stderr if stderr else sys.stdout, flush=True)
 
 
 def _progress() -> Progress:
-    once = functools.cache(lambda what: _show(what, aside=True))
+    once = functools.cache(lambda what: _show(what, stderr=True))
     return lambda what, done, total: once(what)
 
 
@@ -44,7 +47,9 @@ def _status(options: argparse.Namespace) -> int:
     now, command = verify.status(), None
     if words := now.patch.command:
         script = paths.HOME / words[0]
-        command = f"sudo {script if script.exists() else ' '.join(['rdna1fix', *words])}"
+        command = f"sudo {script}"
+        if not script.exists():
+            command = " ".join(["sudo", "rdna1fix", *words])
     _show(*status_view(now, command))
     return 1 if now.patch.phase == "interrupted" else 0
 
@@ -67,7 +72,7 @@ def _verify(options: argparse.Namespace) -> int:
 
 
 def _rollback(options: argparse.Namespace) -> int:
-    """Remove the kernel patch. It asks nothing, so that it can be typed blind."""
+    """Remove the kernel patch. It asks nothing, so it works without a screen."""
     _need_root()
     for path in undo.traces():
         _show(Verbatim(f"Would remove {path}" if options.dry_run else f"Removing {path}"))
@@ -111,17 +116,18 @@ def _options(command: str) -> argparse.Namespace:
 
 
 def main(command: str) -> int:
+    """Run one of these commands, and return its exit code."""
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     try:
         return _COMMANDS[command](_options(command))
     except KeyboardInterrupt:
         debug.swallowed()
-        _show("Interrupted.", aside=True)
+        _show("Interrupted.", stderr=True)
         return 128 + signal.SIGINT
     except Rdna1fixError as error:
-        _show(*error_view(error), aside=True)
+        _show(*error_view(error), stderr=True)
         return error.exit_code
     except OSError as error:
-        _show(f"Error: {error}", aside=True)
+        _show(f"Error: {error}", stderr=True)
         return 1

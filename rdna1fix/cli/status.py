@@ -1,4 +1,4 @@
-"""`rdna1fix status`."""
+"""Define the command `rdna1fix status`."""
 
 import os
 
@@ -26,8 +26,10 @@ def status(as_json: bool) -> int:
       rdna1fix status
       rdna1fix status --json
     """
-    with output.progress() as update:
-        recovered = os.geteuid() == 0 and undo.recover(update)
+    recovered = False
+    if os.geteuid() == 0:
+        with output.progress() as update:
+            recovered = undo.recover(update)
     now = verify.status()
     command = as_root(*now.patch.command) if now.patch.command else None
     projects, unused = fixed_projects(os.environ)

@@ -1,4 +1,4 @@
-"""`rdna1fix verify`."""
+"""Define the command `rdna1fix verify`."""
 
 import os
 

@@ -1,1 +1,1 @@
-"""Terminal, JSON and Markdown views. They return what to show, and the CLI prints it."""
+"""Turn results into views for a terminal, JSON and Markdown. Only the command line prints them."""

@@ -1,4 +1,4 @@
-"""Views of an audit."""
+"""Show which GPU code each library carries."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -18,6 +18,7 @@ from rdna1fix.report.layout import (
     Table,
     Words,
     styled,
+    with_and,
     words,
 )
 
@@ -33,6 +34,7 @@ _HARMLESS = {
 
 
 def audit_view(audit: Audit) -> Block:
+    """Show the verdict, a table for each place, the notes and the next step."""
     block: Block = [styled(_verdict(audit), BAD if audit.exit_code else STRONG)]
     for place, rows in _by_place(audit.rows).items():
         lines = [_line(name, row) for name, row in _folded(place, rows)]
@@ -57,7 +59,7 @@ def _listed(rows: Sequence[Row]) -> str:
     names = list(dict.fromkeys(map(_name, rows)))
     if len(names) > _FEW + 1:
         names = [*names[:_FEW], f"{len(names) - _FEW} more"]
-    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
+    return with_and(names)
 
 
 def _verdict(audit: Audit) -> str:
@@ -69,17 +71,19 @@ def _verdict(audit: Audit) -> str:
                 sentences.append(f"{opening} for {target} in {_listed(short)}.")
     if unread := [row for row in audit.rows if row.unreadable]:
         sentences.append(f"Could not read {_listed(unread)}.")
-    if sentences or not audit.rows:
-        return " ".join(sentences) or "No GPU code was found."
+    if sentences:
+        return " ".join(sentences)
+    if not audit.rows:
+        return "No GPU code was found."
     if not audit.targets:
         return "No AMD GPU was found, so there is no target to compare with."
     if not any(row.needed for row in audit.rows):
-        return "None of these libraries is one that PyTorch or ollama cannot do without."
+        return "None of these libraries is essential to PyTorch or ollama."
     return f"Every needed library has code for {' and '.join(audit.targets)}."
 
 
 def _by_place(rows: Sequence[Row]) -> dict[str, list[Row]]:
-    """Rows by wheel, by site-packages, or by folder; a folder's own subfolders go with it."""
+    """Group the rows by wheel, by site-packages, or by folder. Subfolders go with their folder."""
     places: dict[str, list[Row]] = {}
     for row in sorted(rows, key=lambda row: dirname(row.library.path).count("/")):
         path = row.library.path
@@ -90,7 +94,10 @@ def _by_place(rows: Sequence[Row]) -> dict[str, list[Row]]:
 
 
 def _folded(place: str, rows: Sequence[Row]) -> Iterator[tuple[str, Row]]:
-    """The needed first. Many code objects in one folder, with the same targets, take one line."""
+    """Yield each row with its name, the needed libraries first.
+
+    Many code objects that share a folder and their targets take one row together.
+    """
     alike: dict[object, list[Row]] = {}
     for row in sorted(rows, key=lambda row: (not row.needed, row.library.path)):
         library = row.library
@@ -104,10 +111,10 @@ def _folded(place: str, rows: Sequence[Row]) -> Iterator[tuple[str, Row]]:
                 group[0],
             )
         else:
-            yield from ((relpath(r.library.path, place) + _ending(r), r) for r in group)
+            yield from ((relpath(r.library.path, place) + _suffix(r), r) for r in group)
 
 
-def _ending(row: Row) -> str:
+def _suffix(row: Row) -> str:
     if not row.library.is_folder:
         return ""
     return "/*.kdb" if row.library.role == "kdb" else "/"
@@ -116,10 +123,11 @@ def _ending(row: Row) -> str:
 def _cell(row: Row, verdict: Coverage) -> Words:
     if verdict.state == "present":
         return words("yes", GOOD)
+    style = BAD if verdict.fails else WARN
     if verdict.state == "unreadable":
-        return words("unreadable", BAD if verdict.fails else WARN)
+        return words("unreadable", style)
     if verdict.state == "partial":
-        return words(f"{verdict.bundles_with} of {verdict.bundles}", BAD if verdict.fails else WARN)
+        return words(f"{verdict.bundles_with} of {verdict.bundles}", style)
     if verdict.fails:
         return words("MISSING", BAD)
     return words("no, harmless" if row.library.role in _HARMLESS else "no, optional", QUIET)
@@ -169,8 +177,9 @@ def _deep_view(rows: Sequence[Row]) -> Block:
         "global memory. So under the override a kernel with either should trap, or use a wrong "
         "address. "
     )
-    found = any(hazards.worst for _, hazards in counted)
-    return [*block, "", Paragraph((meaning if found else "") + NOT_PROOF)]
+    if any(hazards.worst for _, hazards in counted):
+        return [*block, "", Paragraph(meaning + NOT_PROOF)]
+    return [*block, "", Paragraph(NOT_PROOF)]
 
 
 def _worst_kernels(row: Row, hazards: Hazards) -> Block:
@@ -195,7 +204,7 @@ def _next_step(audit: Audit) -> str:
 
 def _library(row: Row) -> dict[str, object]:
     library = row.library
-    entry = {
+    entry: dict[str, object] = {
         "path": library.path,
         "targets": list(library.targets),
         "role": library.role,
@@ -205,10 +214,13 @@ def _library(row: Row) -> dict[str, object]:
         "error": library.problem,
         "note": library.note,
     }
-    return entry | ({"hazards": codec.to_json(row.hazards)} if row.hazards else {})
+    if row.hazards:
+        entry["hazards"] = codec.to_json(row.hazards)
+    return entry
 
 
 def audit_json(audit: Audit) -> dict[str, object]:
+    """Return the JSON of `audit`."""
     return {
         "ok": audit.exit_code == 0,
         "targets": list(audit.targets),

@@ -1,4 +1,4 @@
-"""Views of a module's build, and of its dry run."""
+"""Show the result of building the kernel module, or of a dry run."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -37,20 +37,23 @@ _CLAIMS = {
 
 
 def _claims(plan: BuildPlan) -> str:
-    return " ".join(
-        [*map(_CLAIMS.__getitem__, plan.patch_names), "`rdna1fix diagnose` ranks the routes."]
-    )
+    claims = [_CLAIMS[name] for name in plan.patch_names]
+    return " ".join([*claims, "`rdna1fix diagnose` ranks the routes."])
+
+
+def _diff_style(line: str) -> str:
+    for mark, style in _DIFF_STYLES.items():
+        if line.startswith(mark):
+            return style
+    return ""
 
 
 def _diff_lines(diff: str) -> Block:
-    return [
-        Verbatim(line, next((s for mark, s in _DIFF_STYLES.items() if line.startswith(mark)), ""))
-        for line in diff.removesuffix("\n").split("\n")
-    ]
+    return [Verbatim(line, _diff_style(line)) for line in diff.removesuffix("\n").split("\n")]
 
 
 def patch_view(plan: BuildPlan) -> Block:
-    """Each patch as a diff. Of one that has no place in a source, the lines that it would add."""
+    """Show each patch as a diff. If a patch has no place in a source, show the lines it adds."""
     block: Block = []
     for name, text in package.patch_files(plan).items():
         block += [styled(name), *_diff_lines(text), ""]
@@ -81,6 +84,7 @@ def _verdict(plan: BuildPlan, dry: DryRun) -> Paragraph:
 
 
 def dry_run_view(plan: BuildPlan, dry: DryRun, folder: Path | None) -> Block:
+    """Show the verdict, the patches, dkms.conf, the commands and the next step."""
     checks = plan.conditions + dry.results
     block: Block = [_verdict(plan, dry), *checks_view(one for one in checks if not one.ok), ""]
     block += [styled(_claims(plan), QUIET), ""]
@@ -102,6 +106,7 @@ def dry_run_view(plan: BuildPlan, dry: DryRun, folder: Path | None) -> Block:
 
 
 def built_view(built: Built, plan: BuildPlan, install: str) -> Block:
+    """Show what was built and how. `install` is the command that would install it."""
     outcome = built.outcome
     how = "by relinking the stock module" if outcome.strategy == "relink" else "in full"
     block: Block = [styled(f"Built amdgpu for {plan.kernel.release}, {how}.", GOOD)]
@@ -127,7 +132,9 @@ def _checks_json(checks: Iterable[Check]) -> list[dict[str, object]]:
 
 
 def _plan_json(plan: BuildPlan) -> dict[str, object]:
-    source = plan.source and {"path": str(plan.source.origin), "kind": plan.source.kind}
+    source = None
+    if plan.source:
+        source = {"path": str(plan.source.origin), "kind": plan.source.kind}
     return {
         "kernel": plan.kernel.release,
         "source": source,
@@ -139,7 +146,7 @@ def _plan_json(plan: BuildPlan) -> dict[str, object]:
 
 
 def dry_run_json(plan: BuildPlan, dry: DryRun, folder: Path | None) -> dict[str, object]:
-    """The dry run, for scripts. `strategy` is the one that a build would start with."""
+    """Return the JSON of a dry run. `strategy` is the one that a build would start with."""
     return {
         "dry_run": True,
         "example": plan.is_example,
@@ -147,11 +154,12 @@ def dry_run_json(plan: BuildPlan, dry: DryRun, folder: Path | None) -> dict[str,
         **_plan_json(plan),
         "checks": _checks_json(dry.results),
         "commands": dry.commands,
-        "output": folder and str(folder),
+        "output": str(folder) if folder else None,
     }
 
 
 def built_json(plan: BuildPlan, built: Built) -> dict[str, object]:
+    """Return the JSON of a finished build."""
     return {
         "dry_run": False,
         "strategy": built.outcome.strategy,

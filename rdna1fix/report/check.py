@@ -1,4 +1,4 @@
-"""Views of `check`."""
+"""Show how a program's operators compared with the CPU."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ _MOST_SHAPES, _MOST_KERNEL_LINES = 4, 8
 
 
 def verdict(checked: CheckResult) -> str:
-    """What the run has shown, without how much of it was compared."""
+    """Say what the run has shown. How much of it was compared is said elsewhere."""
     where = f" on {' and '.join(checked.gpus)}" if checked.gpus else ""
     said = []
     if miopens := ", ".join(filter(is_miopens, checked.unchecked)):
@@ -69,20 +69,23 @@ def _shapes(call: Call) -> str:
 
 
 def _bad_view(calls: Sequence[Call], outcome: CheckReport) -> Block:
+    """Show one operator that failed: where, how, its detour, and its script for a bug report."""
     first, more = calls[0], len(calls) - 1
-    how = FAILURES[first.status].replace("is ", "was " if outcome.repair else "is ")
-    head = words(first.name, STRONG) + words(f" {how}", BAD)
-    block: Block = ["", Paragraph(head + words(f" at {first.where}" if first.where else ""))]
-    others = f" {counted(more, 'other call')} of it too." if more else ""
-    block.append(Paragraph(f"{first.dtype}, {_shapes(first)}: {first.detail}.{others}", 2))
+    how = FAILURES[first.status]
     if outcome.repair:
-        is_stuck, way = first.name in outcome.repair.stuck, outcome.detours.get(first.name, "")
-        said = (
-            "No detour has made it right."
-            if is_stuck
-            else f"Its detour: {DETOUR_WORDS.get(way, way)}."
-        )
-        block.append(Paragraph(words(said, BAD if is_stuck else GOOD), 2))
+        how = how.replace("is ", "was ")
+    head = words(first.name, STRONG) + words(f" {how}", BAD)
+    if first.where:
+        head += words(f" at {first.where}")
+    detail = f"{first.dtype}, {_shapes(first)}: {first.detail}."
+    if more:
+        detail += f" {counted(more, 'other call')} of it too."
+    block: Block = ["", Paragraph(head), Paragraph(detail, 2)]
+    if outcome.repair and first.name in outcome.repair.stuck:
+        block.append(Paragraph(words("No detour has made it right.", BAD), 2))
+    elif outcome.repair:
+        way = outcome.detours.get(first.name, "")
+        block.append(Paragraph(words(f"Its detour: {DETOUR_WORDS.get(way, way)}.", GOOD), 2))
     return [
         *block,
         Paragraph("For a bug report:", 2),
@@ -91,7 +94,7 @@ def _bad_view(calls: Sequence[Call], outcome: CheckReport) -> Block:
 
 
 def _overflow_view(checked: CheckResult, outcome: CheckReport) -> Block:
-    """These are no faults of the card, so they get no script for a bug report."""
+    """Show where fp16 overflows. That is no fault of the card, so there is no bug report."""
     block: Block = []
     for name, calls in checked.overflowing("inside").items():
         said = "A step inside it is too large for fp16, so its result is not finite on any GPU."
@@ -124,7 +127,7 @@ def _bug_view(outcome: CheckReport) -> Block:
 
 
 def _unchecked_view(checked: CheckResult) -> Block:
-    """Every distinct call that was not compared is counted here, under its reason."""
+    """Count every distinct call that was not compared, under its reason."""
     by_reason: dict[str, Counter[str]] = {}
     for name, calls in sorted(checked.unchecked.items()):
         for call in calls:
@@ -152,19 +155,20 @@ def _next_step(outcome: CheckReport, options: Sequence[str], command: Sequence[s
         )
     if checked.bad and not outcome.repair:
         return offer(
-            "To route around what is bad:", runner.pasteable([*line, "--repair", "--", *command])
+            "To find a detour for each bad operator:",
+            runner.pasteable([*line, "--repair", "--", *command]),
         )
     if checked.overflowing("inside") and not outcome.repair:
         again = runner.pasteable([*line, "--repair", "--", *command])
         return offer("To give what overflows the fp32 detour:", again)
     if checked.run is None:
         return offer(
-            "To run it all the same, save your work, and:",
+            "To run it anyway, save your work and then run:",
             runner.pasteable([*line, "--retry", "--", *command]),
         )
     if checked.run.is_cut_off:
         return offer(
-            f"{CUT_OFF} A link holds all the same:",
+            f"{CUT_OFF} A link avoids this:",
             runner.pasteable(["rdna1fix", "fix", "--link", "--", *command]),
         )
     if not (checked.calls or checked.bugs):
@@ -178,9 +182,18 @@ def _next_step(outcome: CheckReport, options: Sequence[str], command: Sequence[s
 def check_view(
     outcome: CheckReport, is_self_test: bool, options: Sequence[str], command: Sequence[str]
 ) -> Block:
+    """Show the verdict, each bad operator, what was not compared, and the next step.
+
+    `options` and `command` are what the user typed, for the commands that are suggested.
+    """
     checked = outcome.checked
     doubt = any(map(is_miopens, checked.unchecked)) or checked.overflowing("inside")
-    style = BAD if not checked.passed else WARN if doubt else GOOD
+    if not checked.passed:
+        style = BAD
+    elif doubt:
+        style = WARN
+    else:
+        style = GOOD
     block: Block = ["", styled(verdict(checked), f"{STRONG} {style}")]
     block += [checked.coverage] if checked.calls else []
     if is_self_test:
@@ -197,8 +210,12 @@ def check_view(
 
 
 def check_json(outcome: CheckReport) -> dict[str, object]:
+    """Return the JSON of `check`."""
     checked, run = outcome.checked, outcome.checked.run
     detours = [{"operator": name, "by": by} for name, by in outcome.detours.items()]
+    program = None
+    if run:
+        program = {"exit": run.code, "stopped": run.stopped, "killed": run.killed}
     return {
         "passed": checked.passed,
         "verdict": f"{verdict(checked)} {checked.coverage}".strip(),
@@ -206,7 +223,7 @@ def check_json(outcome: CheckReport) -> dict[str, object]:
         "detours": detours,
         "repaired": codec.to_json(outcome.repair.first.calls) if outcome.repair else [],
         "scripts": {name: str(path) for name, path in outcome.scripts.items()},
-        "program": run and {"exit": run.code, "stopped": run.stopped, "killed": run.killed},
+        "program": program,
         "torch": outcome.torch or None,
         "gpus": list(checked.gpus),
         "notes": list(checked.notes),

@@ -1,4 +1,4 @@
-"""A profile as `docker run` and a compose file take it."""
+"""Write a profile as a `docker run` command, or as lines for a compose file."""
 
 import json
 import shlex
@@ -9,7 +9,7 @@ from rdna1fix.probes.environment import NEW_PYTHON, OLD_PREFIX, SITE, TORCH, is_
 from rdna1fix.profiles.changes import Changes
 from rdna1fix.profiles.setups import MIOPEN_CACHE, MIOPEN_DB
 
-#: The image has its own Python and MIOpen.
+#: These variables are left out, because the image has its own Python and MIOpen.
 _OF_HOST = (
     MIOPEN_DB,
     MIOPEN_CACHE,
@@ -28,7 +28,10 @@ _SHARED_MEMORY = "2g"  # PyTorch's data loaders soon fill Docker's 64 MB
 
 @frozen
 class Container:
-    """`groups` are numbers, for `render` and `video` mean others inside, or none."""
+    """What a container needs to use the card under a profile.
+
+    `groups` are numbers, because the names `render` and `video` may mean nothing in the image.
+    """
 
     changes: Changes
     groups: tuple[int, ...]
@@ -37,33 +40,38 @@ class Container:
 
     @property
     def variables(self) -> dict[str, str]:
+        """Return the variables to set in the container."""
         return {n: v for n, v in self.changes.variables.items() if n not in _OF_HOST}
 
     @property
     def unset(self) -> list[str]:
+        """Return the names of the variables to remove in the container."""
         return [name for name in self.changes.unset if name not in _OF_HOST]
 
     @property
     def comment(self) -> list[str]:
+        """Return the comment lines that name the PyTorch to install, if that is known."""
+        if not self.torch_from:
+            return []
         install = " ".join(shlex.join(["pip", "install", *self.torch_from]).splitlines())
-        return ["# The image needs the PyTorch that passed:", f"#   {install}"] * bool(
-            self.torch_from
-        )
+        return ["# The image needs the PyTorch that passed:", f"#   {install}"]
 
 
 def docker(container: Container) -> list[str]:
-    """`-e NAME` removes an image's variable only if the client lacks it too; hence `env -u`."""
-    lines = [
-        ["env", *(word for name in container.unset for word in ("-u", name))],
-        ["docker", "run", *(word for device in _DEVICES for word in ("--device", device))],
-        [
-            *(word for gid in container.groups for word in ("--group-add", str(gid))),
-            "--shm-size",
-            _SHARED_MEMORY,
-        ],
-        *(["-e", name] for name in container.unset),
-        *(["-e", f"{name}={value}"] for name, value in container.variables.items()),
-    ]
+    """Return the lines of a script that runs its arguments with `docker run`."""
+    # `-e NAME` removes an image's variable only if the client does not have it either.
+    env = ["env"]
+    for name in container.unset:
+        env += ["-u", name]
+    run = ["docker", "run"]
+    for device in _DEVICES:
+        run += ["--device", device]
+    groups = []
+    for gid in container.groups:
+        groups += ["--group-add", str(gid)]
+    lines = [env, run, [*groups, "--shm-size", _SHARED_MEMORY]]
+    lines += [["-e", name] for name in container.unset]
+    lines += [["-e", f"{name}={value}"] for name, value in container.variables.items()]
     if hook := container.changes.prepend.get("PYTHONPATH"):
         lines += [["-v", f"{hook}:{hook}:ro"], ["-e", f"PYTHONPATH={hook}"]]
     return [*container.comment, " \\\n  ".join([*map(shlex.join, lines), '"$@"'])]
@@ -74,17 +82,21 @@ def _quoted(value: object) -> str:
 
 
 def compose(container: Container) -> list[str]:
-    """Compose cannot unset a variable: one without a value takes the shell's. So an override
-    becomes the card's own version, which changes nothing."""
-    own = ".".join(map(str, target_version(container.gfx))) if container.gfx else None
-    variables = {name: own for name in container.unset if own and is_override(name)}
-    hook = container.changes.prepend.get("PYTHONPATH")
-    variables |= container.variables | ({"PYTHONPATH": hook} if hook else {})
-    lists = {
-        "devices": _DEVICES,
-        "group_add": container.groups,
-        "volumes": [f"{hook}:{hook}:ro"] * bool(hook),
-    }
+    """Return the lines for a service in a compose file.
+
+    Compose cannot unset a variable. So an override is set to the card's own version, which changes
+    nothing.
+    """
+    variables = {}
+    if container.gfx:
+        own_version = ".".join(map(str, target_version(container.gfx)))
+        variables = {name: own_version for name in container.unset if is_override(name)}
+    variables |= container.variables
+    volumes = []
+    if hook := container.changes.prepend.get("PYTHONPATH"):
+        variables["PYTHONPATH"] = hook
+        volumes.append(f"{hook}:{hook}:ro")
+    lists = {"devices": _DEVICES, "group_add": container.groups, "volumes": volumes}
     return [
         *container.comment,
         *(f"{key}: [{', '.join(map(_quoted, items))}]" for key, items in lists.items() if items),

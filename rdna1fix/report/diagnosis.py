@@ -1,4 +1,4 @@
-"""A diagnosis in full, for a terminal."""
+"""Show a diagnosis in full on a terminal."""
 
 from rdna1fix.diagnosis.engine import Diagnosis
 from rdna1fix.diagnosis.finding import BASIS_WORDS, Finding
@@ -30,20 +30,27 @@ STYLES = {"error": BAD, "warning": WARN, "info": QUIET}
 
 
 def finding_view(finding: Finding) -> Block:
+    """Show one finding, with its evidence, advice and commands."""
     heading = words(f"{finding.severity} ", STYLES[finding.severity]) + words(finding.id, STRONG)
-    seen = (words(evidence_text(evidence), QUIET) for evidence in finding.evidence)
-    return [
-        Paragraph(heading + words(f" ({BASIS_WORDS[finding.basis]})", QUIET)),
-        Paragraph(finding.summary, 2),
-        *(Paragraph(line, 2, words("- ", QUIET)) for line in seen),
-        *[Paragraph(finding.advice, 2)] * bool(finding.advice),
-        *commands(finding.commands),
-    ]
+    heading += words(f" ({BASIS_WORDS[finding.basis]})", QUIET)
+    block: Block = [Paragraph(heading), Paragraph(finding.summary, 2)]
+    for evidence in finding.evidence:
+        block.append(Paragraph(words(evidence_text(evidence), QUIET), 2, words("- ", QUIET)))
+    if finding.advice:
+        block.append(Paragraph(finding.advice, 2))
+    return block + commands(finding.commands)
 
 
 def verdict_view(diagnosis: Diagnosis, most_lines: int | None = None) -> Block:
-    style = BAD if not diagnosis.ok else WARN if counted(diagnosis, "warning") else GOOD
-    style = "" if diagnosis.ok and diagnosis.situation.machine.report else style
+    """Show the verdict in its colour."""
+    if not diagnosis.ok:
+        style = BAD
+    elif diagnosis.situation.machine.report:  # a pasted text cannot show that all is well
+        style = ""
+    elif counted(diagnosis, "warning"):
+        style = WARN
+    else:
+        style = GOOD
     return [Paragraph(words(verdict(diagnosis), f"{STRONG} {style}"), most_lines=most_lines)]
 
 
@@ -59,6 +66,7 @@ def _facts(diagnosis: Diagnosis) -> Block:
 
 
 def record_view(route: Route) -> Block:
+    """Show what a route costs, and the evidence for it."""
     return [
         Paragraph(route.cost, 3, words("Cost: ", QUIET)),
         Paragraph(route.evidence, 3, words("Evidence: ", QUIET)),
@@ -76,6 +84,7 @@ def _route_view(route: Route, number: int) -> Block:
 
 
 def verbose_view(diagnosis: Diagnosis) -> Block:
+    """Show the verdict, the machine, every finding and every route."""
     block = [*verdict_view(diagnosis), "", *_facts(diagnosis)]
     for finding in diagnosis.findings:
         block += ["", *finding_view(finding)]

@@ -1,5 +1,6 @@
-"""Views of the long text of a finding or a program."""
+"""Show the long text of a finding or a program."""
 
+import itertools
 import re
 
 from rdna1fix.diagnosis.explanations import explanation, finding_ids, title
@@ -12,7 +13,8 @@ _ITEM = re.compile(r"^(?:-|\d+\.) ", re.MULTILINE)
 
 def _inline(markdown: str) -> Words:
     parts = " ".join(markdown.replace("**", "").split()).split("`")
-    return tuple((part, COMMAND * (n % 2)) for n, part in enumerate(parts))
+    # Every second part stood between backticks.
+    return tuple(zip(parts, itertools.cycle(["", COMMAND])))
 
 
 def _item(mark: str, markdown: str) -> Paragraph | Verbatim:
@@ -33,20 +35,23 @@ def _part(markdown: str) -> Block:
 
 
 def _text_view(markdown: str) -> Block:
-    """The text, wrapped. Our texts use only headings, paragraphs, lists and commands."""
+    """Show a Markdown text. Our texts use only headings, paragraphs, lists and commands."""
     parts = markdown.strip().split("\n\n")
     return [line for part in parts for line in ("", *_part(part))][1:]
 
 
 def explanation_view(finding_id: str) -> Block:
+    """Show the text of a finding."""
     return _text_view(explanation(finding_id))
 
 
 def program_view(program: KnownProgram) -> Block:
+    """Show how a program runs on RDNA1."""
     return _text_view(program_markdown(program))
 
 
 def explanation_json(finding_id: str) -> dict[str, object]:
+    """Return the title, the text and the sources of a finding."""
     body, _, sources = explanation(finding_id).partition("\n## Sources\n")
     return {
         "id": finding_id,
@@ -57,6 +62,7 @@ def explanation_json(finding_id: str) -> dict[str, object]:
 
 
 def index_view() -> Block:
+    """List the findings and the programs that have a text."""
     support = [(one.id, one.linux.status, one.windows.status) for one in programs().values()]
     return [
         Table(("Finding", "Meaning"), [(name, title(name)) for name in finding_ids()]),
@@ -66,6 +72,7 @@ def index_view() -> Block:
 
 
 def index_json() -> dict[str, object]:
+    """Return the JSON of `explain` without a name."""
     return {
         "findings": [{"id": name, "title": title(name)} for name in finding_ids()],
         "programs": [

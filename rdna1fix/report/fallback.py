@@ -1,4 +1,4 @@
-"""Views of the search for a MIOpen profile."""
+"""Show the search for MIOpen settings that work."""
 
 from rdna1fix.checks import Check
 from rdna1fix.profiles.saved import Profile
@@ -61,7 +61,7 @@ def _obstacle_view(obstacle: Check, style: str) -> Block:
 
 
 def _dead_end(search: Search) -> Block:
-    """A lesser need, if some profile got through all of its cases; else the other routes."""
+    """Offer a lower --need if some settings met it, and offer the other routes."""
     reports = [test.report for test in search.tests if test.report]
     met = {one.name for report in reports for one in report.capabilities if one.works}
     rocm = search.tests[0].plan.setup.rocm
@@ -75,6 +75,7 @@ def _dead_end(search: Search) -> Block:
 
 
 def search_view(search: Search, profile: Profile | None) -> Block:
+    """Show the result of each set of settings, and what was saved."""
     reports = [test.report for test in search.tests if test.report]
     if search.obstacle and not reports:
         return _obstacle_view(search.obstacle, BAD)
@@ -86,7 +87,8 @@ def search_view(search: Search, profile: Profile | None) -> Block:
         verdict = words("No profile passed. ", BAD) + words("Nothing was saved.", STRONG)
     grid = Table(("Profile", "Result", "Time, ms"), list(map(_row, search.tests)))
     block: Block = [Paragraph(verdict), "", grid, ""]
-    if reports and (failure := reports[-1].failure) and (search.obstacle or not profile):
+    failure = reports[-1].failure if reports else None
+    if failure and (search.obstacle or not profile):
         block += [*failure_view(failure), ""]
     if any(test.barred for test in search.tests):
         block += ["--retry also runs those that took the machine down.", ""]
@@ -112,6 +114,7 @@ def _planned(number: int, test: SettingsTest) -> Block:
 
 
 def plan_view(search: Search) -> Block:
+    """Show the settings that a search would try."""
     setup = search.tests[0].plan.setup
     block: Block = [
         styled("Dry run. These profiles would be tried in turn:"),
@@ -141,11 +144,13 @@ def _test_json(test: SettingsTest) -> dict[str, object]:
 
 
 def search_json(search: Search, profile: Profile | None) -> dict[str, object]:
-    obstacle = search.obstacle
+    """Return the JSON of `fallback`."""
+    obstacle = None
+    if found := search.obstacle:
+        obstacle = {"id": found.id, "message": found.text, "hint": found.hint}
     return {
         "passed": profile is not None,
         "saved": profile_json(profile) if profile else None,
-        "obstacle": obstacle
-        and {"id": obstacle.id, "message": obstacle.text, "hint": obstacle.hint},
+        "obstacle": obstacle,
         "profiles": list(map(_test_json, search.tests)),
     }

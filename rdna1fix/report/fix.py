@@ -1,4 +1,4 @@
-"""Views of `fix`: its plan, each step, and how it ended."""
+"""Show the plan of `fix`, each step, and the result."""
 
 import shlex
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ from rdna1fix.fix.plan import FixPlan
 from rdna1fix.fix.projects import runs_in_its_own_environment
 from rdna1fix.fix.steps import Step
 from rdna1fix.probes.apps import Project
+from rdna1fix.probes.distributions import Distribution
 from rdna1fix.probes.facts import Origin
 from rdna1fix.profiles.goal import Goal
 from rdna1fix.profiles.saved import Profile
@@ -39,6 +40,7 @@ from rdna1fix.report.profile import profile_json, usage_view
 from rdna1fix.report.project import project_view, start_view
 
 _STYLES = {"passed": GOOD, "failed": BAD, "froze": BAD, "waiting": WARN}
+_PLAN_LEAD = "These are tried in turn, each with your consent, until the test passes:"
 _WHY_EDITED = {
     "rename": "sets an override that harms the card",
     "block": "needs these lines, for the app to start fixed",
@@ -54,16 +56,21 @@ _COMMANDS = {
 
 
 def _actions(step: Step) -> list[str]:
-    """What the step does, as the commands that would do it."""
+    """Return the shell lines that would do this step by hand."""
     setup, build, venv = step.setup, step.build_to_make, step.own_venv
-    making = list(filter(None, (build.make, build.renew_pip, build.install))) if build else []
-    making += [venv.make] if venv and step.installs and not venv.finished else []
+    making = []
+    if build:
+        making += [argv for argv in (build.make, build.renew_pip, build.install) if argv]
+    if venv and step.installs and not venv.finished:
+        making.append(venv.make)
     settings = [f"{name}={shlex.quote(value)}" for name, value in setup.variables.items()]
     test = " ".join([*settings, "rdna1fix", _COMMANDS[step.method].format(patch=step.patch)])
     test += f" --python {shlex.quote(setup.python)}"
     if step.method == "repair":
         test += " -- YOUR PROGRAM"
-    return [*map(runner.pasteable, making), f"sudo {test}" if step.method == "patch" else test]
+    if step.method == "patch":
+        test = f"sudo {test}"
+    return [*map(runner.pasteable, making), test]
 
 
 def _heading(step: Step, number: int) -> Paragraph:
@@ -73,23 +80,28 @@ def _heading(step: Step, number: int) -> Paragraph:
 
 
 def step_view(step: Step, number: int) -> Block:
+    """Show one step, with its cost, its evidence and its commands."""
     block: Block = [_heading(step, number)]
     build = step.build_to_make
     if build or step.method != "test":
         block += record_view(step.route)
     if build and build.maker is None:
-        needs = f"No {build.wheels.pythons} is here; with uv installed, one is fetched."
+        needs = f"No {build.wheels.pythons} is here. If you install uv, it fetches one."
         block.append(Paragraph(words(needs, WARN), 3))
     return block + commands(_actions(step), 5, is_recipe=True)
 
 
+def _package_name(package: Distribution) -> str:
+    name = f"{package.name} {package.version}".strip()
+    return f"{name} (editable)" if package.editable else name
+
+
 def packages_view(old: OldEnvironment) -> Block:
+    """Show which of the owner's packages the program will still have, and which not."""
     if not (old.carry or old.left_behind):
         return []
-    names = (
-        f"{one.name} {one.version}".strip() + " (editable)" * one.editable for one in old.carry
-    )
     if old.is_copied:
+        names = map(_package_name, old.carry)
         lead = f"A new venv gets copies of your packages from {old.prefix}, which is only read:"
         block: Block = [lead, Paragraph(words(", ".join(names) or "None.", QUIET), 2)]
     else:
@@ -105,6 +117,7 @@ def packages_view(old: OldEnvironment) -> Block:
 
 
 def link_view(file: Path) -> Block:
+    """Explain the link that would be added as this file."""
     return [
         "One small file in your environment lets you start your program as you always did:",
         Verbatim(str(file), indent=4),
@@ -113,18 +126,19 @@ def link_view(file: Path) -> Block:
 
 
 def outline_view(steps: Sequence[Step]) -> Block:
-    lead = "These are tried in turn, each with your consent, until the test passes:"
-    return [lead, *(_heading(step, number) for number, step in enumerate(steps, 1))]
+    """List the steps by their titles."""
+    return [_PLAN_LEAD, *(_heading(step, number) for number, step in enumerate(steps, 1))]
 
 
 def edit_view(edit: FileEdit) -> Block:
+    """Show why a file is to be edited, and the diff."""
     styles = {"+": GOOD, "-": BAD}
     lines = (Verbatim(line, styles.get(line[:1], QUIET), 2) for line in edit.diff)
     return [f"{edit.path} {_WHY_EDITED[edit.kind]}:", *lines]
 
 
 def locked_view(origins: Sequence[Origin]) -> Block:
-    """Settings in files that the caller cannot write."""
+    """Ask the owner to remove the overrides in files that `fix` cannot write."""
     block: Block = []
     for line in (origin.line for origin in origins):
         said = f"Line {line.number} of {line.path} sets an override that harms the card. Remove it:"
@@ -133,19 +147,22 @@ def locked_view(origins: Sequence[Origin]) -> Block:
 
 
 def plan_view(plan: FixPlan, goal: Goal) -> Block:
+    """Show all edits and steps in full, for a dry run."""
     block = [line for edit in plan.edits for line in (*edit_view(edit), "")]
-    block += outline_view(plan.steps)[:1]
+    block.append(_PLAN_LEAD)
     for number, step in enumerate(plan.steps, 1):
         block += ["", *step_view(step, number)]
     if goal.program:
         block += ["", "A route has passed once this has run too:"]
         block += commands([runner.pasteable(goal.program.argv)])
-    if goal.project and (app := goal.project.app) and app.settings:
+    app = goal.project.app if goal.project else None
+    if app and app.settings:
         block += ["", f"Then you are shown the lines that {app.name}'s {app.settings} needs."]
     return block
 
 
 def attempt_view(attempt: Attempt) -> Paragraph:
+    """Show the outcome of one step."""
     label = words(attempt.outcome.ljust(12), _STYLES.get(attempt.outcome, QUIET))
     return Paragraph(f"{attempt.title}. {attempt.detail}", 3, label)
 
@@ -164,7 +181,7 @@ def _dead_end(walk: Walk, diagnosis: Diagnosis, report: Path | None) -> Block:
 
 
 def _verdict(profile: Profile, project: Project | None, is_upgrade: bool) -> Block:
-    """ "Fixed" is said only of a program that has run."""
+    """Say what has passed. The word "Fixed" is used only if the owner's program has run."""
     what = "Fixed" if profile.compared else "Conv2d is right on your card"
     if is_upgrade:
         what = f"Upgraded to PyTorch {profile.ground.torch}"
@@ -189,12 +206,18 @@ def _fixed(walk: Walk, profile: Profile, project: Project | None, is_upgrade: bo
         return [*block, *project_view(project, profile), *start_view(walk.start)]
     if runs_in_its_own_environment(profile):
         return [*block, "", f"Start your programs as you always did, with {profile.setup.python}."]
-    return [*block, *([""] if walk.notes else []), *usage_view(profile)]
+    if walk.notes:
+        block.append("")
+    return block + usage_view(profile)
 
 
 def ending_view(
     walk: Walk, diagnosis: Diagnosis, report: Path | None, command: str, is_upgrade: bool = False
 ) -> Block:
+    """Show how `fix` ended, and what to do next.
+
+    `report` is the saved bug report, if any. `command` is the line that runs this `fix` again.
+    """
     again, project = commands([command]), diagnosis.situation.machine.project
     if walk.stop:
         return error_view(walk.stop)
@@ -204,17 +227,17 @@ def ending_view(
         said = "The newest PyTorch has not passed, so you keep the one that you have."
         return [styled(said, f"{STRONG} {BAD}"), *map(attempt_view, walk.attempts)]
     if walk.ending == "reboot" and all(one.outcome != "waiting" for one in walk.attempts):
-        said = "The queue patch that runs now is not kept. Reboot; then this goes on from here:"
+        said = "The queue patch that runs now is not kept. Reboot, then run this to go on:"
         return [said, *again]
     if walk.ending == "reboot":
         said = (
-            "The patch has no verdict yet. Reboot if you have not, then run this again as "
-            "yourself. If the machine hangs, switch it off and on: that boot is stock."
+            "The patch is not verified yet. Reboot if you have not, then run this again as "
+            "yourself. If the machine hangs, switch it off and on to get the stock driver."
         )
         return [said, *again]
     if walk.ending == "card-lost":
         return [
-            "The card no longer answers. Reboot; then this goes on from here:",
+            "The card no longer answers. Reboot, then run this to go on:",
             *again,
         ]
     if walk.ending == "declined":
@@ -224,7 +247,7 @@ def ending_view(
 
 
 def bug_report(shareable: Diagnosis, tried: Sequence[str], log: Sequence[str]) -> str:
-    """All that it is given must be free of personal details."""
+    """Return a bug report in Markdown. The caller must have removed personal details."""
     attempts = "\n".join(f"- {markdown.prose(line)}" for line in tried)
     indented = "\n".join(f"    {line}" for line in log)
     return (
@@ -234,16 +257,19 @@ def bug_report(shareable: Diagnosis, tried: Sequence[str], log: Sequence[str]) -
 
 
 def attempt_line(attempt: Attempt) -> str:
+    """Describe an attempt in one line, for a bug report."""
     return f"{attempt.title} ({attempt.route}): {attempt.outcome}. {attempt.detail}".strip()
 
 
 def opening_view(diagnosis: Diagnosis, plan: FixPlan) -> Block:
+    """Show what is wrong, and what a new PyTorch would mean for the owner's packages."""
     block: Block = [*verdict_view(diagnosis), "", *locked_view(plan.locked)]
     is_new = plan.saved is None or plan.is_upgrade
     return block + packages_view(plan.old) if is_new else block
 
 
 def plan_json(plan: FixPlan) -> dict[str, object]:
+    """Return the JSON of `fix --dry-run`."""
     return {
         "steps": [
             {"id": step.id, "route": step.route.id, "title": step.title, "commands": _actions(step)}
@@ -257,15 +283,21 @@ def plan_json(plan: FixPlan) -> dict[str, object]:
 
 
 def walk_json(walk: Walk, report: Path | None) -> dict[str, object]:
+    """Return the JSON of a finished `fix`."""
+    route = stopped_by = None
+    if walk.ending == "fixed" and walk.attempts:
+        route = walk.attempts[-1].route
+    if walk.stop:
+        stopped_by = {"message": walk.stop.message, "hint": walk.stop.hint}
     return {
         "edited": list(map(str, walk.edited)),
         "passed": walk.ending == "fixed",
         "ending": walk.ending,
-        "route": walk.attempts[-1].route if walk.ending == "fixed" and walk.attempts else None,
+        "route": route,
         "start": walk.start or None,
         "notes": codec.to_json(walk.notes),
         "attempts": codec.to_json(walk.attempts),
         "profile": profile_json(walk.profile) if walk.profile else None,
-        "stopped_by": walk.stop and {"message": walk.stop.message, "hint": walk.stop.hint},
+        "stopped_by": stopped_by,
         "bug_report": str(report) if report else None,
     }

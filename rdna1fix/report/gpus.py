@@ -1,4 +1,4 @@
-"""A GPU in a line, in full and in JSON."""
+"""Describe a GPU in one line, in full, or in JSON."""
 
 from rdna1fix import text
 from rdna1fix.diagnosis import hardware
@@ -45,6 +45,7 @@ def _details(card: Card) -> dict[str, object]:
 
 
 def gpus_view(situation: Situation) -> Block:
+    """Show each GPU in full."""
     if not situation.cards:
         example = commands(["rdna1fix gpus --example rx5600xt"])
         return ["This machine has no AMD GPU. To see a made-up one:", *example]
@@ -59,7 +60,9 @@ def gpus_view(situation: Situation) -> Block:
 
 
 def vram(card: Card) -> tuple[int | None, int | None, int | None, str | None]:
-    total, used = card.vram_total, card.pci.vram_used if card.pci else None
+    """Return the card's total, used and free bytes, and a word for how full it is."""
+    total = card.vram_total
+    used = card.pci.vram_used if card.pci else None
     if not total or used is None:
         return total, used, None, None
     pressure = next((name for below, name in _PRESSURES if used / total < below), "high")
@@ -67,15 +70,17 @@ def vram(card: Card) -> tuple[int | None, int | None, int | None, str | None]:
 
 
 def bar_size(card: Card) -> int | None:
+    """Return how many bytes of the card's memory the CPU can address, if that is known."""
     return (card.pci.bar_size or card.pci.vram_visible) if card.pci else None
 
 
 def device_id_text(card: Card) -> str | None:
-    """Such as `0x731f`."""
+    """Return the card's PCI id, such as `0x731f`."""
     return None if card.device_id is None else f"{card.device_id:#06x}"
 
 
 def card_json(card: Card) -> dict[str, object]:
+    """Return one entry of `gpus` in the JSON."""
     return {
         "pci_slot": card.pci_slot,
         "device_id": device_id_text(card),
@@ -102,11 +107,13 @@ def card_json(card: Card) -> dict[str, object]:
 
 
 def seen_as(card: Card) -> str:
+    """Say which target ROCm takes the card for."""
     if card.effective_gfx is None:
         return "not seen by ROCm"
     return "seen as itself" if card.effective_gfx == card.gfx else f"taken for {card.effective_gfx}"
 
 
 def card_line(card: Card, pasted: bool = False) -> str:
+    """Describe the card in one line. A `pasted` text may not tell what ROCm sees."""
     seen = None if pasted and not card.effective_gfx else seen_as(card)
     return ", ".join(filter(None, (card.name, device_id_text(card), card.gfx or UNKNOWN, seen)))

@@ -1,4 +1,4 @@
-"""Views of `install` and `rollback`."""
+"""Show the plans and the results of `install` and `rollback`."""
 
 import shlex
 from collections.abc import Iterable, Sequence
@@ -51,14 +51,16 @@ def _cautions(plan: InstallPlan) -> list[str]:
 
 
 def step_texts(plan: InstallPlan) -> list[str]:
-    before = plan.previous.series if plan.previous else ()
-    dropped = "".join(
-        f", and {n} with it"
-        for n in before
-        if plan.installation and n not in plan.installation.series
-    )
-    first = [f"Remove the earlier install, for every kernel{dropped}"] if plan.replaces else []
-    return [*first, *(step.text for step in apply.steps(plan))]
+    """Return a sentence for each step of the install."""
+    texts = [step.text for step in apply.steps(plan)]
+    if not plan.replaces:
+        return texts
+    removal = "Remove the earlier install, for every kernel"
+    if plan.previous and plan.installation:
+        for name in plan.previous.series:
+            if name not in plan.installation.series:
+                removal += f", and {name} with it"
+    return [removal, *texts]
 
 
 def _test(tester: Tester, baseline: Baseline | None) -> Block:
@@ -76,16 +78,22 @@ def _test(tester: Tester, baseline: Baseline | None) -> Block:
 
 
 def plan_view(plan: InstallPlan) -> Block:
+    """Show the guards, the steps, the test after the reboot, and the cautions."""
     unmet = sum(guard.ok is False for guard in plan.guards)
-    verdict = (
-        f"Cannot install: {unmet} of {len(plan.guards)} guards {'say' if unmet > 1 else 'says'} no."
-    )
+    if unmet:
+        verb = "say" if unmet > 1 else "says"
+        verdict = styled(f"Cannot install: {unmet} of {len(plan.guards)} guards {verb} no.", BAD)
+    else:
+        verdict = styled(f"Ready to install for {plan.request.kernel}.")
+    worst_first = sorted(plan.guards, key=lambda guard: (False, None, True).index(guard.ok))
     block: Block = [
-        styled(verdict, BAD) if unmet else styled(f"Ready to install for {plan.request.kernel}."),
-        *checks_view(sorted(plan.guards, key=lambda guard: (bool(guard.ok), guard.ok is None))),
+        verdict,
+        *checks_view(worst_first),
         "",
         f"Patches: {', '.join(plan.build.patch_names)}.",
-        *("", styled("The plan"), *_numbered(step_texts(plan))),
+        "",
+        styled("The plan"),
+        *_numbered(step_texts(plan)),
     ]
     if plan.installation:
         block += ["", *_test(plan.installation.tester, plan.baseline)]
@@ -110,6 +118,7 @@ def _guard_json(guard: Check) -> dict[str, object]:
 
 
 def install_json(plan: InstallPlan, outcome: str, baseline: Baseline | None) -> dict[str, object]:
+    """Return the JSON of `install`."""
     return {
         "outcome": outcome,
         "kernel": plan.request.kernel,
@@ -124,6 +133,7 @@ def install_json(plan: InstallPlan, outcome: str, baseline: Baseline | None) -> 
 
 
 def ending_view(ending: str, kernel: str, verify_command: str) -> Block:
+    """Say how the install ended, and what to do next."""
     endings: dict[str, Block] = {
         "refused": [],
         "already-installed": [f"This very patch is installed for {kernel}; see `rdna1fix status`."],
@@ -132,7 +142,8 @@ def ending_view(ending: str, kernel: str, verify_command: str) -> Block:
             "The scripts are now this release's. The module and its trial are unchanged.",
         ],
         "installed": [
-            *("", styled("Installed. The running driver is untouched until you reboot.", GOOD)),
+            "",
+            styled("Installed. The running driver is untouched until you reboot.", GOOD),
             *offer(
                 f"The next boot of {kernel} is the one trial. In that boot, run:", verify_command
             ),
@@ -143,6 +154,7 @@ def ending_view(ending: str, kernel: str, verify_command: str) -> Block:
 
 
 def rollback_plan_view(paths: Sequence[Path], edits: Sequence[str]) -> Block:
+    """Show the files that a rollback removes, and the edits that it undoes."""
     block: Block = []
     if paths:
         block += [styled("A rollback removes these, and restores the initramfs:")]
@@ -153,6 +165,7 @@ def rollback_plan_view(paths: Sequence[Path], edits: Sequence[str]) -> Block:
 
 
 def rolled_back_view(kernel_part: bool, edits: Sequence[str], ours_running: bool) -> Block:
+    """Say what a rollback has done."""
     if not kernel_part and not edits:
         return [styled("Nothing to roll back: this system is in its stock state.")]
     block: Block = [styled("Rolled back.", GOOD), *(Paragraph(edit, 2) for edit in edits)]

@@ -1,4 +1,4 @@
-"""A diagnosis as Markdown, for a bug report. Whatever came from outside stays text."""
+"""Write a diagnosis as a bug report in Markdown. Text from outside never becomes markup."""
 
 import re
 from collections.abc import Iterable
@@ -18,10 +18,10 @@ from rdna1fix.report.summary import (
 )
 from rdna1fix.text import printable, regex
 
-_ACTIVE = regex(r"[\\`*\[\]|~$!]|(?<![^\W_])_|_(?![^\W_])|^[-+=>#]")
+_MARKUP = regex(r"[\\`*\[\]|~$!]|(?<![^\W_])_|_(?![^\W_])|^[-+=>#]")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 _CODE = regex(r"""(?<!\S)(`[\w ./=()"-]{1,200}`)(?![^\s.,:;])""")
-_SUMMONS = regex(r"(?<=[@#])(?=\w)|(?<=:)(?=//)|(?<=www)(?=\.)")
+_LINK_OR_MENTION = regex(r"(?<=[@#])(?=\w)|(?<=:)(?=//)|(?<=www)(?=\.)")
 
 
 def _one_line(text: str) -> str:
@@ -29,26 +29,27 @@ def _one_line(text: str) -> str:
 
 
 def prose(text: str) -> str:
-    """Text that makes no markup, link or mention, and starts no new line."""
-    escaped = _ACTIVE.sub(r"\\\g<0>", _one_line(text).translate(_ENTITIES))
-    return _SUMMONS.sub("&#8203;", escaped)
+    """Escape the text, so that it makes no markup, link, mention or new line."""
+    escaped = _MARKUP.sub(r"\\\g<0>", _one_line(text).translate(_ENTITIES))
+    return _LINK_OR_MENTION.sub("&#8203;", escaped)
 
 
 def _with_code(text: str) -> str:
-    """As `prose`, but a plain option or command in backticks is shown as code."""
+    """Escape the text as `prose` does, but keep a plain command in backticks as code."""
     parts = _CODE.split(_one_line(text))
     return "".join(part if number % 2 else prose(part) for number, part in enumerate(parts))
 
 
 def fenced(lines: Iterable[str], language: str = "text") -> str:
-    """A code block that none of its lines can end."""
+    """Return a code block that none of its lines can end."""
     body = "\n".join(map(_one_line, lines))
-    fence = "`" * max([2, *map(len, re.findall("`+", body))]) + "`"
+    longest_run = max(map(len, re.findall("`+", body)), default=0)
+    fence = "`" * max(3, longest_run + 1)
     return f"{fence}{language}\n{body}\n{fence}"
 
 
 def finding_parts(finding: Finding) -> list[str]:
-    """The paragraphs of one finding."""
+    """Return the paragraphs of one finding."""
     parts = [
         f"### {finding.severity}: `{finding.id}`",
         f"{prose(finding.summary)} ({BASIS_WORDS[finding.basis].capitalize()}.)",
@@ -67,7 +68,7 @@ def _route(route: Route) -> list[str]:
 
 
 def diagnosis_markdown(diagnosis: Diagnosis) -> str:
-    """A bug report about a machine that was read."""
+    """Return a bug report about a machine that was read."""
     machine = diagnosis.situation.machine
     facts = [("Machine", "made up, as an example")] if machine.made_up else []
     facts += [(f"GPU {c.pci_slot or ''}", card_line(c)) for c in diagnosis.situation.cards]
@@ -77,11 +78,17 @@ def diagnosis_markdown(diagnosis: Diagnosis) -> str:
         f"# rdna1fix {VERSION} report",
         prose(verdict(diagnosis)),
         "\n".join(f"- **{prose(name.strip())}:** {prose(value)}" for name, value in facts),
-        *(["## Variables", fenced(variables)] if variables else []),
-        "## Findings" if diagnosis.findings else "",
-        *(part for finding in diagnosis.findings for part in finding_parts(finding)),
-        *(["## Could not be read", fenced(gap_lines(machine))] if machine.gaps else []),
-        "## Ways out, best record first" if diagnosis.routes else "",
-        *(part for route in diagnosis.routes for part in _route(route)),
     ]
+    if variables:
+        parts += ["## Variables", fenced(variables)]
+    if diagnosis.findings:
+        parts.append("## Findings")
+    for finding in diagnosis.findings:
+        parts += finding_parts(finding)
+    if machine.gaps:
+        parts += ["## Could not be read", fenced(gap_lines(machine))]
+    if diagnosis.routes:
+        parts.append("## Ways out, best record first")
+    for route in diagnosis.routes:
+        parts += _route(route)
     return "\n\n".join(filter(None, parts)) + "\n"

@@ -1,4 +1,4 @@
-"""What to do after a diagnosis: one command for a machine, or an answer to a post."""
+"""Say what to do after a diagnosis: one command for a machine, or an answer to a post."""
 
 from rdna1fix.diagnosis import advice
 from rdna1fix.diagnosis.engine import Diagnosis
@@ -12,7 +12,7 @@ from rdna1fix.report.summary import EXAMPLE, open_question
 
 
 def _sentences(*parts: str) -> str:
-    """The parts as one text. A colon that led to a command becomes a full stop."""
+    """Join the parts into one text. A colon that led to a command becomes a full stop."""
     return " ".join(part[:-1] + "." if part.endswith(":") else part for part in parts if part)
 
 
@@ -34,21 +34,26 @@ def _by_fix(diagnosis: Diagnosis) -> tuple[str, str]:
 
 
 def _explain(situation: Situation, cause: Finding | None) -> str:
-    """The command that says more: about the program, or else about the finding."""
-    name = situation.program.id if situation.program else cause.id if cause else ""
-    return f"rdna1fix explain {name}".strip()
+    """Return the command that says more about the program, or else about the finding."""
+    if situation.program:
+        return f"rdna1fix explain {situation.program.id}"
+    if cause:
+        return f"rdna1fix explain {cause.id}"
+    return "rdna1fix explain"
 
 
 def _by_its_advice(diagnosis: Diagnosis, cause: Finding) -> tuple[str, str]:
     if not cause.commands:
         answers = (answer.text for answer in advice.answers(diagnosis)[:1])
         return _sentences(cause.advice, *answers), _explain(diagnosis.situation, cause)
-    count = len(cause.commands)
-    return cause.advice + (f" (1 of {count} commands)" if count > 1 else ""), cause.commands[0]
+    said = cause.advice
+    if len(cause.commands) > 1:
+        said += f" (1 of {len(cause.commands)} commands)"
+    return said, cause.commands[0]
 
 
 def next_step(diagnosis: Diagnosis) -> tuple[str, str]:
-    """What to do next on the machine that was read, and the one command that begins it."""
+    """Return what to do next on the machine that was read, and the command that begins it."""
     situation, program = diagnosis.situation, diagnosis.situation.program
     cause, limit = advice.cause_of(diagnosis), advice.limit(situation)
     if diagnosis.fixed:
@@ -57,9 +62,8 @@ def next_step(diagnosis: Diagnosis) -> tuple[str, str]:
         return _by_fix(diagnosis)
     if limit and not advice.has_own_cure(diagnosis):
         answers = (answer.text for answer in advice.answers(diagnosis)[:1])
-        return _sentences(cause.advice if cause else "", limit, *answers), _explain(
-            situation, cause
-        )
+        said = _sentences(cause.advice if cause else "", limit, *answers)
+        return said, _explain(situation, cause)
     if cause:
         return _by_its_advice(diagnosis, cause)
     if situation.rdna1 and program and program.check:
@@ -70,7 +74,7 @@ def next_step(diagnosis: Diagnosis) -> tuple[str, str]:
 
 
 def _own_command(diagnosis: Diagnosis) -> str:
-    """What the writer of a post can run if they have rdna1fix. It may be empty."""
+    """Say what the writer of a post can run if they have rdna1fix. This may be ""."""
     situation, program = diagnosis.situation, diagnosis.situation.program
     if route := advice.pytorch_route(diagnosis):
         start = "The" if advice.shows_pytorch(situation) else "If the program uses PyTorch, the"
@@ -101,12 +105,15 @@ def _for_a_post(diagnosis: Diagnosis) -> Block:
     if cause and is_final:
         block += commands(cause.commands, 6)
     if question := open_question(diagnosis):
-        block += [*([""] if block else []), question[0], *commands([question[1]], 6)]
+        if block:
+            block.append("")
+        text, command = question
+        block += [text, *commands([command], 6)]
     return block
 
 
 def next_view(diagnosis: Diagnosis) -> Block:
-    """The last lines of a diagnosis."""
+    """Show the last lines of a diagnosis, which say what to do."""
     if diagnosis.situation.machine.report:
         return _for_a_post(diagnosis)
     purpose, command = next_step(diagnosis)

@@ -1,6 +1,6 @@
-"""Views of the patch series, and of how it fits each source."""
+"""Show the patch series, and how it fits each kernel source."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from rdna1fix.builder.series import Fit
 from rdna1fix.kernel.fitting import Column
@@ -30,6 +30,7 @@ _STATES = {
 
 
 def manifest_view(entries: Sequence[ManifestEntry]) -> Block:
+    """Show the purpose, files, needs and evidence of each patch."""
     block: Block = []
     for number, entry in enumerate(entries, 1):
         block.append(styled(f"{number}. {entry.name}"))
@@ -49,22 +50,27 @@ def manifest_view(entries: Sequence[ManifestEntry]) -> Block:
 
 
 def manifest_json(entries: Sequence[ManifestEntry]) -> dict[str, object]:
+    """Return the JSON of `patches list`."""
     keys = ("name", "order", "title", "purpose", "files", "needs", "benefit", "evidence")
     return {"patches": [{key: getattr(entry, key) for key in keys} for entry in entries]}
 
 
 def fitting_view(columns: Sequence[Column]) -> Block:
+    """Show a table of the patches against the sources, and the cause of each misfit."""
     misfits = sum(not column.ok for column in columns)
     if misfits:
         verdict = words(f"The series does not fit {misfits} of {len(columns)} sources.", BAD)
     else:
         verdict = words("The series fits every source.", GOOD)
     heads = [f"[{n}] {column.version or 'unknown'}" for n, column in enumerate(columns, 1)]
-    rows: Iterator[list[str | Words]] = (
-        [fits[0].name, *(words(*_STATES[fit.state][1:]) for fit in fits)]
-        for fits in zip(*(column.fits for column in columns), strict=True)
-    )
-    block: Block = [Paragraph(verdict), "", Table(("Patch", *heads), list(rows)), ""]
+    rows = []
+    for fits in zip(*(column.fits for column in columns), strict=True):  # one patch in each source
+        row: list[str | Words] = [fits[0].name]
+        for fit in fits:
+            _, text, style = _STATES[fit.state]
+            row.append(words(text, style))
+        rows.append(row)
+    block: Block = [Paragraph(verdict), "", Table(("Patch", *heads), rows), ""]
     for number, column in enumerate(columns, 1):
         block.append(Paragraph(str(column.origin), label=words(f"[{number}] ")))
         block += [Paragraph(_trouble(fit), 4) for fit in column.fits if fit.detail]
@@ -82,11 +88,13 @@ def _trouble(fit: Fit) -> str:
 
 
 def fit_json(fit: Fit) -> dict[str, object]:
+    """Return how one patch fits one source, for the JSON."""
     status = _STATES[fit.state][0]
     return {"name": fit.name, "status": status, "detail": fit.detail, "undefined": fit.undefined}
 
 
 def fitting_json(columns: Sequence[Column]) -> dict[str, object]:
+    """Return the JSON of `patches check`."""
     sources = [
         {
             "path": str(column.origin),

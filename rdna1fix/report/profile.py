@@ -1,4 +1,4 @@
-"""A profile in JSON, and how to use it."""
+"""Show a profile as JSON, and say how to use it."""
 
 from rdna1fix import codec
 from rdna1fix.profiles.changes import Changes
@@ -7,11 +7,13 @@ from rdna1fix.report.layout import Block, commands
 
 
 def profile_json(profile: Profile) -> dict[str, object]:
+    """Return the profile with all its fields."""
     document: dict[str, object] = codec.to_json(profile)
     return document
 
 
 def env_json(profile: Profile, changes: Changes, warnings: list[str]) -> dict[str, object]:
+    """Return the JSON of `env`."""
     return {
         "python": profile.setup.python,
         "set": dict(changes.variables),
@@ -23,6 +25,7 @@ def env_json(profile: Profile, changes: Changes, warnings: list[str]) -> dict[st
 
 
 def usage_view(profile: Profile) -> Block:
+    """Say how to start a program under a profile that has no link."""
     if profile.setup.rocm:
         return [
             "It holds for programs that use these same libraries. Start yours under it:",

@@ -1,4 +1,4 @@
-"""The table of programs in Markdown: one program's text, and the page "What works on RDNA1"."""
+"""Write the table of programs in Markdown: one program's text, or the page of them all."""
 
 import textwrap
 
@@ -61,7 +61,9 @@ def _by_rdna1fix(program: KnownProgram) -> str:
     said = _BY_RDNA1FIX[program.repair]
     if program.app:
         said = said.replace("rdna1fix fix", "rdna1fix fix --app FOLDER")
-    return said + (f" `{program.check}` compares it with the CPU." if program.check else "")
+    if program.check:
+        said += f" `{program.check}` compares it with the CPU."
+    return said
 
 
 def _sources(program: KnownProgram) -> list[str]:
@@ -88,13 +90,13 @@ def _source_list(program: KnownProgram) -> str:
 
 
 def program_markdown(program: KnownProgram) -> str:
-    """A program's text, in the form of a finding's: a title, the text, and its sources."""
+    """Return a program's text in the form of a finding's: title, text and sources."""
     parts = [f"# {program.name} on RDNA1", *_paragraphs(program), "## Sources"]
     return "\n\n".join([*parts, _source_list(program)]) + "\n"
 
 
 def program_json(program: KnownProgram) -> dict[str, object]:
-    """The keys of a finding's text, and the answer for each operating system."""
+    """Return the keys of a finding's text, and the answer for each operating system."""
     return {
         "id": program.id,
         "title": f"{program.name} on RDNA1",
@@ -112,7 +114,7 @@ def _wrapped(paragraph: str) -> str:
 
 
 def what_works_page() -> str:
-    """docs/what-works.md."""
+    """Return the text of docs/what-works.md."""
     rows, sections = [], []
     for one in programs().values():
         anchor = one.name.lower().replace(".", "").replace(" ", "-")

@@ -1,4 +1,4 @@
-"""What a project needs once it is fixed: its app's settings, uv's lines, and how to start it."""
+"""Say what a fixed project still needs, and how to start it."""
 
 import json
 
@@ -10,7 +10,9 @@ from rdna1fix.report.layout import COMMAND, Block, Verbatim, offer
 
 
 def uv_lines(profile: Profile) -> list[str]:
-    """The index is not `explicit`, or torch's own dependencies would come from PyPI.
+    """Return the lines of pyproject.toml that make uv install the profile's PyTorch.
+
+    The index is not `explicit`, or torch's own dependencies would come from PyPI.
 
     With this strategy uv goes on to PyPI only if the index has no version that fits.
     """
@@ -29,6 +31,7 @@ def uv_lines(profile: Profile) -> list[str]:
 
 
 def project_view(project: Project, profile: Profile) -> Block:
+    """Show what the project needs for uv, for compose, and for fp32."""
     block: Block = []
     if project.uses_uv and profile.torch_from and not runs_in_its_own_environment(profile):
         said = (
@@ -48,4 +51,5 @@ def project_view(project: Project, profile: Profile) -> Block:
 
 
 def start_view(line: str) -> Block:
+    """Show the line that starts the program."""
     return ["", "Start it with:", Verbatim(line, COMMAND, 4)]

@@ -1,4 +1,4 @@
-"""A reply to a post, in Markdown. Its reader does not have rdna1fix, so no step needs it."""
+"""Write a reply to a post, in Markdown. Its reader has no rdna1fix, so no step needs it."""
 
 import re
 from collections.abc import Iterable
@@ -30,7 +30,7 @@ _BY_HAND = {
 
 
 def _without_the_tool(lines: Iterable[str]) -> tuple[str, ...]:
-    """Each command in a form that needs no rdna1fix. One that has no such form is left out."""
+    """Return each command in a form that needs no rdna1fix, or else leave it out."""
     plain = (
         line.replace("rdna1fix diagnose --log -", "grep -iE 'amdgpu|kfd' | tail -n 50")
         for line in lines
@@ -40,7 +40,7 @@ def _without_the_tool(lines: Iterable[str]) -> tuple[str, ...]:
 
 
 def _for_the_writer(finding: Finding) -> Finding:
-    """The finding with the post's line numbers, and with only the advice that needs no rdna1fix."""
+    """Return the finding with the post's line numbers, and no advice that needs rdna1fix."""
     seen = (replace(e, source=re.sub(r".*:(?=\d+$)", "line ", e.source)) for e in finding.evidence)
     commands = _without_the_tool(finding.commands)
     sentences = re.split(r"(?<=[.;]) (?=[A-Z`])", finding.advice)
@@ -52,12 +52,17 @@ def _for_the_writer(finding: Finding) -> Finding:
 
 def _sources(addresses: Iterable[str], date: str = "") -> str:
     links = ", ".join(f"<{address}>" for address in addresses)
-    return f"Sources{f' ({date})' if date else ''}: {links}" if links else ""
+    if not links:
+        return ""
+    if date:
+        return f"Sources ({date}): {links}"
+    return f"Sources: {links}"
 
 
 def _answer(answer: advice.Answer, gfx: str) -> list[str]:
-    """The table's words are our own, and are Markdown already."""
-    if (support := answer.support) is None:
+    """Return the paragraphs of one answer. Its words are our own, so they need no escaping."""
+    support = answer.support
+    if support is None:
         return [answer.text]
     text = f"{answer.text} {support.details.replace('{gfx}', gfx)}".strip()
     steps = fenced(support.commands, "sh") if support.commands else ""
@@ -85,7 +90,7 @@ def _question(diagnosis: Diagnosis) -> list[str]:
 
 
 def reply_markdown(diagnosis: Diagnosis) -> str:
-    """The answer to the one who wrote the post, with the best route alone."""
+    """Return the reply to the writer of the post. It gives only the best route."""
     situation, route = diagnosis.situation, advice.pytorch_route(diagnosis)
     read = [card_line(card, pasted=True) for card in situation.cards]
     read += [situation.program.name] if situation.program else []
@@ -100,10 +105,14 @@ def reply_markdown(diagnosis: Diagnosis) -> str:
     parts = [
         f"**{prose(verdict(diagnosis))}**",
         f"A tool, rdna1fix {VERSION}, wrote this from your text alone. No step below needs it.",
-        f"From your post: {prose('; '.join(read))}." if read else "",
-        *(part for one in findings for part in finding_parts(_for_the_writer(one))),
-        *(["### What works", *what_works] if any(what_works) else []),
-        *(_route(route, advice.shows_pytorch(situation)) if route else []),
-        *_question(diagnosis),
     ]
+    if read:
+        parts.append(f"From your post: {prose('; '.join(read))}.")
+    for finding in findings:
+        parts += finding_parts(_for_the_writer(finding))
+    if any(what_works):
+        parts += ["### What works", *what_works]
+    if route:
+        parts += _route(route, advice.shows_pytorch(situation))
+    parts += _question(diagnosis)
     return scrubber(Personal())("\n\n".join(filter(None, parts))) + "\n"

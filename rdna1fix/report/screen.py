@@ -1,4 +1,4 @@
-"""A diagnosis on one screen: the card, the cause, the other findings, and one next command."""
+"""Show a diagnosis on one screen: the card, the cause, other findings, and one next command."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,6 +20,7 @@ from rdna1fix.report.terminal import render
 
 COLUMNS, ROWS = 80, 23  # the prompt takes the last row
 _MOST_CARDS = 3
+_LONGEST_SOURCE = COLUMNS // 2
 
 
 def _facts(diagnosis: Diagnosis) -> Block:
@@ -28,7 +29,7 @@ def _facts(diagnosis: Diagnosis) -> Block:
     lines = [card_line(card, bool(machine.report)) for card in cards]
     if len(lines) > _MOST_CARDS:
         lines[_MOST_CARDS - 1 :] = [f"and {len(lines) - _MOST_CARDS + 1} more"]
-    rows = [("Machine", "made up, as an example")] * machine.made_up
+    rows = [("Machine", "made up, as an example")] if machine.made_up else []
     rows += [*(("GPU", line) for line in lines), *software_rows(diagnosis.situation)]
     if gaps := gap_lines(machine):
         rows += [("Unread", gaps[0] if len(gaps) == 1 else f"{len(gaps)} things, as {gaps[0]}")]
@@ -41,12 +42,14 @@ def _finding_line(finding: Finding) -> Paragraph:
 
 
 def _where(cause: Finding) -> Block:
-    """A line of one of the owner's files, if there is one, since that is where to look."""
-    in_files = (one for one in cause.evidence if one.source.rpartition(":")[2].isdecimal())
-    if not (seen := next(in_files, next(iter(cause.evidence), None))):
+    """Show one piece of evidence. Prefer a line in a file, since that is where to look."""
+    if not cause.evidence:
         return []
-    if len(seen.source) > COLUMNS // 2:
-        seen = replace(seen, source=f"...{seen.source[3 - COLUMNS // 2 :]}")
+    in_files = (one for one in cause.evidence if one.source.rpartition(":")[2].isdecimal())
+    seen = next(in_files, cause.evidence[0])
+    if len(seen.source) > _LONGEST_SOURCE:
+        kept = _LONGEST_SOURCE - len("...")
+        seen = replace(seen, source=f"...{seen.source[-kept:]}")
     return [Paragraph(words(evidence_text(seen), QUIET), 8, (), 2)]
 
 
@@ -58,13 +61,17 @@ def _others(findings: Sequence[Finding], room: int) -> Block:
 
 
 def screen_view(diagnosis: Diagnosis) -> Block:
+    """Show the diagnosis, with as many findings as fit on one screen."""
     situation, said = diagnosis.situation, verdict(diagnosis)
     cause = next((one for one in diagnosis.findings if one.summary in said), None)
     others = [one for one in diagnosis.findings if one is not cause]
     if not (situation.cards or situation.machine.report or cause) and len(others) == 1:
         return [*verdict_view(diagnosis), *next_view(diagnosis)]
     top = [*_facts(diagnosis), "", *verdict_view(diagnosis, most_lines=4)]
-    top += ["", _finding_line(cause), *_where(cause)] if cause else [""] * bool(others)
+    if cause:
+        top += ["", _finding_line(cause), *_where(cause)]
+    elif others:
+        top.append("")
     more = "For more, add --verbose"
     if named := cause or next(iter(others), None):
         more += f", or run `rdna1fix explain {named.id}`"

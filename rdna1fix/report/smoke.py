@@ -1,4 +1,4 @@
-"""Views of a smoke test."""
+"""Show the result of a smoke test."""
 
 from rdna1fix import codec, text
 from rdna1fix.report.layout import (
@@ -26,8 +26,12 @@ _MOST_KERNEL_LINES = 12
 
 
 def milliseconds(value: float) -> str:
-    """A time with about three digits."""
-    return f"{value:.{0 if value >= 100 else 1 if value >= 10 else 2}f}"
+    """Write a time with about three digits."""
+    if value >= 100:
+        return f"{value:.0f}"
+    if value >= 10:
+        return f"{value:.1f}"
+    return f"{value:.2f}"
 
 
 def _mean(timing: Timing | None) -> str:
@@ -35,7 +39,12 @@ def _mean(timing: Timing | None) -> str:
 
 
 def _row(case: CaseResult) -> dict[str, str | Words]:
-    style = BAD if case.failed else GOOD if case.status == "pass" else QUIET
+    if case.failed:
+        style = BAD
+    elif case.status == "pass":
+        style = GOOD
+    else:
+        style = QUIET
     return {
         "Layer": case.layer,
         "Case": case.name,
@@ -85,9 +94,12 @@ def _heading(report: Report) -> Block:
     if report.failed_layer:
         block.append(styled(f"The first layer that fails: {report.failed_layer}.", STRONG))
     for one in report.capabilities:
-        aside = "" if one.needed or one.works else f" (not needed for {report.need})"
-        mark = None if one.partly else one.works if one.needed else one.works or None
-        block.append(check(mark, one.text + aside))
+        if not (one.works or one.needed):
+            block.append(check(None, f"{one.text} (not needed for {report.need})"))
+        elif one.partly:
+            block.append(check(None, one.text))
+        else:
+            block.append(check(one.works, one.text))
     if report.rocm:
         block.append(_rocm_scope(report))
     elif device := report.device:
@@ -98,6 +110,7 @@ def _heading(report: Report) -> Block:
 
 
 def failure_view(case: CaseResult) -> Block:
+    """Show how one case failed, with the last output of the worker and of the kernel."""
     block: Block = [Paragraph(case.detail, label=words(f"{case.name}: ", BAD))]
     quoted = (
         ("The worker's last words:", case.last_words),
@@ -130,7 +143,8 @@ def _next_step(report: Report) -> Block:
         return ["A pass needs the skipped cases too. Install that library, or name another ROCm."]
     if report.failure is None:
         return []
-    for finding in report.findings:
+    if report.findings:
+        finding = report.findings[0]
         cause = check(False, f"{finding.summary} [{finding.id}]", 0)
         return [cause, finding.advice, *commands(finding.commands)]
     if report.rocm:
@@ -142,6 +156,7 @@ def _next_step(report: Report) -> Block:
 
 
 def smoke_view(report: Report) -> Block:
+    """Show the verdict, the table of cases, the failures and the next step."""
     block = [*_heading(report), "", _table(report)]
     for part in filter(None, (_notes(report), _next_step(report))):
         block += ["", *part]
@@ -149,6 +164,7 @@ def smoke_view(report: Report) -> Block:
 
 
 def smoke_json(report: Report) -> dict[str, object]:
+    """Return the JSON of `smoke`."""
     capabilities = codec.to_json(report.capabilities)
     head = {"passed": report.passed, "summary": report.summary, "capabilities": capabilities}
     return head | {"failed_layer": report.failed_layer} | dict(codec.to_json(report))

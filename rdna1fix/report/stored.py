@@ -1,4 +1,4 @@
-"""Views of what rdna1fix keeps: the fixed projects, and what a rollback deletes."""
+"""Show the fixed projects, and what a rollback deletes."""
 
 from collections.abc import Sequence
 
@@ -38,6 +38,7 @@ def _total(projects: Sequence[FixedProject], unused: Sequence[StoredThing]) -> i
 
 
 def projects_view(projects: Sequence[FixedProject], unused: Sequence[StoredThing]) -> Block:
+    """Show each fixed project, what no project uses, and the total size."""
     block = [line for project in projects for line in _project_view(project)]
     if unused:
         block += ["No project uses these:", *map(_line, unused), ""]
@@ -49,6 +50,7 @@ def projects_view(projects: Sequence[FixedProject], unused: Sequence[StoredThing
 def projects_json(
     projects: Sequence[FixedProject], unused: Sequence[StoredThing]
 ) -> dict[str, object]:
+    """Return the keys of `status` that describe the projects."""
     return {
         "projects": codec.to_json(tuple(projects)),
         "unused": codec.to_json(tuple(unused)),
@@ -68,6 +70,7 @@ def _missing_view(missing: MissingAfterwards) -> Block:
 
 
 def removal_view(plan: Removal) -> Block:
+    """Show what a rollback will delete, what stays, and what the owner will then lack."""
     block = [line for missing in plan.missing for line in _missing_view(missing)]
     if plan.profile:
         block.append(f"It forgets the profile of {plan.profile.project}.")
@@ -78,6 +81,7 @@ def removal_view(plan: Removal) -> Block:
 
 
 def deleted_lines(plan: Removal, kept: Sequence[StoredThing]) -> list[str]:
+    """Return sentences on what a rollback has deleted and kept."""
     freed = sum(thing.size for thing in plan.deleted if thing not in kept)
     lines = [f"{plan.profile.project} has no profile any more."] if plan.profile else []
     lines += [f"{text.size(freed)} are free again."] if freed else []
@@ -85,6 +89,7 @@ def deleted_lines(plan: Removal, kept: Sequence[StoredThing]) -> list[str]:
 
 
 def removal_json(plan: Removal, kept: Sequence[StoredThing]) -> dict[str, object]:
+    """Return the keys of `rollback` that describe what is deleted and kept."""
     return {
         "deleted": codec.to_json(tuple(thing for thing in plan.deleted if thing not in kept)),
         "kept": codec.to_json(tuple(kept)),

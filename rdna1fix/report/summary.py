@@ -1,6 +1,5 @@
-"""A diagnosis in plain sentences and in JSON."""
+"""Describe a diagnosis in plain sentences and in JSON."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from rdna1fix import codec
@@ -13,6 +12,7 @@ from rdna1fix.faults.clues import UNRECOGNISED
 from rdna1fix.identity import VERSION
 from rdna1fix.probes.machine import Machine
 from rdna1fix.report.gpus import card_json
+from rdna1fix.report.layout import with_and
 
 EXAMPLE = "rx5600xt"
 _COMPLAINT_WORDS = {
@@ -24,28 +24,35 @@ _GAP_WORDS = {"absent": "absent", "not-permitted": "not permitted", "unparsable"
 
 
 def counted(diagnosis: Diagnosis, severity: str) -> str:
-    """Such as `2 warnings`; empty for none."""
+    """Count the findings of one severity, as in `2 warnings`. Return "" if there are none."""
     number = sum(finding.severity == severity for finding in diagnosis.findings)
-    return f"{number} {severity}{'s' * (number > 1)}" if number else ""
-
-
-def _listed(items: Sequence[str]) -> str:
-    return " and ".join(filter(None, (", ".join(items[:-1]), items[-1])))
+    if number == 0:
+        return ""
+    if number == 1:
+        return f"1 {severity}"
+    return f"{number} {severity}s"
 
 
 def _looked_at(machine: Machine) -> str:
     if machine.report:
         return "what the text says"
-    torch = [f"PyTorch {machine.stack.torch.version}"] if machine.stack.torch else []
-    logs = ["the log" + "s" * (machine.logs > 1)] if machine.logs else []
-    return _listed(["the driver", "the variables", *torch, *logs])
+    things = ["the driver", "the variables"]
+    if machine.stack.torch:
+        things.append(f"PyTorch {machine.stack.torch.version}")
+    if machine.logs == 1:
+        things.append("the log")
+    elif machine.logs > 1:
+        things.append("the logs")
+    return with_and(things)
 
 
 def not_understood(diagnosis: Diagnosis) -> Finding | None:
+    """Return the finding that a log was not understood, if there is one."""
     return next((one for one in diagnosis.findings if one.id == UNRECOGNISED), None)
 
 
 def verdict(diagnosis: Diagnosis) -> str:
+    """Sum up the diagnosis. Without an error, say what was examined and what was not."""
     situation, machine = diagnosis.situation, diagnosis.situation.machine
     if diagnosis.fixed or not diagnosis.ok:
         return diagnosis.findings[0].summary
@@ -58,8 +65,10 @@ def verdict(diagnosis: Diagnosis) -> str:
         if machine.report:
             return "The text names no AMD GPU and no error that rdna1fix knows."
         return "No AMD GPU here, so there is nothing to fix."
-    warnings = counted(diagnosis, "warning")
-    found = f"No error{f', but {warnings},' if warnings else ''} in {_looked_at(machine)}."
+    if warnings := counted(diagnosis, "warning"):
+        found = f"No error, but {warnings}, in {_looked_at(machine)}."
+    else:
+        found = f"No error in {_looked_at(machine)}."
     if machine.report:
         return f"{found} That does not show that the card works."
     if machine.stack.torch is None and situation.repair in (None, "pytorch"):
@@ -70,15 +79,22 @@ def verdict(diagnosis: Diagnosis) -> str:
 
 
 def open_question(diagnosis: Diagnosis) -> tuple[str, str] | None:
-    """What a pasted text leaves open, and the command to ask for. None if nothing would help."""
-    if not (unknown := questions.worth_asking(diagnosis)):
+    """Return what a pasted text leaves open, and the command whose output would tell.
+
+    Return None if no answer would change the advice.
+    """
+    unknown = questions.worth_asking(diagnosis)
+    if not unknown:
         return None
-    what = _listed([one.subject for one in unknown])
+    what = with_and([one.subject for one in unknown])
     return f"The text does not tell {what}. The output of this would say more:", unknown[0].command
 
 
 def program_line(situation: Situation) -> str:
-    """Such as `ollama, on Windows`. It is empty where neither is known, or it is just Linux."""
+    """Name the program and its platform, as in `ollama, on Windows`.
+
+    Return "" if there is no program and the platform is Linux or unknown.
+    """
     name = situation.program.name if situation.program else ""
     is_plain = situation.platform == "linux" and not (name and situation.machine.report)
     if situation.platform is None or is_plain:
@@ -87,16 +103,22 @@ def program_line(situation: Situation) -> str:
 
 
 def stack_line(machine: Machine) -> str:
+    """Name the versions of PyTorch, Python and the ROCm runtime."""
     stack = machine.stack
-    missing = "PyTorch unknown" if machine.report else "no PyTorch found"
-    torch = f"torch {stack.torch.version}" if stack.torch else missing
-    runtime = f"ROCm runtime {stack.runtime_version or 'unknown, judged as the newest'}"
-    python = [f"Python {stack.python_version}"] if stack.python_version else []
-    return ", ".join([torch, *python, runtime])
+    if stack.torch:
+        parts = [f"torch {stack.torch.version}"]
+    elif machine.report:
+        parts = ["PyTorch unknown"]
+    else:
+        parts = ["no PyTorch found"]
+    if stack.python_version:
+        parts.append(f"Python {stack.python_version}")
+    parts.append(f"ROCm runtime {stack.runtime_version or 'unknown, judged as the newest'}")
+    return ", ".join(parts)
 
 
 def software_rows(situation: Situation) -> list[tuple[str, str]]:
-    """The program, and the PyTorch stack unless it has no part in the case. Each has a label."""
+    """Return labelled rows for the program, and for PyTorch if it matters here."""
     rows = [("Program", program_line(situation))] if program_line(situation) else []
     is_elsewhere = situation.platform not in ("linux", None) and situation.machine.report
     if situation.repair in (None, "pytorch") and not is_elsewhere:
@@ -105,35 +127,44 @@ def software_rows(situation: Situation) -> list[tuple[str, str]]:
 
 
 def system_line(machine: Machine) -> str:
+    """Name the distribution, the kernel and the driver, as far as they are known."""
     system, driver = machine.system, machine.driver
-    parts = (
-        system.distro_name and f"{system.distro_name}",
-        system.kernel and f"Linux {system.kernel}",
-        not machine.report
-        and (f"{driver.flavour} driver" if driver.loaded else "amdgpu not loaded"),
-        system.container and f"in {system.container}",
-        system.wsl and "under WSL",
-    )
-    return ", ".join(part for part in parts if part) or "unknown"
+    parts = []
+    if system.distro_name:
+        parts.append(system.distro_name)
+    if system.kernel:
+        parts.append(f"Linux {system.kernel}")
+    if not machine.report:
+        parts.append(f"{driver.flavour} driver" if driver.loaded else "amdgpu not loaded")
+    if system.container:
+        parts.append(f"in {system.container}")
+    if system.wsl:
+        parts.append("under WSL")
+    return ", ".join(parts) or "unknown"
 
 
 def evidence_text(evidence: Evidence) -> str:
-    """A variable as `NAME=value`, quoted where its ends would not show; a file as `path: value`."""
+    """Write a variable as `NAME=value`, and other evidence as `source: value`."""
     if not evidence.source.isidentifier() or not evidence.source.isupper():
         return f"{evidence.source}: {evidence.value}"
-    clear = evidence.value and evidence.value == evidence.value.strip()
-    return f"{evidence.source}={evidence.value if clear else repr(evidence.value)}"
+    if not evidence.value or evidence.value != evidence.value.strip():
+        return f"{evidence.source}={evidence.value!r}"  # the quotes show where it ends
+    return f"{evidence.source}={evidence.value}"
 
 
 def gap_lines(machine: Machine) -> list[str]:
-    return [
-        f"{gap.path}: {_GAP_WORDS[gap.kind]}" + (f" ({gap.detail})" if gap.detail else "")
-        for gap in machine.gaps
-    ]
+    """Return a line for each thing that could not be read."""
+    lines = []
+    for gap in machine.gaps:
+        line = f"{gap.path}: {_GAP_WORDS[gap.kind]}"
+        if gap.detail:
+            line += f" ({gap.detail})"
+        lines.append(line)
+    return lines
 
 
 def _as_pasted(diagnosis: Diagnosis, document: dict[str, Any]) -> dict[str, object]:
-    """With null for all that was only taken for granted, and with what to ask for."""
+    """Set to null what the pasted text did not say, and add what to ask for."""
     for gpu in document["gpus"]:
         gpu.update(node_id=None, hip_index=None)
     report = diagnosis.situation.machine.report
@@ -150,6 +181,7 @@ def _as_pasted(diagnosis: Diagnosis, document: dict[str, Any]) -> dict[str, obje
 
 
 def diagnosis_json(diagnosis: Diagnosis) -> dict[str, object]:
+    """Return the JSON of `diagnose`."""
     situation, machine = diagnosis.situation, diagnosis.situation.machine
     has_text = bool(machine.report or situation.program)
     document = {

@@ -11,6 +11,7 @@ from rdna1fix.report.terminal import harmless
 
 
 def render_table(table: Table, width: int, colour: bool) -> list[str]:
+    """Return the table's lines for a terminal of this width."""
     grid = rich.table.Table(box=None, pad_edge=False, header_style=STRONG)
     for header in table.headers:
         grid.add_column(Text.assemble(*harmless(header)), overflow="fold")

@@ -1,4 +1,7 @@
-"""Lay text out for a terminal. rich takes a quarter of a `diagnose` to import, so it has tables."""
+"""Wrap and colour text for a terminal.
+
+rich is slow to import, so it is used only for tables, in tables.py.
+"""
 
 import re
 import textwrap
@@ -14,6 +17,7 @@ _MORE = "..."
 
 
 def harmless(text: str | Words) -> Words:
+    """Return the text without secrets, and with no character that could control a terminal."""
     pieces = words(text) if isinstance(text, str) else text
     return tuple((printable(without_secrets(piece)).expandtabs(), style) for piece, style in pieces)
 
@@ -22,7 +26,8 @@ def _plain(text: Words) -> str:
     return "".join(piece for piece, _ in text)
 
 
-def _stretch(text: Words, start: int, end: int) -> Words:
+def _slice(text: Words, start: int, end: int) -> Words:
+    """Return the characters from `start` to `end`, with their styles."""
     found = []
     for piece, style in text:
         found.append((piece[max(start, 0) : max(end, 0)], style))
@@ -31,7 +36,7 @@ def _stretch(text: Words, start: int, end: int) -> Words:
 
 
 def _wrapped(paragraph: Paragraph, width: int) -> Iterator[Words]:
-    """A command in backticks stays on one line, so that it can be pasted."""
+    """Yield a paragraph's lines. A command in backticks stays on one line, to be pasted."""
     lead = words(" " * paragraph.indent) + harmless(paragraph.label)
     text, margin = harmless(paragraph.text), len(_plain(lead))
     room, end = max(width - margin, 20), 0
@@ -44,15 +49,21 @@ def _wrapped(paragraph: Paragraph, width: int) -> Iterator[Words]:
     for number, line in enumerate(lines[: paragraph.most_lines], 1):
         start = joined.index(line, end)
         is_cut = number == paragraph.most_lines and number < len(lines)
-        end = start + (room - len(_MORE) if is_cut else len(line))
-        yield lead + _stretch(text, start, end) + words(_MORE * is_cut)
+        if is_cut:
+            end = start + room - len(_MORE)
+            yield lead + _slice(text, start, end) + words(_MORE)
+        else:
+            end = start + len(line)
+            yield lead + _slice(text, start, end)
         lead = words(" " * margin)
 
 
 def _continued(part: Verbatim, width: int) -> Iterator[str]:
+    """Yield the line. A long shell command is split between words, with backslashes."""
     line, indent = without_secrets(part.text), part.indent
     while part.shell and indent + len(line) > width:
-        if not (ends := [word.end() for word in _SHELL_WORD.finditer(line)][:-1]):
+        ends = [word.end() for word in _SHELL_WORD.finditer(line)][:-1]
+        if not ends:
             break
         cut = max((end for end in ends if indent + end + 2 <= width), default=ends[0])
         yield " " * indent + line[:cut] + " \\"
@@ -61,13 +72,18 @@ def _continued(part: Verbatim, width: int) -> Iterator[str]:
 
 
 def _coloured(piece: str, style: str) -> str:
-    codes = ";".join(map(_CODES.__getitem__, style.split()))
+    codes = ";".join(_CODES[name] for name in style.split())
     return f"\x1b[{codes}m{piece}\x1b[0m" if codes and piece else piece
 
 
 def render(part: str | Paragraph | Verbatim, width: int, colour: bool = False) -> list[str]:
+    """Return the lines of one part of a view, for a terminal of this width."""
+    if isinstance(part, str):
+        part = Paragraph(part)
     if isinstance(part, Verbatim):
         lines = [words(printable(line), part.style) for line in _continued(part, width)]
     else:
-        lines = list(_wrapped(Paragraph(part) if isinstance(part, str) else part, width))
-    return ["".join(_coloured(*one) for one in line) if colour else _plain(line) for line in lines]
+        lines = list(_wrapped(part, width))
+    if not colour:
+        return [_plain(line) for line in lines]
+    return ["".join(_coloured(piece, style) for piece, style in line) for line in lines]

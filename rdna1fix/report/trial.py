@@ -1,4 +1,4 @@
-"""Views of `verify` and `status`."""
+"""Show the results of `verify`, and the state of the kernel patch."""
 
 import shlex
 
@@ -49,6 +49,7 @@ _VERDICTS: dict[TrialVerdict, tuple[str, str]] = {
 
 
 def verdict_words(result: Verification) -> tuple[str, str]:
+    """Return the headline of a verification, and a sentence on what follows from it."""
     if result.dry_run and result.verdict == "failed":
         return "A check fails. This was a dry run.", "Without --dry-run the patch is rolled back."
     headline, consequence = _VERDICTS[result.verdict]
@@ -60,10 +61,12 @@ def verdict_words(result: Verification) -> tuple[str, str]:
 
 
 def offers_fallback(result: Verification) -> bool:
+    """Return whether the patch was rolled back, so that `fallback` is the next step."""
     return result.verdict == "failed" and not result.dry_run
 
 
 def verify_json(result: Verification) -> dict[str, object]:
+    """Return the JSON of `verify`."""
     return {
         "passed": result.passed,
         "verdict": result.verdict,
@@ -78,6 +81,7 @@ def verify_json(result: Verification) -> dict[str, object]:
 
 
 def status_json(now: TrialStatus, recovered: bool, command: str | None) -> dict[str, object]:
+    """Return the keys of `status` that describe the kernel patch."""
     return {
         "state": now.patch.phase,
         "summary": now.patch.headline,
@@ -91,10 +95,18 @@ def status_json(now: TrialStatus, recovered: bool, command: str | None) -> dict[
 
 
 def verify_view(result: Verification) -> Block:
+    """Show the verdict, the checks and the next step."""
     headline, consequence = verdict_words(result)
-    style = GOOD if result.passed else BAD if result.verdict == "failed" else STRONG
-    rocm = ["--rocm", result.tester.rocm] if result.tester.rocm else []
-    fallback = [shlex.join(["rdna1fix", "fallback", *rocm])] if offers_fallback(result) else []
+    if result.passed:
+        style = GOOD
+    elif result.verdict == "failed":
+        style = BAD
+    else:
+        style = STRONG
+    fallback = []
+    if offers_fallback(result):
+        rocm = ["--rocm", result.tester.rocm] if result.tester.rocm else []
+        fallback.append(shlex.join(["rdna1fix", "fallback", *rocm]))
     return [
         styled(headline, style),
         "",
@@ -105,6 +117,7 @@ def verify_view(result: Verification) -> Block:
 
 
 def status_view(now: TrialStatus, command: str | None) -> Block:
+    """Show the state of the kernel patch. `command` is the next one to run, if any."""
     patch, trial = now.patch, now.install.of(now.kernel)
     block: Block = [styled(patch.headline, _PHASE_STYLES.get(patch.phase, WARN))]
     block += [patch.reason] if patch.reason else []
