@@ -99,4 +99,6 @@ def dispatch() -> int:
         return error.exit_code
     except click.Abort:
         raise KeyboardInterrupt from None
-    return code if isinstance(code, int) else 0
+    if isinstance(code, int):
+        return code
+    return 0

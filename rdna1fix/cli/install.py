@@ -46,7 +46,9 @@ def run_install(
             output.show(views.plan_view(plan))
     view = views.ending_view(ending, request.kernel, as_root("verify"))
     output.report(as_json, views.install_json(plan, ending, before), view)
-    return Refused.exit_code if ending in ("refused", "declined") else 0
+    if ending in ("refused", "declined"):
+        return Refused.exit_code
+    return 0
 
 
 @click.command()

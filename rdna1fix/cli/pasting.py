@@ -98,6 +98,8 @@ def pasteable(block: Block) -> Block:
             return replace(part, text=tuple((_in_prose(one), style) for one, style in part.text))
         if isinstance(part, Paragraph):
             return replace(part, text=each(part.text))
-        return _in_prose(part) if isinstance(part, str) else part
+        if isinstance(part, str):
+            return _in_prose(part)
+        return part
 
     return list(map(each, block))

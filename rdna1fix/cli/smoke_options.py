@@ -51,7 +51,9 @@ def _device(
 
 
 def _rocm(context: click.Context, parameter: click.Parameter, folder: str | None) -> str:
-    return "" if folder is None else rocm_below(folder)
+    if folder is None:
+        return ""
+    return rocm_below(folder)
 
 
 device_option = click.option(

@@ -92,7 +92,9 @@ class Build:
     @property
     def make(self) -> tuple[str, ...]:
         """Return the command that makes the empty venv. It is empty if there is no maker."""
-        return (*self.maker.command, str(self.folder)) if self.maker else ()
+        if not self.maker:
+            return ()
+        return (*self.maker.command, str(self.folder))
 
     @property
     def renew_pip(self) -> tuple[str, ...]:

@@ -117,7 +117,9 @@ def _json_setting(content: str, key: str) -> re.Match[str] | None:
 def json_value_of(content: str, key: str) -> str:
     """Return a setting's value as the file spells it, or "" if the file lacks the setting."""
     setting = _json_setting(content, key)
-    return setting[2] if setting else ""
+    if not setting:
+        return ""
+    return setting[2]
 
 
 def with_json_true(path: Path, key: str) -> FileEdit:
@@ -187,5 +189,6 @@ def plan_edits(origins: Iterable[Origin]) -> tuple[FileEdit, ...]:
             after = after[:at] + DISABLED + after[at + len(OVERRIDE) :]
         name, kind = settings[0].line.path, settings[0].kind
         check = syntax_check_of(name) if is_script(name, kind) else ()
-        edits += [FileEdit(path, before, after, check)] if after != before else []
+        if after != before:
+            edits.append(FileEdit(path, before, after, check))
     return tuple(edits)

@@ -33,7 +33,9 @@ def _profile_for(machine: Machine, env: Mapping[str, str], own_python: bool) -> 
         if serves(profile, stack.python) or not needs_another:
             return profile
     linked = sharing(stack.link.folder, env) if stack.link else []
-    return linked[-1] if linked else None
+    if not linked:
+        return None
+    return linked[-1]
 
 
 def _link_lost(profile: Profile) -> Finding:
@@ -67,7 +69,8 @@ def _app_incomplete(
 def _fixed(profile: Profile, plain: Diagnosis, source: str) -> Finding:
     errors = ", ".join(one.id for one in plain.findings if one.severity == "error")
     advice = "Start your program under the profile."
-    advice += f" Without it, you still get {errors}." if errors else ""
+    if errors:
+        advice += f" Without it, you still get {errors}."
     start = profile.start or "rdna1fix run -- python your_program.py"
     if projects.runs_in_its_own_environment(profile):
         advice = "Start your program as you always did."

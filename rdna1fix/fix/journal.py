@@ -116,7 +116,9 @@ def write_file(path: Path, content: str) -> None:
 
 def entries(env: Mapping[str, str]) -> tuple[JournalEntry, ...]:
     """Return the journal's entries, the oldest first."""
-    return _JOURNAL.load(journal_path(env)).entries if journal_path(env).exists() else ()
+    if not journal_path(env).exists():
+        return ()
+    return _JOURNAL.load(journal_path(env)).entries
 
 
 def save_entries(kept: tuple[JournalEntry, ...], env: Mapping[str, str]) -> None:

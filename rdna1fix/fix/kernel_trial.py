@@ -94,7 +94,9 @@ def _miopen_settings(trier: Trier, step: Step) -> Setup | None:
         if report.card_lost or not (report.failure and report.failure.uses_miopen):
             return None
         best = run_search(plan_search(step.setup, trier.env, trier.options), update).best
-    return best.plan.setup if best else None
+    if not best:
+        return None
+    return best.plan.setup
 
 
 def follow_trial(trier: Trier, step: Step, attempt: Attempt) -> Attempt:

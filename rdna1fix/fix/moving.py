@@ -36,7 +36,9 @@ def _entry_of(profile: Profile) -> str:
     """Return the entry of routes.toml that the profile's PyTorch came from."""
     if "+rocm5.2" in profile.ground.torch:
         return ROCM_52
-    return OLDER_NATIVE if "+rocm7.13" in profile.ground.torch else NATIVE
+    if "+rocm7.13" in profile.ground.torch:
+        return OLDER_NATIVE
+    return NATIVE
 
 
 def _wheels(entry: str, gfx: str, index: str | None, profile: Profile) -> Wheels | None:

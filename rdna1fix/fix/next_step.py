@@ -55,7 +55,9 @@ def _why_skip(step: Step, attempts: Sequence[Attempt], is_installed: bool) -> st
         return ""
     refused = {one.queue_refused for one in attempts if _tests_the_same(one, step)}
     if step.patch == QUEUE_SIZES:
-        return "the kernel accepts this PyTorch's queue" if False in refused else ""
+        if False in refused:
+            return "the kernel accepts this PyTorch's queue"
+        return ""
     if True in refused:
         return "the kernel refuses this PyTorch's queue, which this patch does not change"
     if any(attempt.program_failed for attempt in attempts):
@@ -95,11 +97,15 @@ def ending_after(attempt: Attempt) -> Ending | None:
     """Return how the run ends after an attempt that did not pass, or None if it goes on."""
     if attempt.card_lost:
         return "card-lost"
-    return "reboot" if attempt.outcome == "waiting" else None
+    if attempt.outcome == "waiting":
+        return "reboot"
+    return None
 
 
 def ending_with_no_step_left(attempts: Sequence[Attempt]) -> Ending:
     """Return how the run ends when no step has passed."""
     outcomes = {attempt.outcome for attempt in attempts}
     was_tested = not outcomes.isdisjoint(TESTED)
-    return "declined" if "declined" in outcomes and not was_tested else "nothing-works"
+    if "declined" in outcomes and not was_tested:
+        return "declined"
+    return "nothing-works"

@@ -82,7 +82,9 @@ def _why_not_used(package: Distribution) -> str:
         if re.fullmatch(names, package.key):
             return reason
     is_hidden = package.record and overlay.modules_to_hide(package.key, package.record)
-    return _FOR_OLD_TORCH if is_hidden else ""
+    if not is_hidden:
+        return ""
+    return _FOR_OLD_TORCH
 
 
 def _why_not_copied(package: Distribution, needed: set[str]) -> str:
@@ -128,7 +130,9 @@ def _module(package: Distribution) -> str | None:
     }
     if name in tops or f"{name}.py" in package.files:
         return name
-    return tops.pop() if len(tops) == 1 else None
+    if len(tops) == 1:
+        return tops.pop()
+    return None
 
 
 def import_failures(

@@ -47,7 +47,9 @@ def _version(python: str, module: str) -> str | None:
     except Rdna1fixError:
         debug.swallowed()
         return None
-    return said if re.fullmatch(r"3\.\d+", said) else None
+    if not re.fullmatch(r"3\.\d+", said):
+        return None
+    return said
 
 
 def lasting_path(python: str, version: str) -> str:
@@ -56,7 +58,9 @@ def lasting_path(python: str, version: str) -> str:
     Before Python 3.11, a venv depends on the path that made it. That may be in another venv, which
     the owner could delete.
     """
-    return os.path.realpath(python) if older_than(version, "3.11") else python
+    if older_than(version, "3.11"):
+        return os.path.realpath(python)
+    return python
 
 
 def find_maker(wheels: Wheels, preferred: str | None, env: Mapping[str, str]) -> VenvMaker | None:
@@ -77,4 +81,6 @@ def find_maker(wheels: Wheels, preferred: str | None, env: Mapping[str, str]) ->
     if uv := shutil.which("uv", path=env.get("PATH")):
         version = wheels.python_to_get
         return VenvMaker(version, (uv, "venv", "--allow-existing", "--seed", "--python", version))
-    return by_python("venv", WITHOUT_PIP) if importlib.util.find_spec("pip") else None
+    if not importlib.util.find_spec("pip"):
+        return None
+    return by_python("venv", WITHOUT_PIP)

@@ -30,7 +30,9 @@ def drop_in_text(variables: Mapping[str, str], unset: Sequence[str]) -> str:
 
 
 def _as_its_owner(service: Service, *argv: str) -> list[str]:
-    return list(argv) if service.of_user or os.geteuid() == 0 else ["sudo", *argv]
+    if service.of_user or os.geteuid() == 0:
+        return list(argv)
+    return ["sudo", *argv]
 
 
 def _reload(service: Service, verb: str) -> list[list[str]]:

@@ -78,12 +78,16 @@ class Step:
     @property
     def build_to_make(self) -> Build | None:
         """Return the build that this step still has to install, or None."""
-        return self.build if self.installs and self.build and not self.build.finished else None
+        if self.installs and self.build and not self.build.finished:
+            return self.build
+        return None
 
     @property
     def patch(self) -> str:
         """Return the name of the kernel patch that a `patch` step installs."""
-        return QUEUE_SIZES if self.route.id == QUEUE_PATCH else FINE_GRAINED_VRAM
+        if self.route.id == QUEUE_PATCH:
+            return QUEUE_SIZES
+        return FINE_GRAINED_VRAM
 
 
 def _with_override(setup: Setup, value: str | None) -> Setup:
@@ -283,7 +287,8 @@ def plan_steps(
     planner = _Planner(machine.stack, gfx, env, index, project, newest, has_program)
     offered = {route.id for route in diagnosis.routes}
     steps = planner.native(diagnosis.situation)
-    steps += planner.rocm_52(general_route(ROCM_52, gfx)) if ROCM_52 in offered else ()
+    if ROCM_52 in offered:
+        steps += planner.rocm_52(general_route(ROCM_52, gfx))
     if KERNEL_PATCH in offered:
         steps += list(planner.patch(general_route(KERNEL_PATCH, gfx), steps))
     if saved and _is_whole(saved):

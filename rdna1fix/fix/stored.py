@@ -160,7 +160,9 @@ def hidden_packages(profile: Profile, env: Mapping[str, str]) -> tuple[str, ...]
 def _link_state(profile: Profile, env: Mapping[str, str]) -> str:
     if link_works(profile, env):
         return "yes"
-    return "lost" if profile.link else "no"
+    if profile.link:
+        return "lost"
+    return "no"
 
 
 def fixed_projects(env: Mapping[str, str]) -> tuple[list[FixedProject], list[StoredThing]]:

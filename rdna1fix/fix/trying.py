@@ -237,7 +237,9 @@ class Trier:
         if not self.agree_and_install(step):
             return attempt
         plan = self.plan(step)
-        return self.run(step, attempt, plan) if accepts_risk(plan, self.guide) else attempt
+        if accepts_risk(plan, self.guide):
+            return self.run(step, attempt, plan)
+        return attempt
 
     def search(self, step: Step, attempt: Attempt) -> Attempt:
         """Search for MIOpen settings that pass the smoke test and the owner's program."""

@@ -117,7 +117,9 @@ def _folded(place: str, rows: Sequence[Row]) -> Iterator[tuple[str, Row]]:
 def _suffix(row: Row) -> str:
     if not row.library.is_folder:
         return ""
-    return "/*.kdb" if row.library.role == "kdb" else "/"
+    if row.library.role == "kdb":
+        return "/*.kdb"
+    return "/"
 
 
 def _cell(row: Row, verdict: Coverage) -> Words:
@@ -184,10 +186,14 @@ def _deep_view(rows: Sequence[Row]) -> Block:
 
 def _worst_kernels(row: Row, hazards: Hazards) -> Block:
     def shortened(name: str) -> str:
-        return name if len(name) <= _LONGEST_KERNEL else name[: _LONGEST_KERNEL - 3] + "..."
+        if len(name) <= _LONGEST_KERNEL:
+            return name
+        return name[: _LONGEST_KERNEL - 3] + "..."
 
     lines = [(f"{k.dot_product:,}", f"{k.flat_offset:,}", shortened(k.name)) for k in hazards.worst]
-    return ["", Table(("Dots", "Flat", f"Worst kernels in {_name(row)}"), lines)] if lines else []
+    if not lines:
+        return []
+    return ["", Table(("Dots", "Flat", f"Worst kernels in {_name(row)}"), lines)]
 
 
 def _next_step(audit: Audit) -> str:

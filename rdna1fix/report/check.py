@@ -195,7 +195,8 @@ def check_view(
     else:
         style = GOOD
     block: Block = ["", styled(verdict(checked), f"{STRONG} {style}")]
-    block += [checked.coverage] if checked.calls else []
+    if checked.calls:
+        block.append(checked.coverage)
     if is_self_test:
         block += ["This was a self-test on the CPU: no GPU was tested."]
     before_detours = outcome.repair.first if outcome.repair else checked

@@ -59,7 +59,8 @@ def _facts(diagnosis: Diagnosis) -> Block:
     rows = [("Machine", "made up, as an example")] if machine.made_up else []
     rows += [("GPU", card_line(card, bool(machine.report))) for card in diagnosis.situation.cards]
     pid = machine.environment.of_process
-    rows += [("Process", f"{pid}, with its variables and libraries")] if pid else []
+    if pid:
+        rows.append(("Process", f"{pid}, with its variables and libraries"))
     rows += [*software_rows(diagnosis.situation), ("System", system_line(machine))]
     rows += [("Unread", line) for line in gap_lines(machine)]
     return [Paragraph(value, label=words(name.ljust(8), QUIET)) for name, value in rows]
@@ -88,7 +89,8 @@ def verbose_view(diagnosis: Diagnosis) -> Block:
     block = [*verdict_view(diagnosis), "", *_facts(diagnosis)]
     for finding in diagnosis.findings:
         block += ["", *finding_view(finding)]
-    block += ["", styled("The ways out by hand, best record first")] if diagnosis.routes else []
+    if diagnosis.routes:
+        block += ["", styled("The ways out by hand, best record first")]
     for number, route in enumerate(diagnosis.routes, 1):
         block += ["", *_route_view(route, number)]
     return [*block, "", *next_view(diagnosis)]

@@ -30,7 +30,9 @@ def _status(test: SettingsTest) -> str:
         return "froze"
     if test.report is None:
         return "skipped"
-    return test.report.failure.status if test.report.failure else "pass"
+    if test.report.failure:
+        return test.report.failure.status
+    return "pass"
 
 
 def _result(test: SettingsTest) -> Words:
@@ -45,7 +47,9 @@ def _result(test: SettingsTest) -> Words:
 
 
 def _speed(test: SettingsTest) -> float | None:
-    return test.report.miopen_ms if test.report and test.passed else None
+    if test.report and test.passed:
+        return test.report.miopen_ms
+    return None
 
 
 def _row(test: SettingsTest) -> list[str | Words]:
@@ -96,7 +100,9 @@ def search_view(search: Search, profile: Profile | None) -> Block:
         block += _obstacle_view(search.obstacle, WARN if profile else BAD)
     if profile:
         return block + usage_view(profile)
-    return block if search.obstacle else block + _dead_end(search)
+    if search.obstacle:
+        return block
+    return block + _dead_end(search)
 
 
 def _planned(number: int, test: SettingsTest) -> Block:
@@ -124,7 +130,9 @@ def plan_view(search: Search) -> Block:
         f"Each runs in a fresh {setup.python} with its own MIOpen caches, and without:",
         *(Verbatim(name, indent=4) for name in setup.unset),
     ]
-    return [*block, "", *_obstacle_view(search.obstacle, BAD)] if search.obstacle else block
+    if search.obstacle:
+        return [*block, "", *_obstacle_view(search.obstacle, BAD)]
+    return block
 
 
 def _test_json(test: SettingsTest) -> dict[str, object]:

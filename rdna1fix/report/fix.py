@@ -93,7 +93,9 @@ def step_view(step: Step, number: int) -> Block:
 
 def _package_name(package: Distribution) -> str:
     name = f"{package.name} {package.version}".strip()
-    return f"{name} (editable)" if package.editable else name
+    if package.editable:
+        return f"{name} (editable)"
+    return name
 
 
 def packages_view(old: OldEnvironment) -> Block:
@@ -265,7 +267,9 @@ def opening_view(diagnosis: Diagnosis, plan: FixPlan) -> Block:
     """Show what is wrong, and what a new PyTorch would mean for the owner's packages."""
     block: Block = [*verdict_view(diagnosis), "", *locked_view(plan.locked)]
     is_new = plan.saved is None or plan.is_upgrade
-    return block + packages_view(plan.old) if is_new else block
+    if is_new:
+        return block + packages_view(plan.old)
+    return block
 
 
 def plan_json(plan: FixPlan) -> dict[str, object]:

@@ -13,7 +13,9 @@ _PRESSURES = ((0.5, "low"), (0.85, "moderate"))
 def _memory(card: Card) -> str:
     total, used, free, pressure = vram(card)
     if total is None or used is None or free is None:
-        return text.size(total) if total else UNKNOWN
+        if total:
+            return text.size(total)
+        return UNKNOWN
     return (
         f"{text.size(total)}: {text.size(used)} used, {text.size(free)} free, {pressure} pressure"
     )
@@ -28,7 +30,8 @@ def _details(card: Card) -> dict[str, object]:
     }
     firmware = {"MEC": card.kfd("fw_version"), "SDMA": card.kfd("sdma_fw_version")}
     firmware_text = [f"{name} {value}" for name, value in firmware.items() if value is not None]
-    firmware_text += [f"VBIOS {card.pci.vbios}"] if card.pci and card.pci.vbios else []
+    if card.pci and card.pci.vbios:
+        firmware_text.append(f"VBIOS {card.pci.vbios}")
     return {
         "Family": (card.family or UNKNOWN) + (", integrated" if card.integrated else ""),
         "Target": f"{card.gfx or UNKNOWN}, {seen_as(card)}",
@@ -71,12 +74,16 @@ def vram(card: Card) -> tuple[int | None, int | None, int | None, str | None]:
 
 def bar_size(card: Card) -> int | None:
     """Return how many bytes of the card's memory the CPU can address, if that is known."""
-    return (card.pci.bar_size or card.pci.vram_visible) if card.pci else None
+    if not card.pci:
+        return None
+    return card.pci.bar_size or card.pci.vram_visible
 
 
 def device_id_text(card: Card) -> str | None:
     """Return the card's PCI id, such as `0x731f`."""
-    return None if card.device_id is None else f"{card.device_id:#06x}"
+    if card.device_id is None:
+        return None
+    return f"{card.device_id:#06x}"
 
 
 def card_json(card: Card) -> dict[str, object]:
@@ -110,7 +117,9 @@ def seen_as(card: Card) -> str:
     """Say which target ROCm takes the card for."""
     if card.effective_gfx is None:
         return "not seen by ROCm"
-    return "seen as itself" if card.effective_gfx == card.gfx else f"taken for {card.effective_gfx}"
+    if card.effective_gfx == card.gfx:
+        return "seen as itself"
+    return f"taken for {card.effective_gfx}"
 
 
 def card_line(card: Card, pasted: bool = False) -> str:

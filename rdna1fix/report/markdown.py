@@ -56,7 +56,9 @@ def finding_parts(finding: Finding) -> list[str]:
         fenced(map(evidence_text, finding.evidence)),
         _with_code(finding.advice),
     ]
-    return [*parts, fenced(finding.commands, "sh")] if finding.commands else parts
+    if finding.commands:
+        return [*parts, fenced(finding.commands, "sh")]
+    return parts
 
 
 def _route(route: Route) -> list[str]:

@@ -93,8 +93,10 @@ def reply_markdown(diagnosis: Diagnosis) -> str:
     """Return the reply to the writer of the post. It gives only the best route."""
     situation, route = diagnosis.situation, advice.pytorch_route(diagnosis)
     read = [card_line(card, pasted=True) for card in situation.cards]
-    read += [situation.program.name] if situation.program else []
-    read += [advice.PLATFORM_NAMES[situation.platform]] if situation.platform else []
+    if situation.program:
+        read.append(situation.program.name)
+    if situation.platform:
+        read.append(advice.PLATFORM_NAMES[situation.platform])
     findings = (one for one in diagnosis.findings if one.id != "no-rdna1-gpu")
     gfx = advice.target_of(situation)
     what_works = [

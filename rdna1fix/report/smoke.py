@@ -35,7 +35,9 @@ def milliseconds(value: float) -> str:
 
 
 def _mean(timing: Timing | None) -> str:
-    return f"{milliseconds(timing.mean_ms)} +/- {milliseconds(timing.spread_ms)}" if timing else ""
+    if not timing:
+        return ""
+    return f"{milliseconds(timing.mean_ms)} +/- {milliseconds(timing.spread_ms)}"
 
 
 def _row(case: CaseResult) -> dict[str, str | Words]:

@@ -209,4 +209,6 @@ def diagnosis_json(diagnosis: Diagnosis) -> dict[str, object]:
         },
         "gaps": codec.to_json(machine.gaps),
     }
-    return _as_pasted(diagnosis, document) if machine.report else document
+    if machine.report:
+        return _as_pasted(diagnosis, document)
+    return document

@@ -73,7 +73,9 @@ def _continued(part: Verbatim, width: int) -> Iterator[str]:
 
 def _coloured(piece: str, style: str) -> str:
     codes = ";".join(_CODES[name] for name in style.split())
-    return f"\x1b[{codes}m{piece}\x1b[0m" if codes and piece else piece
+    if codes and piece:
+        return f"\x1b[{codes}m{piece}\x1b[0m"
+    return piece
 
 
 def render(part: str | Paragraph | Verbatim, width: int, colour: bool = False) -> list[str]:

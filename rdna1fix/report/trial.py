@@ -120,7 +120,8 @@ def status_view(now: TrialStatus, command: str | None) -> Block:
     """Show the state of the kernel patch. `command` is the next one to run, if any."""
     patch, trial = now.patch, now.install.of(now.kernel)
     block: Block = [styled(patch.headline, _PHASE_STYLES.get(patch.phase, WARN))]
-    block += [patch.reason] if patch.reason else []
+    if patch.reason:
+        block.append(patch.reason)
     if trial and trial.checks and now.ours_running:
         block += ["", *checks_view(trial.checks)]
     if others := [Paragraph(f"{other.release}: {outlook(other)}", 2) for other in now.others]:
