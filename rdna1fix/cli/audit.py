@@ -50,12 +50,16 @@ def audit(
         wanted = [parse_target(target) for target in targets]
     else:
         wanted, presented_as = _of_cards()
-    objdump = find_objdump(os.environ) if deep else None
+    objdump = None
+    if deep:
+        objdump = find_objdump(os.environ)
     with contextlib.ExitStack() as stack:
         # The progress bar is opened at its first use, so a quick audit shows none.
         bar = functools.cache(lambda: stack.enter_context(output.progress()))
         found = survey(paths, python, os.environ, lambda *state: bar()(*state))
-        hazards = count_hazards(found, objdump, bar()) if objdump else None
+        hazards = None
+        if objdump:
+            hazards = count_hazards(found, objdump, bar())
     result = judge_all([one.library for one in found], wanted, presented_as, hazards)
     output.report(as_json, audit_json(result), audit_view(result))
     return result.exit_code

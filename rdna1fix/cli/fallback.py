@@ -25,7 +25,9 @@ def _reset(env: Mapping[str, str], dry_run: bool, as_json: bool) -> int:
     existed = os.path.lexists(path)
     profile = all_profiles(env).get(path)
     if profile and profile.link:
-        option = f" --project {shlex.quote(profile.project)}" if profile.project else ""
+        option = ""
+        if profile.project:
+            option = f" --project {shlex.quote(profile.project)}"
         raise Refused(
             "This profile has a link, which would go on applying it.",
             f"Remove the link first:\n    rdna1fix rollback{option}",
@@ -33,9 +35,14 @@ def _reset(env: Mapping[str, str], dry_run: bool, as_json: bool) -> int:
     if not dry_run:
         storage.remove_synced(path)
         forget_search(env)
-    done = f"{'Would forget' if dry_run else 'Forgot'} the profile in {path}."
+    if not existed:
+        said = "No profile is saved."
+    elif dry_run:
+        said = f"Would forget the profile in {path}."
+    else:
+        said = f"Forgot the profile in {path}."
     document = {"dry_run": dry_run, "existed": existed, "path": str(path)}
-    output.report(as_json, document, [done if existed else "No profile is saved."])
+    output.report(as_json, document, [said])
     return 0
 
 

@@ -142,7 +142,9 @@ class Terminal:
         return is_agreed
 
     def _answer(self, question: str, word: str | None) -> bool:
-        how = f"Type '{word}' to go on" if word else "[y/N]"
+        how, agreeing = "[y/N]", ["y", "yes"]
+        if word:
+            how, agreeing = f"Type '{word}' to go on", [word]
         note(question)
         click.echo(f"{how}: ", nl=False, err=True)
         answer = _read_line()
@@ -152,4 +154,4 @@ class Terminal:
             raise Unanswered(
                 "This step needs your consent, and got no answer.", "Add --yes to give it."
             )
-        return answer.strip().lower() in ((word,) if word else ("y", "yes"))
+        return answer.strip().lower() in agreeing

@@ -59,7 +59,9 @@ def _verify(options: argparse.Namespace) -> int:
     _need_root()
     if options.record_checks:
         return at_boot.main("verify")
-    rocm = rocm_below(options.rocm) if options.rocm else ""
+    rocm = ""
+    if options.rocm:
+        rocm = rocm_below(options.rocm)
     if options.dry_run:
         result = verify.dry_run(options.python, rocm)
     else:

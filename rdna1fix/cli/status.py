@@ -31,7 +31,9 @@ def status(as_json: bool) -> int:
         with output.progress() as update:
             recovered = undo.recover(update)
     now = verify.status()
-    command = as_root(*now.patch.command) if now.patch.command else None
+    command = None
+    if now.patch.command:
+        command = as_root(*now.patch.command)
     projects, unused = fixed_projects(os.environ)
     document = status_json(now, recovered, command) | projects_json(projects, unused)
     output.report(as_json, document, [*projects_view(projects, unused), *status_view(now, command)])

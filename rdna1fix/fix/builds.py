@@ -223,7 +223,10 @@ def _pinned(wheels: Wheels, versions: Mapping[str, str]) -> tuple[str, ...]:
     for package in wheels.packages:
         version = versions.get(package.partition("[")[0])
         is_open = not re.search("[=<]", package)
-        packages.append(f"{package}=={version}" if version and is_open else package)
+        if version and is_open:
+            packages.append(f"{package}=={version}")
+        else:
+            packages.append(package)
     return ("--index-url", without_secrets(wheels.index), *packages)
 
 

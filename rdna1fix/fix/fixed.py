@@ -32,15 +32,16 @@ def _profile_for(machine: Machine, env: Mapping[str, str], own_python: bool) -> 
         needs_another = own_python or (is_default and has_own_setup)
         if serves(profile, stack.python) or not needs_another:
             return profile
-    linked = sharing(stack.link.folder, env) if stack.link else []
-    if not linked:
-        return None
-    return linked[-1]
+    if stack.link and (linked := sharing(stack.link.folder, env)):
+        return linked[-1]
+    return None
 
 
 def _link_lost(profile: Profile) -> Finding:
     file = f"{profile.setup.variables.get(SITE)}/{LINK_FILE}"
-    project = f" --project {shell_path(profile.project)}" if profile.project else ""
+    project = ""
+    if profile.project:
+        project = f" --project {shell_path(profile.project)}"
     return Finding(
         LINK_LOST,
         "The fix is not in effect: its link is gone, or no longer works.",

@@ -103,7 +103,9 @@ def follow_trial(trier: Trier, step: Step, attempt: Attempt) -> Attempt:
     """Verify the patch if this is its trial boot, and test the step if the patch is kept."""
     if status().patch.phase == "on-trial":
         settings = {}
-        setup = _miopen_settings(trier, step) if step.patch == QUEUE_SIZES else None
+        setup = None
+        if step.patch == QUEUE_SIZES:
+            setup = _miopen_settings(trier, step)
         if setup:
             step = replace(step, setup=setup)
             env = setup.environment(trier.env)

@@ -106,7 +106,9 @@ def read_old_environment(python: str, env: Mapping[str, str], is_copied: bool) -
         lines = (line for one in packages if not is_the_systems(one) for line in one.requires)
         needed = {one.name for one in requirements(lines, interpreter.version)}
         reasons = [(one, reason or _why_not_copied(one, needed)) for one, reason in reasons]
-    of_conda = "they are conda's, and are not Python packages" if is_copied else ""
+    of_conda = ""
+    if is_copied:
+        of_conda = "they are conda's, and are not Python packages"
     reasons += [(one, of_conda) for one in condas_own(prefix)]
     return OldEnvironment(
         prefix,

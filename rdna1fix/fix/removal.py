@@ -111,7 +111,9 @@ def plan_for_project(folder: str, env: Mapping[str, str]) -> Removal:
         raise BadInput(f"{folder} has no fix of its own.", "`rdna1fix status` lists the projects.")
     others = [one for one in all_profiles(env, project).values() if one.project != project]
     sharers = [one.whose for one in others if profile.link and one.link == profile.link]
-    kept = [f"The link stays, for {', '.join(sharers)}."] if sharers else []
+    kept = []
+    if sharers:
+        kept.append(f"The link stays, for {', '.join(sharers)}.")
 
     def chooses(entry: JournalEntry) -> bool:
         if entry.link:

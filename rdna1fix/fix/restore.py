@@ -103,7 +103,9 @@ def _restore(entry: JournalEntry, env: Mapping[str, str], dry_run: bool) -> str:
         return _remove_our_lines(entry, path_now(entry, env), dry_run)
     if dry_run:
         return f"The override in {entry.path} would be restored."
-    lines = read(entry.path).split("\n") if entry.path.is_file() else []
+    lines = []
+    if entry.path.is_file():
+        lines = read(entry.path).split("\n")
     restored = list(lines)
     for number in _our_lines(entry, lines):
         restored[number] = lines[number].replace(DISABLED, OVERRIDE)

@@ -140,7 +140,9 @@ class _Planner:
             build = plan_build(wheels.for_python(version), python, self.env)
             return plan_own_venv(build, self.project or python, python, None, self.env)
         has_packages = python and (self.project or self.stack.torch)
-        old = read_old_environment(python, self.env, True) if python and has_packages else None
+        old = None
+        if python and has_packages:
+            old = read_old_environment(python, self.env, True)
         build = plan_build(wheels, python, self.env)
         return plan_own_venv(build, self.project or python or "", "", old, self.env)
 
@@ -184,7 +186,9 @@ class _Planner:
         own, newest = self.own_torch(), self.shared_build(NATIVE)
         if not any(queues.kernel_checks(situation, card) for card in situation.rdna1):
             return self.with_searches(own + newest)
-        own_affected = own if queues.is_affected(self.stack.runtime_version) else []
+        own_affected = []
+        if queues.is_affected(self.stack.runtime_version):
+            own_affected = own
         route = general_route(QUEUE_PATCH, self.gfx)
         patch = [
             Step(route.id, route, route.title, "patch", tested.setup, tested.build, tested.own_venv)
@@ -253,8 +257,11 @@ def with_searches(natives: list[Step], gfx: str, has_program: bool) -> list[Step
 def _saved(profile: Profile, route: Route, env: Mapping[str, str], others: list[Step]) -> Step:
     setup = replace(profile.setup, unset=changes(profile, env).unset)
     may_repair = profile.detours_for and any(one.method == "repair" for one in others)
-    step = Step("saved-profile", route, "The profile that is already saved", "test", setup)
-    return replace(step, method="repair" if may_repair else "test", detours_for=profile.detours_for)
+    title = "The profile that is already saved"
+    step = Step("saved-profile", route, title, "test", setup, detours_for=profile.detours_for)
+    if may_repair:
+        return replace(step, method="repair")
+    return step
 
 
 def _is_whole(profile: Profile) -> bool:

@@ -132,7 +132,9 @@ def installations(env: Mapping[str, str]) -> dict[str, StoredThing]:
 
 def folders_of(profile: Profile) -> set[str]:
     """Return the real paths of the profile's environment and build."""
-    build = [os.path.realpath(profile.setup.build)] if profile.setup.build else []
+    build = []
+    if profile.setup.build:
+        build.append(os.path.realpath(profile.setup.build))
     return {prefix_of(profile.setup.python), *build}
 
 

@@ -88,8 +88,12 @@ def _by_place(rows: Sequence[Row]) -> dict[str, list[Row]]:
     for row in sorted(rows, key=lambda row: dirname(row.library.path).count("/")):
         path = row.library.path
         within = re.match(r".*?(?:\.whl|/(?:site|dist)-packages)(?=/)", path)
-        above = (place for place in places if commonpath([place, path]) == place != "/")
-        places.setdefault(within[0] if within else next(above, dirname(path)), []).append(row)
+        if within:
+            place = within[0]
+        else:
+            above = (one for one in places if one != "/" and commonpath([one, path]) == one)
+            place = next(above, dirname(path))
+        places.setdefault(place, []).append(row)
     return places
 
 
@@ -141,7 +145,10 @@ def _line(name: str, row: Row) -> list[str | Words]:
 
     targets = (t.removeprefix("gfx") for t in sorted(row.library.targets, key=by_number))
     cells = (_cell(row, verdict) for verdict in row.verdicts)
-    return [name, *cells, " ".join(targets) or ("?" if row.library.problem else "none")]
+    listed = " ".join(targets)
+    if not listed:
+        listed = "?" if row.library.problem else "none"
+    return [name, *cells, listed]
 
 
 def _notes(audit: Audit) -> Iterator[str]:

@@ -31,7 +31,9 @@ _MOST_SHAPES, _MOST_KERNEL_LINES = 4, 8
 
 def verdict(checked: CheckResult) -> str:
     """Say what the run has shown. How much of it was compared is said elsewhere."""
-    where = f" on {' and '.join(checked.gpus)}" if checked.gpus else ""
+    where = ""
+    if checked.gpus:
+        where = f" on {' and '.join(checked.gpus)}"
     said = []
     if miopens := ", ".join(filter(is_miopens, checked.unchecked)):
         said += ["MIOpen's operators are the likeliest to be wrong,"]

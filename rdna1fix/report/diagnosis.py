@@ -56,7 +56,9 @@ def verdict_view(diagnosis: Diagnosis, most_lines: int | None = None) -> Block:
 
 def _facts(diagnosis: Diagnosis) -> Block:
     machine = diagnosis.situation.machine
-    rows = [("Machine", "made up, as an example")] if machine.made_up else []
+    rows = []
+    if machine.made_up:
+        rows.append(("Machine", "made up, as an example"))
     rows += [("GPU", card_line(card, bool(machine.report))) for card in diagnosis.situation.cards]
     pid = machine.environment.of_process
     if pid:

@@ -40,7 +40,9 @@ def _result(test: SettingsTest) -> Words:
         return words(f"the machine went down in {test.plan.freeze.mark.case}", BAD)
     if test.report is None:
         return words("not tried", QUIET)
-    earlier = " (earlier run)" if test.recalled else ""
+    earlier = ""
+    if test.recalled:
+        earlier = " (earlier run)"
     if failure := test.report.failure:
         return words(failure.outcome + earlier, BAD)
     return words("right" + earlier, GOOD)
@@ -84,14 +86,18 @@ def search_view(search: Search, profile: Profile | None) -> Block:
     if search.obstacle and not reports:
         return _obstacle_view(search.obstacle, BAD)
     if profile:
-        about = search.best.miopen.about if search.best else ""
+        about = ""
+        if search.best:
+            about = search.best.miopen.about
         saved = f"the profile {profile.setup.name} ({about}): {profile.summary}."
         verdict = words("Saved ", GOOD) + words(saved, STRONG)
     else:
         verdict = words("No profile passed. ", BAD) + words("Nothing was saved.", STRONG)
     grid = Table(("Profile", "Result", "Time, ms"), list(map(_row, search.tests)))
     block: Block = [Paragraph(verdict), "", grid, ""]
-    failure = reports[-1].failure if reports else None
+    failure = None
+    if reports:
+        failure = reports[-1].failure
     if failure and (search.obstacle or not profile):
         block += [*failure_view(failure), ""]
     if any(test.barred for test in search.tests):

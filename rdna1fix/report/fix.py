@@ -74,7 +74,9 @@ def _actions(step: Step) -> list[str]:
 
 
 def _heading(step: Step, number: int) -> Paragraph:
-    when = ", only if a test shows that the kernel refuses the queue" if step.if_refused else ""
+    when = ""
+    if step.if_refused:
+        when = ", only if a test shows that the kernel refuses the queue"
     title = words(step.title, STRONG) + words(f" ({step.route.id}){when}")
     return Paragraph(title, label=words(f"{number}. "))
 
@@ -157,7 +159,9 @@ def plan_view(plan: FixPlan, goal: Goal) -> Block:
     if goal.program:
         block += ["", "A route has passed once this has run too:"]
         block += commands([runner.pasteable(goal.program.argv)])
-    app = goal.project.app if goal.project else None
+    app = None
+    if goal.project:
+        app = goal.project.app
     if app and app.settings:
         block += ["", f"Then you are shown the lines that {app.name}'s {app.settings} needs."]
     return block

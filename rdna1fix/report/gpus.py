@@ -65,7 +65,9 @@ def gpus_view(situation: Situation) -> Block:
 def vram(card: Card) -> tuple[int | None, int | None, int | None, str | None]:
     """Return the card's total, used and free bytes, and a word for how full it is."""
     total = card.vram_total
-    used = card.pci.vram_used if card.pci else None
+    used = None
+    if card.pci:
+        used = card.pci.vram_used
     if not total or used is None:
         return total, used, None, None
     pressure = next((name for below, name in _PRESSURES if used / total < below), "high")

@@ -37,7 +37,9 @@ def prose(text: str) -> str:
 def _with_code(text: str) -> str:
     """Escape the text as `prose` does, but keep a plain command in backticks as code."""
     parts = _CODE.split(_one_line(text))
-    return "".join(part if number % 2 else prose(part) for number, part in enumerate(parts))
+    for number in range(0, len(parts), 2):  # the parts between these are the code
+        parts[number] = prose(parts[number])
+    return "".join(parts)
 
 
 def fenced(lines: Iterable[str], language: str = "text") -> str:
@@ -72,7 +74,9 @@ def _route(route: Route) -> list[str]:
 def diagnosis_markdown(diagnosis: Diagnosis) -> str:
     """Return a bug report about a machine that was read."""
     machine = diagnosis.situation.machine
-    facts = [("Machine", "made up, as an example")] if machine.made_up else []
+    facts = []
+    if machine.made_up:
+        facts.append(("Machine", "made up, as an example"))
     facts += [(f"GPU {c.pci_slot or ''}", card_line(c)) for c in diagnosis.situation.cards]
     facts += [*software_rows(diagnosis.situation), ("System", system_line(machine))]
     variables = [f"{name}={value}" for name, value in machine.environment.variables.items()]

@@ -1,5 +1,7 @@
 """Say what to do after a diagnosis: one command for a machine, or an answer to a post."""
 
+import re
+
 from rdna1fix.diagnosis import advice
 from rdna1fix.diagnosis.engine import Diagnosis
 from rdna1fix.diagnosis.evidence import fix_command
@@ -13,7 +15,7 @@ from rdna1fix.report.summary import EXAMPLE, open_question
 
 def _sentences(*parts: str) -> str:
     """Join the parts into one text. A colon that led to a command becomes a full stop."""
-    return " ".join(part[:-1] + "." if part.endswith(":") else part for part in parts if part)
+    return " ".join(re.sub(r":\Z", ".", part) for part in parts if part)
 
 
 def _by_fix(diagnosis: Diagnosis) -> tuple[str, str]:

@@ -45,8 +45,9 @@ def project_view(project: Project, profile: Profile) -> Block:
         block += ["", *offer(said, line)]
     if project.app and profile.fp32:
         said = f"fp16 is not proven right, so {project.app.name} needs {project.app.fp32}."
-        is_added = profile.link and project.app.known_by
-        block += ["", f"{said} The link adds that." if is_added else said]
+        if profile.link and project.app.known_by:
+            said += " The link adds that."
+        block += ["", said]
     return block
 
 

@@ -65,7 +65,9 @@ def _answer(answer: advice.Answer, gfx: str) -> list[str]:
     if support is None:
         return [answer.text]
     text = f"{answer.text} {support.details.replace('{gfx}', gfx)}".strip()
-    steps = fenced(support.commands, "sh") if support.commands else ""
+    steps = ""
+    if support.commands:
+        steps = fenced(support.commands, "sh")
     return [text, steps, _sources(support.sources, support.date)]
 
 

@@ -29,10 +29,15 @@ def _facts(diagnosis: Diagnosis) -> Block:
     lines = [card_line(card, bool(machine.report)) for card in cards]
     if len(lines) > _MOST_CARDS:
         lines[_MOST_CARDS - 1 :] = [f"and {len(lines) - _MOST_CARDS + 1} more"]
-    rows = [("Machine", "made up, as an example")] if machine.made_up else []
+    rows = []
+    if machine.made_up:
+        rows.append(("Machine", "made up, as an example"))
     rows += [*(("GPU", line) for line in lines), *software_rows(diagnosis.situation)]
-    if gaps := gap_lines(machine):
-        rows += [("Unread", gaps[0] if len(gaps) == 1 else f"{len(gaps)} things, as {gaps[0]}")]
+    gaps = gap_lines(machine)
+    if len(gaps) == 1:
+        rows.append(("Unread", gaps[0]))
+    elif gaps:
+        rows.append(("Unread", f"{len(gaps)} things, as {gaps[0]}"))
     return [Paragraph(value, 0, words(name.ljust(8), QUIET), 1) for name, value in rows]
 
 

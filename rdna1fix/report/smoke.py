@@ -77,7 +77,9 @@ def _subject(report: Report) -> str:
 
 
 def _rocm_scope(report: Report) -> str:
-    version = f" (HIP {report.device.hip})" if report.device else ""
+    version = ""
+    if report.device:
+        version = f" (HIP {report.device.hip})"
     return (
         f"This tested only the ROCm libraries in {report.rocm}{version}. It says nothing of "
         "PyTorch, or of a program that brings its own libraries."
@@ -105,9 +107,12 @@ def _heading(report: Report) -> Block:
     if report.rocm:
         block.append(_rocm_scope(report))
     elif device := report.device:
-        free = f", {text.size(device.free_memory)} free" if device.free_memory else ""
-        miopen = "" if device.miopen else ", MIOpen off"
-        block.append(styled(f"PyTorch {device.torch}{miopen}{free}, {report.python}", QUIET))
+        details = [f"PyTorch {device.torch}"]
+        if not device.miopen:
+            details.append("MIOpen off")
+        if device.free_memory:
+            details.append(f"{text.size(device.free_memory)} free")
+        block.append(styled(", ".join([*details, report.python]), QUIET))
     return block
 
 

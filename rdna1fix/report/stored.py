@@ -83,7 +83,9 @@ def removal_view(plan: Removal) -> Block:
 def deleted_lines(plan: Removal, kept: Sequence[StoredThing]) -> list[str]:
     """Return sentences on what a rollback has deleted and kept."""
     freed = sum(thing.size for thing in plan.deleted if thing not in kept)
-    lines = [f"{plan.profile.project} has no profile any more."] if plan.profile else []
+    lines = []
+    if plan.profile:
+        lines.append(f"{plan.profile.project} has no profile any more.")
     if freed:
         lines.append(f"{text.size(freed)} are free again.")
     return lines + [f"{thing.path} is kept, for the packages that you added." for thing in kept]

@@ -95,7 +95,9 @@ def program_line(situation: Situation) -> str:
 
     Return "" if there is no program and the platform is Linux or unknown.
     """
-    name = situation.program.name if situation.program else ""
+    name = ""
+    if situation.program:
+        name = situation.program.name
     is_plain = situation.platform == "linux" and not (name and situation.machine.report)
     if situation.platform is None or is_plain:
         return name
@@ -119,7 +121,9 @@ def stack_line(machine: Machine) -> str:
 
 def software_rows(situation: Situation) -> list[tuple[str, str]]:
     """Return labelled rows for the program, and for PyTorch if it matters here."""
-    rows = [("Program", program_line(situation))] if program_line(situation) else []
+    rows = []
+    if program_line(situation):
+        rows.append(("Program", program_line(situation)))
     is_elsewhere = situation.platform not in ("linux", None) and situation.machine.report
     if situation.repair in (None, "pytorch") and not is_elsewhere:
         rows.append(("Stack", stack_line(situation.machine)))

@@ -105,7 +105,9 @@ def verify_view(result: Verification) -> Block:
         style = STRONG
     fallback = []
     if offers_fallback(result):
-        rocm = ["--rocm", result.tester.rocm] if result.tester.rocm else []
+        rocm = []
+        if result.tester.rocm:
+            rocm = ["--rocm", result.tester.rocm]
         fallback.append(shlex.join(["rdna1fix", "fallback", *rocm]))
     return [
         styled(headline, style),

@@ -14,5 +14,5 @@ def test_it_has_each_command_and_no_secret(cli, home, tmp_path):
 
 
 def test_diagnosis_keeps_none(cli, home):
-    cli("diagnose", "--example", "rx5600xt")
+    assert "made up" in cli("diagnose", "--example", "rx5600xt").stdout
     assert list(home.iterdir()) == []

@@ -10,6 +10,9 @@ import pytest
 
 from rdna1fix.cli import pasting
 from rdna1fix.cli.group import cli as group
+from rdna1fix.profiles.saved import Profile
+from rdna1fix.profiles.setups import Setup
+from rdna1fix.profiles.store import store
 from rdna1fix.report.layout import commands
 from tests.diagnosis.helpers import OVERRIDE, SPOOF
 from tests.lab import stacks
@@ -101,6 +104,14 @@ def test_an_option_is_kept_only_for_commands_that_take_it():
         for name in names:
             taken = group.get_command(click.Context(group), name).params
             assert option in [one.opts[0] for one in taken], name
+
+
+def test_the_old_name_of_an_option_works_but_is_not_in_the_help(cli, user_env):
+    store(Profile(Setup(sys.executable, {"MIOPEN_FIND_MODE": "2"})), user_env)
+    for_fish = cli("env", "--format", "fish").stdout
+    assert "MIOPEN_FIND_MODE" in for_fish and for_fish != cli("env").stdout
+    assert cli("env", "--shell", "fish").stdout == for_fish
+    assert "--shell" not in cli("env", "--help").stdout
 
 
 def test_the_help_leads_with_the_four(cli):

@@ -153,8 +153,8 @@ def test_all_kinds_come_along(installer, old, wheels, user_env, tmp_path):
     notes = sorted(note.split(":")[0] for note in carry(venv, env, silent))
     assert notes == [
         "broken does not import",
-        "mkl-fft 1 could not come",
-        "scipy came in another version, as 1 is not to be had.",
+        "mkl-fft 1 could not be installed",
+        "scipy is in another version, as 1 is not available.",
     ]
     assert files_of(old.parents[1]) | files_of(source) == before
     assert not (venv.folder.parent / "escape").exists()
