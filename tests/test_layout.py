@@ -17,6 +17,7 @@ LAYERS = [
     "profiles",
     "smoke",
     "check",
+    "llm",
     "kernel",
     "install",
     "trial",

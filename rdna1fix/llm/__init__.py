@@ -1,0 +1,1 @@
+"""Compare a language model on the card with the same model on the CPU."""
