@@ -23,6 +23,7 @@ _EXIT_CODES = {
 
 
 def check_llm(command: Sequence[str], timeout: float, yes: bool, as_json: bool) -> int:
+    """Compare the command's model on the card with the CPU. Report, and give the exit code."""
     cards = assess(collect_hardware()).rdna1
     bench = Bench(cards, os.environ, timeout, output.Terminal(yes))
     if not is_ollama(command):

@@ -24,12 +24,14 @@ from rdna1fix.diagnosis.routes import DETOUR, VULKAN
 from rdna1fix.diagnosis.snapshot import shareable, shareable_lines
 from rdna1fix.errors import Refused
 from rdna1fix.fix.attempts import Walk
+from rdna1fix.fix.compose import ComposeMove, has_pytorch_of_its_own, plan_move
 from rdna1fix.fix.moving import profile_to_upgrade
 from rdna1fix.fix.plan import make_plan, plan_upgrade
 from rdna1fix.fix.vulkan import is_for_vulkan, plan_vulkan, take_vulkan
 from rdna1fix.fix.workflow import FixOptions, run_fix, save_bug_report, with_its_app
 from rdna1fix.probes.machine import Machine
 from rdna1fix.profiles.goal import read_goal
+from rdna1fix.report import compose as compose_views
 from rdna1fix.report import fix as views
 from rdna1fix.report import vulkan as vulkan_views
 from rdna1fix.report.layout import Block
@@ -56,11 +58,31 @@ def _dry_run(as_json: bool, plan: dict[str, object], view: Block, obstacle: Refu
     return 0
 
 
-def _ending(as_json: bool, result: Walk, view: Block, report: Path | None = None) -> int:
-    output.report(as_json, {"dry_run": False, **views.walk_json(result, report)}, ["", *view])
+def _ending(
+    as_json: bool, result: Walk, view: Block, report: Path | None = None, **more: object
+) -> int:
+    document = {"dry_run": False, **views.walk_json(result, report), **more}
+    output.report(as_json, document, ["", *view])
     code = _EXIT_CODES[result.ending]
     has_changed_something = result.edited or result.installed
     return 1 if has_changed_something and code == Refused.exit_code else code
+
+
+def _print_override(move: ComposeMove, as_json: bool, dry_run: bool) -> int:
+    """Print the override file. Standard output gets nothing else, so that it can be saved."""
+    if move.obstacle and not dry_run:
+        raise move.obstacle
+    if as_json and dry_run:
+        return _dry_run(as_json, compose_views.plan_json(move), [], move.obstacle)
+    if as_json:
+        output.show_json({"dry_run": False, **compose_views.ending_json(move)})
+        return 0
+    output.show(compose_views.opening_view(move), stderr=True)
+    output.show(compose_views.file_view(move))
+    output.show(compose_views.closing_view(move), stderr=True)
+    if move.obstacle:
+        raise move.obstacle
+    return 0
 
 
 def _bug_report(machine: Machine, result: Walk) -> Path:
@@ -126,12 +148,16 @@ def fix(
     --yes alone adds no link. After a reboot or a freeze, run it again: it goes on from there. Run
     it as yourself; only a kernel patch or ollama's service calls sudo.
 
+    If the folder of --app has a compose service that runs ollama or llama.cpp, this prints the
+    override file that moves it to Vulkan.
+
     \b
     Examples:
       rdna1fix fix -- python train.py            until this program runs
       rdna1fix fix --app ~/ComfyUI               or this app
       rdna1fix fix --upgrade -- python train.py  move to the newest PyTorch
       rdna1fix fix --route vulkan                for ollama and llama.cpp
+      rdna1fix fix -- ollama run llama3.2        with this model as the judge
       rdna1fix fix --dry-run                     show the whole plan
       rdna1fix fix --dry-run --example rx5600xt  the same for a made-up machine
       rdna1fix fix --need inference              if you do not train
@@ -163,7 +189,11 @@ def fix(
     diagnosis = diagnose(machine)
     # A case that is not needed could freeze the machine, and so bar a route that works.
     options = SmokeOptions(need, timeout=timeout, verdict_only=True)
-    if VULKAN in routes or (not (routes or python) and is_for_vulkan(diagnosis, goal)):
+    is_free = not (routes or python)
+    wants_move = VULKAN in routes or (is_free and not has_pytorch_of_its_own(diagnosis))
+    if wants_move and (move := plan_move(diagnosis, goal, env)):
+        return _print_override(move, as_json, dry_run)
+    if VULKAN in routes or (is_free and is_for_vulkan(diagnosis, goal)):
         vulkan = plan_vulkan(diagnosis, goal, env)
         shown = vulkan_views.plan_view(vulkan)
         if dry_run:
@@ -171,8 +201,9 @@ def fix(
         if vulkan.obstacle:
             raise vulkan.obstacle
         output.show(shown, stderr=True)
-        result = take_vulkan(vulkan, goal, env, output.Terminal(yes), timeout)
-        return _ending(as_json, result, vulkan_views.ending_view(result, vulkan))
+        taken = take_vulkan(vulkan, goal, env, output.Terminal(yes), timeout)
+        view = vulkan_views.ending_view(taken, vulkan)
+        return _ending(as_json, taken.walk, view, None, **vulkan_views.ending_json(taken))
 
     env |= goal.project.variables if goal.project else {}
     choices = FixOptions(options, restart, link, seconds)

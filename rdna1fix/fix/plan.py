@@ -19,7 +19,7 @@ from rdna1fix.probes.facts import Environment, Origin
 from rdna1fix.probes.machine import Machine
 from rdna1fix.probes.stack import Stack
 from rdna1fix.profiles.saved import Profile, serves
-from rdna1fix.profiles.store import load_profile, sharing
+from rdna1fix.profiles.store import load_pytorch_profile, sharing
 from rdna1fix.progress import Progress
 
 
@@ -71,7 +71,7 @@ def _saved_for(machine: Machine, env: Mapping[str, str]) -> Profile | None:
     if machine.made_up:
         return None
     project, link = machine.project, machine.stack.link
-    saved = load_profile(env, project.folder if project else None)
+    saved = load_pytorch_profile(env, project.folder if project else None)
     if saved and (not (project or saved.replaces) or serves(saved, machine.stack.python)):
         return saved
     others = sharing(link.folder, env) if link else []

@@ -1,4 +1,4 @@
-"""The Vulkan route: have ollama or llama.cpp take the card without ROCm, and see that it did."""
+"""The Vulkan route: have ollama or llama.cpp take the card without ROCm, and judge the result."""
 
 import os
 import re
@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from rdna1fix import runner
 from rdna1fix.checks import Remedy
+from rdna1fix.diagnosis.cards import Card
 from rdna1fix.diagnosis.engine import Diagnosis
 from rdna1fix.diagnosis.hardware import BC250
 from rdna1fix.diagnosis.routes import VULKAN, Route, general_route
@@ -17,6 +18,10 @@ from rdna1fix.faults.catalogue import RDNA1_NAME
 from rdna1fix.fix import service as services
 from rdna1fix.fix.attempts import Attempt, Walk
 from rdna1fix.frozen import frozen
+from rdna1fix.llm.commands import is_llama_cpp, is_ollama, is_single_program, ollama_model
+from rdna1fix.llm.engine import NoModel
+from rdna1fix.llm.results import Comparison
+from rdna1fix.llm.workflow import Bench, check_llama_cpp, check_own_ollama, check_running_ollama
 from rdna1fix.probes.environment import OVERRIDE, ROCR_VISIBLE, is_override
 from rdna1fix.probes.ollama import Service, probe_service
 from rdna1fix.probes.software import has_vulkan_driver
@@ -26,8 +31,13 @@ from rdna1fix.profiles.judge import how_the_route_failed
 from rdna1fix.profiles.program import Follower, Program, run_program
 from rdna1fix.progress import Audience
 
+#: If it names any other library, ollama does not look for Vulkan.
+OLLAMA_LIBRARY = "OLLAMA_LLM_LIBRARY"
+
 _TOOK = "inference compute"
+_PROGRAMS = ("ollama", "llama-server", "llama-cli", "llama")
 _SECONDS_FOR_MORE_GPUS = 1.0
+_RESTART = "Write it, and restart ollama? That unloads the models that it has in memory."
 _NO_VULKAN = (
     "Either this build has no Vulkan (ollama's own has it; llama.cpp takes "
     "-DGGML_VULKAN=ON), or its user may not open /dev/dri/renderD*."
@@ -44,6 +54,7 @@ class VulkanPlan:
     service: Service | None
     probe: tuple[str, ...]
     obstacle: Refused | None
+    cards: tuple[Card, ...]
 
     @property
     def drop_in(self) -> str:
@@ -58,6 +69,14 @@ class VulkanPlan:
         return ["env", *(word for name in self.unset for word in ("-u", name)), *settings, *argv]
 
 
+@frozen
+class VulkanResult:
+    """How the route ended, and the comparison with the CPU if there was one."""
+
+    walk: Walk
+    comparison: Comparison | None = None
+
+
 def _program_name(goal: Goal) -> str:
     return os.path.basename(goal.program.argv[0]) if goal.program else ""
 
@@ -65,13 +84,15 @@ def _program_name(goal: Goal) -> str:
 def is_for_vulkan(diagnosis: Diagnosis, goal: Goal) -> bool:
     """The command is ollama's or llama.cpp's, or one of them is here and PyTorch is not."""
     if goal.project:
-        return re.fullmatch(r"ollama|llama-[\w-]+", _program_name(goal)) is not None
+        argv = goal.program.argv if goal.program else ()
+        return is_ollama(argv) or is_llama_cpp(argv)
     best = [route.id for route in diagnosis.routes[:1]]
     return best == [VULKAN] and diagnosis.situation.machine.stack.torch is None
 
 
 def _probe(goal: Goal, env: Mapping[str, str]) -> tuple[str, ...]:
-    names = [goal.program.argv[0]] if goal.program else ["ollama", "llama-server", "llama-cli"]
+    """Give the command that makes the program say which GPUs it can use."""
+    names = goal.program.argv[:1] if goal.program else _PROGRAMS
     cwd = goal.program.cwd if goal.program else ""
     found = (
         shutil.which(os.path.join(cwd, n) if "/" in n else n, path=env.get("PATH")) for n in names
@@ -79,16 +100,31 @@ def _probe(goal: Goal, env: Mapping[str, str]) -> tuple[str, ...]:
     program = next(filter(None, found), None)
     if program is None:
         return ()
-    return (program, "serve" if os.path.basename(program) == "ollama" else "--list-devices")
+    if is_single_program(program):
+        return (program, "serve", "--list-devices")
+    return (program, "serve" if is_ollama([program]) else "--list-devices")
+
+
+def why_no_vulkan(diagnosis: Diagnosis) -> Refused | None:
+    """Say why the card cannot be used by Vulkan. That needs the driver, but nothing of ROCm's."""
+    if not diagnosis.situation.rdna1:
+        return Refused("There is no RDNA1 card here to fix.", "`rdna1fix gpus` lists the GPUs.")
+    if not diagnosis.situation.machine.driver.loaded:
+        return Refused("The amdgpu driver is not loaded.", "To see why:\n    rdna1fix diagnose")
+    return None
+
+
+def ollamas_variables(gfx: str) -> dict[str, str]:
+    """Give the variables that make ollama take this card by Vulkan."""
+    if gfx == BC250:
+        return {"OLLAMA_VULKAN": "1", "OLLAMA_IGPU_ENABLE": "1"}
+    return {"OLLAMA_VULKAN": "1"}
 
 
 def _obstacle(diagnosis: Diagnosis, env: Mapping[str, str], has_program: bool) -> Refused | None:
-    """Vulkan needs the driver, but nothing of ROCm's."""
     machine, family = diagnosis.situation.machine, diagnosis.situation.machine.system.family
-    if not diagnosis.situation.rdna1:
-        return Refused("There is no RDNA1 card here to fix.", "`rdna1fix gpus` lists the GPUs.")
-    if not machine.driver.loaded:
-        return Refused("The amdgpu driver is not loaded.", "To see why:\n    rdna1fix diagnose")
+    if obstacle := why_no_vulkan(diagnosis):
+        return obstacle
     if machine.made_up:
         return None
     if not has_vulkan_driver(Tree(), env):
@@ -118,9 +154,13 @@ def plan_vulkan(diagnosis: Diagnosis, goal: Goal, env: Mapping[str, str]) -> Vul
         service,
         probe,
         obstacle,
+        tuple(diagnosis.situation.rdna1),
     )
-    ollamas = {"OLLAMA_VULKAN": "1", **({"OLLAMA_IGPU_ENABLE": "1"} if gfx == BC250 else {})}
-    return replace(plan, variables={**plan.variables, **ollamas}) if plan.is_ollama else plan
+    if not plan.is_ollama:
+        return plan
+    if service or OLLAMA_LIBRARY in env:
+        plan = replace(plan, unset=(*plan.unset, OLLAMA_LIBRARY))
+    return replace(plan, variables={**plan.variables, **ollamas_variables(gfx)})
 
 
 def _restarted(plan: VulkanPlan, env: Mapping[str, str], user: Audience, seconds: float) -> str:
@@ -161,44 +201,98 @@ def _short(line: str) -> str:
     return " ".join(re.findall(r'library=\S+|description="[^"]*"', line)) or line.strip()
 
 
+def _start_line(plan: VulkanPlan, goal: Goal) -> list[str]:
+    """Give the command that starts the program on the card from now on."""
+    if plan.service:
+        return list(goal.program.argv if goal.program else ("ollama", "run", "MODEL"))
+    if plan.is_ollama:
+        return plan.under(*plan.probe)
+    if goal.program:
+        return plan.under(*goal.program.argv)
+    return plan.under(*plan.probe[:-1], "-m", "MODEL.gguf", "-ngl", "99")
+
+
+def _compare(
+    plan: VulkanPlan, program: Program, env: Mapping[str, str], user: Audience, seconds: float
+) -> Comparison | None:
+    """Compare the command's model with the CPU. The result is None if that cannot be done."""
+    changed = {name: env[name] for name in env if name not in plan.unset} | dict(plan.variables)
+    bench, model = Bench(plan.cards, changed, seconds, user), ollama_model(program.argv)
+    try:
+        if not plan.is_ollama:
+            comparison = check_llama_cpp(program.argv, program.cwd, bench)
+        elif not model:
+            return None
+        elif plan.service:
+            comparison = check_running_ollama(model, bench)
+        else:
+            comparison = check_own_ollama(plan.probe[0], model, bench)
+    except NoModel as error:
+        user.note(f"The card cannot be compared with the CPU. {error.message}")
+        return None
+    if comparison.status == "program-failed":
+        user.note(f"{comparison.verdict} {comparison.reason}")
+        return None
+    return comparison
+
+
+def _failed(attempt: Attempt, why: str) -> Walk:
+    detail = f"{attempt.detail} {why}".strip()
+    return Walk("nothing-works", (replace(attempt, outcome="failed", detail=detail),))
+
+
+def _by_comparison(attempt: Attempt, comparison: Comparison, start: str) -> Walk:
+    """Let the comparison decide the route."""
+    if comparison.status == "pass":
+        attempt = replace(attempt, detail=f"{attempt.detail} {comparison.verdict}")
+        return Walk("fixed", (attempt,), start=start)
+    if comparison.status == "inconclusive":
+        raise NoVerdict(comparison.verdict, comparison.reason)
+    return _failed(attempt, comparison.verdict)
+
+
+def _judge(
+    plan: VulkanPlan,
+    attempt: Attempt,
+    goal: Goal,
+    env: Mapping[str, str],
+    user: Audience,
+    seconds: float,
+) -> VulkanResult:
+    """Judge a program that has taken the card: by its model if it has one, or else by a run."""
+    argv, comparison = _start_line(plan, goal), None
+    start = runner.pasteable(argv)
+    try:
+        if goal.program and (comparison := _compare(plan, goal.program, env, user, seconds)):
+            return VulkanResult(_by_comparison(attempt, comparison, start), comparison)
+        if goal.program and (plan.service or not plan.is_ollama):
+            run = run_program(replace(goal.program, argv=tuple(argv)), env, user)
+            if how := how_the_route_failed(run, user):
+                return VulkanResult(_failed(attempt, how))
+    except Refused as error:
+        stop = NoVerdict(error.message, error.hint)
+        return VulkanResult(Walk("stopped", (attempt,), stop=stop, start=start), comparison)
+    return VulkanResult(Walk("fixed", (attempt,), start=start))
+
+
 def take_vulkan(
     plan: VulkanPlan, goal: Goal, env: Mapping[str, str], user: Audience, seconds: float
-) -> Walk:
-    result = _try(plan, goal, env, user, seconds)
-    if plan.service and result.ending != "declined":
-        return replace(result, edited=(services.drop_in_path(plan.service),))
-    return result
-
-
-def _try(
-    plan: VulkanPlan, goal: Goal, env: Mapping[str, str], user: Audience, seconds: float
-) -> Walk:
+) -> VulkanResult:
+    """Ask, move the program to Vulkan, see that it takes the card, and judge it."""
     attempt = Attempt(VULKAN, VULKAN, plan.route.title, "declined")
-    if not user.ask("Write it, and restart ollama?" if plan.service else "Try it?"):
-        return Walk("declined", (attempt,))
+    if not user.ask(_RESTART if plan.service else "Try it?"):
+        return VulkanResult(Walk("declined", (attempt,)))
     said = _restarted(plan, env, user, seconds) if plan.service else _probed(plan, env, seconds)
     device, took = _card_in(said)
     name = "ollama" if plan.is_ollama else "llama.cpp"
     if device is None:
         last = said.strip().rpartition("\n")[2][:200] or "nothing"
-        detail = f"{name} did not take the card: it says {took or last}. {_NO_VULKAN}"
-        return Walk("nothing-works", (replace(attempt, outcome="failed", detail=detail),))
-    attempt = replace(attempt, outcome="passed", detail=f"{name} took the card: {took}.")
-    if plan.service:
-        start = list(goal.program.argv) if goal.program else ["ollama", "run", "MODEL"]
-    elif plan.is_ollama:
-        return Walk("fixed", (attempt,), start=runner.pasteable(plan.under(*plan.probe)))
+        why = f"{name} did not take the card: it says {took or last}. {_NO_VULKAN}"
+        result = VulkanResult(_failed(attempt, why))
     else:
-        argv = (
-            goal.program.argv if goal.program else (plan.probe[0], "-m", "MODEL.gguf", "-ngl", "99")
-        )
-        start = plan.under(*argv, LLAMA_ARG_DEVICE=device)
-    try:
-        run = goal.program and run_program(replace(goal.program, argv=tuple(start)), env, user)
-        how = how_the_route_failed(run, user) if run else ""
-    except NoVerdict as error:
-        return Walk("stopped", (attempt,), stop=error)
-    if how:
-        attempt = replace(attempt, outcome="failed", detail=f"{attempt.detail} {how}")
-        return Walk("nothing-works", (attempt,))
-    return Walk("fixed", (attempt,), start=runner.pasteable(start))
+        if not plan.is_ollama:
+            plan = replace(plan, variables={**plan.variables, "LLAMA_ARG_DEVICE": device})
+        attempt = replace(attempt, outcome="passed", detail=f"{name} took the card: {took}.")
+        result = _judge(plan, attempt, goal, env, user, seconds)
+    edited = (services.drop_in_path(plan.service),) if plan.service else ()
+    return replace(result, walk=replace(result.walk, edited=edited))

@@ -3,16 +3,21 @@
 import os
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 #: An option and its values.
 Option = tuple[str, ...]
 
-#: The subcommands of the one program `llama`, and the programs that did the same before it.
+#: The subcommands of the one program `llama`, and the separate programs that do the same.
 _SUBCOMMANDS = {
     "serve": "llama-server",
     "server": "llama-server",
+    "cli": "llama-cli",
     "client": "llama-cli",
+    "completion": "llama-completion",
     "complete": "llama-completion",
+    "bench": "llama-bench",
+    "perplexity": "llama-perplexity",
 }
 #: The options of `llama-cli` that decide how a model is computed. The server takes them too.
 _SHARED_WITH_SERVER = re.compile(
@@ -25,11 +30,21 @@ _OLLAMA_VALUED = ("--format", "--keepalive", "--dimensions")
 
 
 def is_ollama(argv: Sequence[str]) -> bool:
+    """Whether the command starts ollama."""
     return bool(argv) and os.path.basename(argv[0]) == "ollama"
 
 
+def _tool(argv: Sequence[str]) -> str:
+    """Name the program that the command starts. For `llama serve` that is `llama-server`."""
+    name = os.path.basename(argv[0]) if argv else ""
+    if name == "llama" and argv[1:]:
+        return _SUBCOMMANDS.get(argv[1], name)
+    return name
+
+
 def is_llama_cpp(argv: Sequence[str]) -> bool:
-    return bool(argv) and re.fullmatch(r"llama(-[\w-]+)?", os.path.basename(argv[0])) is not None
+    """Whether the command starts one of llama.cpp's programs."""
+    return _tool(argv).startswith("llama-")
 
 
 def is_single_program(program: str) -> bool:
@@ -41,7 +56,7 @@ def ollama_model(argv: Sequence[str]) -> str | None:
     """Give the MODEL of `ollama run MODEL`."""
     if not is_ollama(argv) or list(argv[1:2]) != ["run"]:
         return None
-    for before, word in zip(argv[1:], argv[2:], strict=False):
+    for before, word in pairwise(argv[1:]):
         if not word.startswith("-") and before not in _OLLAMA_VALUED:
             return word
     return None
@@ -65,18 +80,19 @@ def as_server(argv: Sequence[str]) -> tuple[tuple[str, ...], list[Option]] | Non
 
     The result is None for a tool whose options are its own, such as `llama-bench`.
     """
-    program, *words = argv
-    name = os.path.basename(program)
-    start: tuple[str, ...] = (program,)
-    if is_single_program(program) and words:
-        subcommand = words.pop(0)
-        name, start = _SUBCOMMANDS.get(subcommand, f"llama-{subcommand}"), (program, "serve")
-    elif not name.startswith("llama-server"):
+    tool, program = _tool(argv), argv[0]
+    start: tuple[str, ...]
+    if is_single_program(program):
+        start, options = (program, "serve"), _options(argv[2:])
+    elif tool.startswith("llama-server"):
+        start, options = (program,), _options(argv[1:])
+    else:
         start = (os.path.join(os.path.dirname(program), "llama-server"),)
-    if name.startswith("llama-server"):
-        return start, _options(words)
-    if name in ("llama-cli", "llama-completion"):
-        return start, [one for one in _options(words) if _SHARED_WITH_SERVER.fullmatch(one[0])]
+        options = _options(argv[1:])
+    if tool.startswith("llama-server"):
+        return start, options
+    if tool in ("llama-cli", "llama-completion"):
+        return start, [one for one in options if _SHARED_WITH_SERVER.fullmatch(one[0])]
     return None
 
 

@@ -14,6 +14,8 @@ class NoModel(BadInput):
 
 
 class Engine(Protocol):
+    """A program with one of its models, ready to be run on the card or on the CPU."""
+
     program: str
     model: str
     model_bytes: int
@@ -27,6 +29,7 @@ class Engine(Protocol):
 
 
 def ask_all(ask: Callable[[str], Reply], on_card: bool, user: User) -> tuple[Reply, ...]:
+    """Ask each prompt in turn, and show the progress."""
     what = "Asking on the card" if on_card else "Asking on the CPU"
     replies: list[Reply] = []
     with user.progress() as update:

@@ -64,8 +64,8 @@ def _gpu_names(log: str) -> dict[str, str]:
 def _buffers(log: str, kind: str) -> list[tuple[str, int]]:
     """List the place and bytes of each buffer. Only the last load counts: others are trials."""
     last_load = log[max(log.rfind("loading model tensors"), 0) :]
-    found = re.findall(rf"(\w+) +{kind} buffer size = *(\d+\.\d+) MiB", last_load)
-    return [(place, round(float(mib) * 2**20)) for place, mib in found]
+    found = re.findall(rf"(\w+) +{kind} buffer size = *(\d+)[.,](\d+) MiB", last_load)
+    return [(place, round(float(f"{whole}.{part}") * 2**20)) for place, whole, part in found]
 
 
 def read_placement(log: str, needs_rdna1: bool) -> Placement:
@@ -110,9 +110,9 @@ def _failure(server: OwnServer, error: ServerFailed) -> str:
     """Say how the server failed. A lack of memory is no verdict on the card."""
     time.sleep(0.5)  # a server that crashes closes its port just before it ends
     code = server.process.poll()
-    said = f"{error.message} {server.last_words()}"
-    if code is not None:
-        said = f"It {runner.ending(code)}: {server.last_words()}"
+    if code is None:
+        return error.message
+    said = f"It {runner.ending(code)}: {server.last_words()}"
     if code == -signal.SIGKILL:
         raise NoVerdict(said, "The RAM has probably run out. Check with a smaller model.")
     return said
@@ -125,6 +125,8 @@ def _bytes_of(path: str) -> int:
 
 
 class LlamaCpp:
+    """The `Engine` for llama.cpp. With `needs_rdna1`, no other GPU counts as the card."""
+
     program = "llama.cpp"
 
     def __init__(
@@ -178,7 +180,7 @@ class LlamaCpp:
             return max(int(given), _LEAST_CONTEXT)
         return _DEFAULT_CONTEXT
 
-    def command(self, on_card: bool, api: Api) -> tuple[list[str], dict[str, str]]:
+    def _command(self, on_card: bool, api: Api) -> tuple[list[str], dict[str, str]]:
         """Give the server's arguments and variables."""
         options = [one for one in self._options if not _LEFT_OUT.fullmatch(one[0])]
         env = {n: v for n, v in self._env.items() if not _VARIABLES_LEFT_OUT.fullmatch(n)}
@@ -197,7 +199,7 @@ class LlamaCpp:
     def take_turn(self, on_card: bool) -> Turn:
         api = Api(LOOPBACK, free_port(), self._timeout, secrets.token_hex(16))
         placement = Placement()
-        with serving(*self.command(on_card, api), self._cwd) as server:
+        with serving(*self._command(on_card, api), self._cwd) as server:
             try:
                 server.wait_until_ready(api, "/health")
                 placement = read_placement(server.log, self._needs_rdna1)
@@ -207,4 +209,6 @@ class LlamaCpp:
                 self.model_bytes = placement.bytes_in_all + context_bytes
                 return Turn(placement, ask_all(partial(_ask, api), on_card, self._user))
             except ServerFailed as error:
+                if on_card and "invalid device" in server.log:  # --device names none that is here
+                    return Turn()
                 return Turn(placement, failure=_failure(server, error))

@@ -28,17 +28,14 @@ def address(env: Mapping[str, str]) -> tuple[str, int]:
     """Read OLLAMA_HOST as ollama's own client does. It must name this machine."""
     given = env.get("OLLAMA_HOST", "").strip().strip("\"'")
     scheme, _, rest = given.rpartition("://")
-    try:
+    with debug.ignoring(ValueError, KeyError):  # a name, a bad port or another scheme
+        usual_port = _PORTS[scheme]
         parts = urlsplit("//[::]" if rest == "::" else f"//{rest}")
-        port = parts.port or _PORTS[scheme]
-        name = LOOPBACK if parts.hostname in (None, "localhost") else parts.hostname
-        host = ipaddress.ip_address(name or "")
-        if scheme in _PORTS and host.is_unspecified:
-            return LOOPBACK, port
-        if scheme in _PORTS and host.is_loopback:
-            return str(host), port
-    except (ValueError, KeyError):
-        debug.swallowed()
+        host = ipaddress.ip_address((parts.hostname or LOOPBACK).replace("localhost", LOOPBACK))
+        if host.is_unspecified:
+            return LOOPBACK, parts.port or usual_port
+        if host.is_loopback:
+            return str(host), parts.port or usual_port
     raise NoModel(
         f"OLLAMA_HOST is {given}, which is not plain HTTP on this machine's loopback address.",
         "Run this where ollama runs, with OLLAMA_HOST unset or set to 127.0.0.1:PORT.",
@@ -71,7 +68,10 @@ def _speed(answer: Mapping[str, Any], work: str) -> float | None:
 
 
 def _can_be_on_card(slots: tuple[str, ...], model_bytes: int) -> bool:
-    """ollama does not say which GPU it took. Of several, the card must hold that much memory."""
+    """Whether the GPU that holds these bytes can be the card. ollama does not name the GPU.
+
+    If the machine has other GPUs too, that much of the card's memory must be in use.
+    """
     tree = Tree()
     gpus = [name for name in tree.names("/dev/dri") if name.startswith("renderD")]
     if not slots or (len(gpus) <= len(slots) and not tree.exists("/dev/nvidia0")):
@@ -81,7 +81,7 @@ def _can_be_on_card(slots: tuple[str, ...], model_bytes: int) -> bool:
 
 
 class Ollama:
-    """`slots` are the PCI slots of the RDNA1 cards."""
+    """The `Engine` for ollama. `slots` are the PCI slots of the RDNA1 cards."""
 
     program = "ollama"
 
@@ -117,7 +117,8 @@ class Ollama:
 
     def _unload(self, *names: str) -> None:
         for name in names:
-            self._api.call("/api/generate", {"model": name, "keep_alive": 0})
+            with debug.ignoring(ServerFailed):  # the list below shows whether it worked
+                self._api.call("/api/generate", {"model": name, "keep_alive": 0})
         deadline = time.monotonic() + self._api.timeout
         while self._loaded().keys() & names:
             if time.monotonic() > deadline:
@@ -142,8 +143,8 @@ class Ollama:
         options: dict[str, int] = {"temperature": 0, "num_predict": prompts.TOKENS}
         if not on_card:
             options["num_gpu"] = 0
-        # Its own time to keep a model may be 0, and we could then not see where the model is.
-        usual = {"model": self.model, "stream": False, "keep_alive": "5m", "options": options}
+        # The model must stay between our requests. If we are killed, it must not stay long.
+        usual = {"model": self.model, "stream": False, "keep_alive": "20s", "options": options}
         return self._api.call("/api/generate", usual | request)
 
     def _ask(self, on_card: bool, prompt: str) -> Reply:
@@ -179,5 +180,5 @@ class Ollama:
         except ServerFailed as error:
             return Turn(placement, failure=error.message)
         finally:  # if the CPU's copy stayed, ollama would use it for the owner's next question
-            with debug.ignoring(ServerFailed, NoVerdict):
+            with debug.ignoring(NoVerdict):
                 self._unload(self.model)

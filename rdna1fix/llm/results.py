@@ -48,6 +48,7 @@ class Placement:
 
     @property
     def share(self) -> float:
+        """The part of the model's bytes that is on the card, from 0 to 1."""
         return self.bytes_on_card / max(self.bytes_in_all, 1)
 
 
@@ -92,10 +93,6 @@ class Comparison:
     card_speeds: TokenSpeeds = TokenSpeeds()
     cpu_speeds: TokenSpeeds = TokenSpeeds()
     notes: tuple[str, ...] = ()
-
-    @property
-    def blames_card(self) -> bool:
-        return self.status in ("wrong", "error")
 
     @property
     def verdict(self) -> str:

@@ -3,12 +3,12 @@
 import contextlib
 import http.client
 import json
+import os
 import re
 import socket
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from rdna1fix import debug, runner
@@ -16,7 +16,6 @@ from rdna1fix.credentials import without_secrets
 from rdna1fix.errors import Failed, NoVerdict
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.tree import Tree
-from rdna1fix.profiles.program import _ending_with_us
 from rdna1fix.text import size
 
 LOOPBACK = "127.0.0.1"
@@ -57,12 +56,13 @@ class Api:
             return json.loads(text)
         except TimeoutError:
             raise ServerFailed(
-                f"It gave no answer in {self.timeout:g} seconds; --timeout allows more."
+                f"It gave no answer in {self.timeout:g} seconds. --timeout allows more."
             ) from None
         except (OSError, http.client.HTTPException, ValueError) as error:
             raise ServerFailed(f"It gave no usable answer: {error}.") from None
 
     def answers(self, path: str) -> bool:
+        """Whether the server is there, and answers at this path without an error."""
         with debug.ignoring(ServerFailed):
             self.call(path)
             return True
@@ -83,22 +83,24 @@ def understanding(program: str) -> Iterator[None]:
 
 @frozen
 class OwnServer:
-    """A server that we have started. All that it prints goes to `log_file`."""
+    """A server that we have started. All that it prints goes to the open file `log_descriptor`."""
 
     process: runner.Process
-    log_file: Path
+    log_descriptor: int
 
     @property
     def log(self) -> str:
-        return without_secrets(self.log_file.read_text(errors="replace"))
+        data = os.pread(self.log_descriptor, os.fstat(self.log_descriptor).st_size, 0)
+        return data.decode(errors="replace")
 
     def last_words(self) -> str:
-        """Give its last lines about an error, or else its last line."""
+        """Give the lines about an error near the end of its log, or else the last line."""
         lines = self.log.strip().splitlines()
         errors = [line for line in lines[-40:] if re.search(r"(?i)error|failed|fault\b", line)]
-        return " ".join(line.strip()[:200] for line in errors[-3:] or lines[-1:])
+        return " ".join(without_secrets(line.strip())[:200] for line in errors[:3] or lines[-1:])
 
     def wait_until_ready(self, api: Api, path: str) -> None:
+        """Wait until it answers at this path. If it ends first, raise `ServerFailed`."""
         deadline = time.monotonic() + api.timeout
         while not api.answers(path):
             if self.process.poll() is not None:
@@ -112,6 +114,7 @@ class OwnServer:
 
 
 def free_port() -> int:
+    """Find a loopback port that no program is using."""
     with socket.socket() as probe:
         probe.bind((LOOPBACK, 0))
         return int(probe.getsockname()[1])
@@ -120,10 +123,10 @@ def free_port() -> int:
 @contextlib.contextmanager
 def serving(argv: Sequence[str], env: Mapping[str, str], cwd: str) -> Iterator[OwnServer]:
     """Run a server until this block ends. It also ends if we are killed."""
-    with tempfile.NamedTemporaryFile(prefix="rdna1fix-server-") as log:
+    with tempfile.TemporaryFile() as log:
         process = runner.start(argv, cwd=cwd, env=env, stdout=log.fileno(), stderr=runner.STDOUT)
-        with _ending_with_us(process):
-            yield OwnServer(process, Path(log.name))
+        with runner.ending_with_us(process):
+            yield OwnServer(process, log.fileno())
 
 
 def require_free_ram(model_bytes: int) -> None:

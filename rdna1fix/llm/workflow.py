@@ -37,6 +37,7 @@ class Bench:
 
 
 def _turn(engine: Engine, on_card: bool, user: User) -> Turn:
+    """Let the card or the CPU answer the prompts. A lack of memory ends the comparison."""
     engine.make_room()
     require_free_ram(engine.model_bytes)
     where = "card" if on_card else "CPU"
@@ -79,14 +80,15 @@ def _compare(engine: Engine, bench: Bench) -> Comparison:
     with exclusive(marks_dir(bench.env)):
         card = _turn(engine, True, bench.user)
         if not (card.failure or card.placement.bytes_on_card):
-            took = " and ".join(card.placement.gpus) or "the CPU"
-            reason = f"The model runs on {took}."
+            others = " and ".join(card.placement.gpus)
+            reason = f"It took {others}." if others else "It took no GPU."
             return Comparison(engine.program, engine.model, "not-on-card", card.placement, reason)
         result = judge(engine, card, _turn(engine, False, bench.user))
     return result if bench.cards else replace(result, notes=(_NO_RDNA1,))
 
 
 def check_llama_cpp(argv: Sequence[str], cwd: str, bench: Bench) -> Comparison:
+    """Compare the model that the owner's command names, with the owner's options."""
     engine = LlamaCpp(argv, cwd, bench.env, bool(bench.cards), bench.timeout, bench.user)
     return _compare(engine, bench)
 

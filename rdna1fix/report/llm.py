@@ -6,10 +6,25 @@ from rdna1fix import codec, runner
 from rdna1fix.credentials import without_secrets
 from rdna1fix.llm.cures import CURES, OTHER_VERSION
 from rdna1fix.llm.results import Comparison, Placement
-from rdna1fix.report.layout import BAD, GOOD, STRONG, WARN, Block, Table, offer, styled, words
+from rdna1fix.report.layout import (
+    BAD,
+    GOOD,
+    STRONG,
+    WARN,
+    Block,
+    Table,
+    Words,
+    offer,
+    styled,
+    words,
+)
 from rdna1fix.text import size
 
 _STYLES = {"pass": GOOD, "inconclusive": WARN, "not-on-card": WARN}
+_WHY_NOT_ON_CARD = {
+    "llama.cpp": "This build may lack Vulkan, or -ngl or --device may keep it from the card.",
+    "ollama": "This build may lack Vulkan, or OLLAMA_VULKAN or OLLAMA_LLM_LIBRARY may turn it off.",
+}
 #: A smaller gain than this is within what two runs of the same thing differ by.
 _CLEAR_GAIN = 1.2
 
@@ -19,7 +34,7 @@ def _figure(value: float | None, form: str) -> str:
 
 
 def _parts_table(result: Comparison) -> Table:
-    rows = [
+    rows: list[list[str | Words]] = [
         [
             part.name.capitalize(),
             str(part.places),
@@ -41,12 +56,13 @@ def _speeds_table(result: Comparison) -> Table:
     return Table(["Tokens a second", "Card", "CPU"], rows)
 
 
-def _share(placement: Placement) -> str:
+def _share(placement: Placement) -> Block:
     on_card, in_all = size(placement.bytes_on_card), size(placement.bytes_in_all)
-    said = f"{placement.share:.0%} of the model is on the card: {on_card} of {in_all}."
+    said = f"{placement.share:.0%} of the model is on the card ({on_card} of {in_all})."
     if placement.layers:
-        said += " Layers on a GPU: {} of {}.".format(*placement.layers)
-    return said
+        on_gpu, layers = placement.layers
+        said += f" {on_gpu} of its {layers} layers are on a GPU."
+    return [said]
 
 
 def _worth(result: Comparison) -> Block:
@@ -56,13 +72,13 @@ def _worth(result: Comparison) -> Block:
     if card >= cpu * _CLEAR_GAIN:
         return [f"The card is worth it: it writes {card / cpu:.1f} times as fast as the CPU."]
     if cpu >= card * _CLEAR_GAIN:
-        return [f"For writing, the card is not worth it: the CPU is {cpu / card:.1f} times as fast."]
+        return [f"The card is not worth it: the CPU writes {cpu / card:.1f} times as fast."]
     return ["The card and the CPU write at about the same speed."]
 
 
 def _cures(program: str) -> Block:
     rows = [[cure.setting_for(program), cure.effect] for cure in CURES]
-    where = "Put one before your command, and check again."
+    where = "Set one in your shell with `export`, and check again."
     if program == "ollama":
         where = (
             "Set one for ollama's server (`sudo systemctl edit ollama` for the service), restart "
@@ -70,7 +86,7 @@ def _cures(program: str) -> Block:
         )
     return [
         "",
-        f"Owners of other cards report these settings as cures on Vulkan. {where}",
+        f"Owners of other cards report that these settings cure wrong output on Vulkan. {where}",
         Table(["Setting", "What it does"], rows),
         "",
         OTHER_VERSION,
@@ -86,30 +102,31 @@ def details_view(result: Comparison) -> Block:
     if result.card_speeds.prompt or result.card_speeds.writing:
         block += ["", _speeds_table(result)]
     if result.placement.bytes_on_card:
-        block += ["", _share(result.placement), *_worth(result)]
-    if result.blames_card:
+        block += ["", *_share(result.placement), *_worth(result)]
+    if result.status == "wrong":
         block += _cures(result.program)
     return block
 
 
 def comparison_view(result: Comparison, command: Sequence[str]) -> Block:
-    """`command` is the owner's own, with which `fix` can go on."""
+    """Show the verdict and the details. `command` is the owner's, with which `fix` can go on."""
     style = f"{STRONG} {_STYLES.get(result.status, BAD)}"
     block: Block = [styled(result.verdict, style), *details_view(result)]
     if result.status == "not-on-card":
         line = without_secrets(runner.pasteable(["rdna1fix", "fix", "--", *command]))
-        said = "The build may lack Vulkan, or a setting may keep the model from the card."
-        block += ["", *offer(f"{said} To move it to Vulkan:", line)]
+        said = f"{_WHY_NOT_ON_CARD[result.program]} To try the card by Vulkan:"
+        block += ["", *offer(said, line)]
     return block
 
 
 def comparison_json(result: Comparison) -> dict[str, object]:
+    """Give the comparison as `check` and `fix` report it."""
     placement = result.placement
     layers_on_gpu, layers = placement.layers or (None, None)
     cures = [
         {"setting": cure.setting_for(result.program), "effect": cure.effect, "source": cure.source}
         for cure in CURES
-        if result.blames_card
+        if result.status == "wrong"
     ]
     return {
         "program": result.program,

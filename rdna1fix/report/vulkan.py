@@ -1,11 +1,21 @@
 """Views of the Vulkan route."""
 
 from rdna1fix import runner
-from rdna1fix.fix.attempts import Walk
 from rdna1fix.fix.service import commands_to_add, drop_in_path
-from rdna1fix.fix.vulkan import VulkanPlan
+from rdna1fix.fix.vulkan import VulkanPlan, VulkanResult
 from rdna1fix.report.diagnosis import record_view
-from rdna1fix.report.layout import BAD, GOOD, STRONG, Block, Verbatim, commands, error_view, styled
+from rdna1fix.report.layout import (
+    BAD,
+    GOOD,
+    STRONG,
+    Block,
+    Verbatim,
+    commands,
+    error_view,
+    offer,
+    styled,
+)
+from rdna1fix.report.llm import comparison_json, details_view
 from rdna1fix.report.project import start_view
 
 
@@ -38,13 +48,30 @@ def plan_json(plan: VulkanPlan) -> dict[str, object]:
     }
 
 
-def ending_view(walk: Walk, plan: VulkanPlan) -> Block:
+def _not_compared(plan: VulkanPlan) -> Block:
+    command = "--ollama MODEL" if plan.is_ollama else "-- llama-server -m MODEL.gguf"
+    said = "Its results were not compared with the CPU. To do that:"
+    return offer(said, f"rdna1fix check {command}")
+
+
+def ending_view(result: VulkanResult, plan: VulkanPlan) -> Block:
+    """Show how the route ended, with the figures of the comparison if there was one."""
+    walk, comparison = result.walk, result.comparison
     detail = walk.attempts[-1].detail
-    if walk.stop:
-        return [detail, *error_view(walk.stop)]
-    if walk.ending == "fixed":
-        return [styled(detail, f"{STRONG} {GOOD}"), *start_view(walk.start)]
     if walk.ending == "declined":
         return ["Nothing was changed."]
-    stays = ["The drop-in stays; `rdna1fix rollback` removes it."] * bool(plan.service)
-    return [styled(detail, BAD), *stays]
+    if walk.stop:
+        start = offer("It has not passed. To start it on the card all the same:", walk.start)
+        return [detail, *error_view(walk.stop), "", *start]
+    if walk.ending == "fixed":
+        figures = details_view(comparison) if comparison else _not_compared(plan)
+        return [styled(detail, f"{STRONG} {GOOD}"), *figures, *start_view(walk.start)]
+    block: Block = [styled(detail, BAD), *(details_view(comparison) if comparison else ())]
+    if plan.service:
+        block.append("The drop-in stays; `rdna1fix rollback` removes it.")
+    return block
+
+
+def ending_json(result: VulkanResult) -> dict[str, object]:
+    """Give the keys that this route adds to those of every `fix`."""
+    return {"llm": comparison_json(result.comparison) if result.comparison else None}
