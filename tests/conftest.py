@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 
@@ -49,6 +50,14 @@ def home(tmp_path):
 def user_env(home):
     """The environment of a user with an empty home and no ROCm variables."""
     return {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "HOME": str(home), "LANG": "C.UTF-8"}
+
+
+@pytest.fixture
+def no_ollama():
+    """OLLAMA_HOST, set to a port that this test holds, and on which nothing answers."""
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        yield {"OLLAMA_HOST": f"127.0.0.1:{silent.getsockname()[1]}"}
 
 
 @pytest.fixture

@@ -199,15 +199,16 @@ def test_a_uv_project_with_a_container_and_no_link(owner):
     assert report["gpus"][0]["effective_gfx"] == "gfx1010"
 
 
-def test_ollama(owner, home):
+def test_ollama(owner, home, no_ollama):
     """systemd and ollama are doubles here, and real in tests/vm/test_ollama.py."""
+    owner.env |= no_ollama
     units = home / ".config/systemd/user"
     stacks.write(units, {"ollama.service": f"[Service]\nEnvironment={OVERRIDE}=10.3.0\n"})
     took = 'library=Vulkan name=Vulkan0 description=\\"AMD Radeon RX 5700 XT (RADV NAVI10)\\"'
     owner.program(
         "systemctl",
         f"""case "$*" in *restart*)
-        grep -qs '^UnsetEnvironment={OVERRIDE}' {units}/ollama.service.d/* &&
+        grep -qs '^UnsetEnvironment={OVERRIDE} OLLAMA_LLM_LIBRARY' {units}/ollama.service.d/* &&
         took="{took}" || took=library=cpu
         echo 'msg="inference compute"' "$took" >~/log; esac""",
     )

@@ -1,11 +1,16 @@
 """What `fix` plans, without taking a step."""
 
 import json
+import sys
 
 import pytest
 
 from rdna1fix.diagnosis.stale import stale_origins
+from rdna1fix.profiles.saved import Profile
+from rdna1fix.profiles.setups import Setup
+from rdna1fix.profiles.store import store
 from tests.diagnosis.helpers import OVERRIDE, diagnosis_of, rocm_stack
+from tests.lab.parts import ON_MACHINE, need_root
 
 
 def test_the_plan_for_the_example_ends_with_the_only_reboot(cli, home):
@@ -33,3 +38,15 @@ def test_the_plan_for_the_example_ends_with_the_only_reboot(cli, home):
 def test_an_override_that_something_needs_is_not_stale(cards, value, rocm, stale, make_machine):
     root = make_machine(*cards.split(), files={"etc/profile": f"export {OVERRIDE}={value}"})
     assert bool(stale_origins(diagnosis_of(root, stack=rocm_stack(rocm)).situation)) == stale
+
+
+@pytest.mark.real
+@pytest.mark.parametrize(("rocm", "is_tried"), [("", True), ("/usr", False)])
+def test_a_profile_proven_on_rocm_alone_is_no_proof_for_pytorch(
+    rocm, is_tried, cli, make_machine, user_env
+):
+    need_root()
+    store(Profile(Setup(sys.executable, rocm=rocm), "miopen-only"), user_env)
+    done = cli("fix", "--dry-run", "--json", prefix=[ON_MACHINE, make_machine("rx5700xt")])
+    steps = [step["id"] for step in json.loads(done.stdout)["steps"]]
+    assert ("saved-profile" in steps) == is_tried

@@ -5,12 +5,9 @@ import struct
 
 import pytest
 
-from tests.lab import conda, rocm
+from tests.lab import conda, llms
 
 pytestmark = pytest.mark.once
-
-PACKAGES = "llama.cpp-tools,libggml0-backend-vulkan,mesa-vulkan-drivers"
-DRIVER = "usr/lib/x86_64-linux-gnu/libvulkan_lvp.so"
 
 
 def tiny_model():
@@ -49,22 +46,8 @@ def tiny_model():
 
 @pytest.mark.parametrize("as_the_card", [True, False])
 def test_llama_cpp(owner, as_the_card):
-    """The driver poses as the card by its name alone."""
-    root = rocm.root("sid", PACKAGES, "llama")
-    driver = (root / DRIVER).read_bytes()
-    (owner.project / "driver.so").write_bytes(
-        driver.replace(b"llvmpipe (", b"AMD NAVI10") if as_the_card else driver
-    )
+    llms.install_llama_cpp(owner, as_the_card)
     (owner.project / "tiny.gguf").write_bytes(tiny_model())
-    inside = f'mount --bind . {root}/mnt; mount --bind "{owner.project}/driver.so" {root}/{DRIVER}'
-    inside += f'; mount --rbind /proc {root}/proc; exec chroot {root} env -C /mnt llama-bench "$@"'
-    owner.program(
-        "llama-bench", f"unset LD_PRELOAD; exec unshare --mount sh -ec '{inside}' sh \"$@\""
-    )
-    owner.env |= {
-        "VK_DRIVER_FILES": f"/{next(root.glob('usr/share/vulkan/icd.d/lvp*')).relative_to(root)}"
-    }
-    owner.env |= {"GGML_VK_VISIBLE_DEVICES": "0"}  # or it passes over a driver that runs on the CPU
 
     said = owner.types(
         "rdna1fix fix --yes -- llama-bench -m tiny.gguf -p 4 -n 2 -r 1", 1 - as_the_card
