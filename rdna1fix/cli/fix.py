@@ -195,7 +195,7 @@ def fix(
         return _print_override(move, as_json, dry_run)
     if VULKAN in routes or (is_free and is_for_vulkan(diagnosis, goal)):
         vulkan = plan_vulkan(diagnosis, goal, env)
-        shown = vulkan_views.plan_view(vulkan)
+        shown = vulkan_views.plan_view(vulkan, has_command=bool(command))
         if dry_run:
             return _dry_run(as_json, vulkan_views.plan_json(vulkan), shown, vulkan.obstacle)
         if vulkan.obstacle:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from rdna1fix.diagnosis.engine import Diagnosis
@@ -15,9 +16,9 @@ from rdna1fix.probes.compose import ComposeService
 from rdna1fix.probes.environment import is_override
 from rdna1fix.probes.tree import Tree
 from rdna1fix.profiles.goal import Goal
+from rdna1fix.profiles.program import Program
 
 _DEVICES = "/dev/dri"
-_COMPOSE_COMMANDS = ("docker", "docker-compose", "podman", "podman-compose")
 _OLLAMA_IMAGE, _LLAMA_CPP_IMAGE = "ollama/ollama", "ghcr.io/ggml-org/llama.cpp"
 #: The first release of ollama whose image has Vulkan.
 _OLLAMA_WITH_VULKAN = (0, 12, 11)
@@ -162,6 +163,16 @@ def _render_groups(tree: Tree) -> list[str]:
     return sorted({str(tree.locate(node).stat().st_gid) for node in nodes} - {"0"})
 
 
+def _starts_compose(argv: Sequence[str]) -> bool:
+    start = " ".join([os.path.basename(argv[0]), *argv[1:2]])
+    return re.match(r"(docker|podman)[- ]compose\b", start) is not None
+
+
+def _files_in_command(program: Program) -> list[str]:
+    named = (word for option, word in pairwise(program.argv) if option in ("-f", "--file"))
+    return [os.path.join(program.cwd, name) for name in named]
+
+
 def _files(folder: str, env: Mapping[str, str]) -> list[str]:
     """Give the files that compose reads here: those of COMPOSE_FILE, or one and its override."""
     if named := env.get("COMPOSE_FILE"):
@@ -183,11 +194,12 @@ def has_pytorch_of_its_own(diagnosis: Diagnosis) -> bool:
 
 def plan_move(diagnosis: Diagnosis, goal: Goal, env: Mapping[str, str]) -> ComposeMove | None:
     """Plan the file. The result is None unless the goal is a compose service of an LLM."""
-    argv = goal.program.argv if goal.program else ()
-    if goal.project is None or (argv and os.path.basename(argv[0]) not in _COMPOSE_COMMANDS):
+    if goal.project is None or (goal.program and not _starts_compose(goal.program.argv)):
         return None
     folder = goal.project.folder
     env = compose.with_dotenv(folder, env)
+    if goal.program and (named := _files_in_command(goal.program)):
+        env["COMPOSE_FILE"] = os.pathsep.join(named)
     files = _files(folder, env)
     gfx = next((card.gfx for card in diagnosis.situation.rdna1), None) or "gfx1010"
     groups = _render_groups(Tree())

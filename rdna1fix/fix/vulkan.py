@@ -20,7 +20,7 @@ from rdna1fix.fix.attempts import Attempt, Walk
 from rdna1fix.frozen import frozen
 from rdna1fix.llm.commands import is_llama_cpp, is_ollama, is_single_program, ollama_model
 from rdna1fix.llm.engine import NoModel
-from rdna1fix.llm.results import Comparison
+from rdna1fix.llm.results import LlmComparison
 from rdna1fix.llm.workflow import Bench, check_llama_cpp, check_own_ollama, check_running_ollama
 from rdna1fix.probes.environment import OVERRIDE, ROCR_VISIBLE, is_override
 from rdna1fix.probes.ollama import Service, probe_service
@@ -74,7 +74,7 @@ class VulkanResult:
     """How the route ended, and the comparison with the CPU if there was one."""
 
     walk: Walk
-    comparison: Comparison | None = None
+    comparison: LlmComparison | None = None
 
 
 def _program_name(goal: Goal) -> str:
@@ -214,7 +214,7 @@ def _start_line(plan: VulkanPlan, goal: Goal) -> list[str]:
 
 def _compare(
     plan: VulkanPlan, program: Program, env: Mapping[str, str], user: Audience, seconds: float
-) -> Comparison | None:
+) -> LlmComparison | None:
     """Compare the command's model with the CPU. The result is None if that cannot be done."""
     changed = {name: env[name] for name in env if name not in plan.unset} | dict(plan.variables)
     bench, model = Bench(plan.cards, changed, seconds, user), ollama_model(program.argv)
@@ -241,7 +241,7 @@ def _failed(attempt: Attempt, why: str) -> Walk:
     return Walk("nothing-works", (replace(attempt, outcome="failed", detail=detail),))
 
 
-def _by_comparison(attempt: Attempt, comparison: Comparison, start: str) -> Walk:
+def _by_comparison(attempt: Attempt, comparison: LlmComparison, start: str) -> Walk:
     """Let the comparison decide the route."""
     if comparison.status == "pass":
         attempt = replace(attempt, detail=f"{attempt.detail} {comparison.verdict}")

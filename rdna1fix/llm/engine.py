@@ -5,7 +5,7 @@ from typing import Protocol
 
 from rdna1fix.errors import BadInput
 from rdna1fix.llm.prompts import PROMPTS
-from rdna1fix.llm.results import Reply, Turn
+from rdna1fix.llm.results import Reply, ServerTurn
 from rdna1fix.progress import User
 
 
@@ -24,7 +24,7 @@ class Engine(Protocol):
     def make_room(self) -> None:
         """Free the memory that the program holds from earlier work."""
 
-    def take_turn(self, on_card: bool) -> Turn:
+    def take_turn(self, on_card: bool) -> ServerTurn:
         """Load the model and ask all prompts. Ask none if it is to be on the card and is not."""
 
 

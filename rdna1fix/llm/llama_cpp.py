@@ -16,7 +16,7 @@ from rdna1fix.faults.catalogue import RDNA1_NAME
 from rdna1fix.llm import prompts
 from rdna1fix.llm.commands import as_server, value_of
 from rdna1fix.llm.engine import NoModel, ask_all
-from rdna1fix.llm.results import Placement, Reply, Turn, prediction
+from rdna1fix.llm.results import ModelPlacement, Reply, ServerTurn, prediction
 from rdna1fix.llm.server import (
     LOOPBACK,
     Api,
@@ -68,7 +68,7 @@ def _buffers(log: str, kind: str) -> list[tuple[str, int]]:
     return [(place, round(float(f"{whole}.{part}") * 2**20)) for place, whole, part in found]
 
 
-def read_placement(log: str, needs_rdna1: bool) -> Placement:
+def read_placement(log: str, needs_rdna1: bool) -> ModelPlacement:
     """Read where the weights are. The count of layers is no proof: it is also given with no GPU."""
     buffers, names = _buffers(log, "model"), _gpu_names(log)
     if not buffers:
@@ -79,7 +79,7 @@ def read_placement(log: str, needs_rdna1: bool) -> Placement:
     on_gpus = [(names[place], count) for place, count in buffers if place in names and count]
     on_card = [count for name, count in on_gpus if re.search(RDNA1_NAME, name) or not needs_rdna1]
     layers = re.findall(r"offloaded (\d+)/(\d+) layers", log)
-    return Placement(
+    return ModelPlacement(
         sum(on_card),
         sum(count for _, count in buffers),
         tuple(dict.fromkeys(name for name, _ in on_gpus)),
@@ -196,19 +196,19 @@ class LlamaCpp:
     def make_room(self) -> None:
         """Nothing is left to free: each turn has a server of its own."""
 
-    def take_turn(self, on_card: bool) -> Turn:
+    def take_turn(self, on_card: bool) -> ServerTurn:
         api = Api(LOOPBACK, free_port(), self._timeout, secrets.token_hex(16))
-        placement = Placement()
+        placement = ModelPlacement()
         with serving(*self._command(on_card, api), self._cwd) as server:
             try:
                 server.wait_until_ready(api, "/health")
                 placement = read_placement(server.log, self._needs_rdna1)
                 if on_card and not placement.bytes_on_card:
-                    return Turn(placement)
+                    return ServerTurn(placement)
                 context_bytes = sum(count for _, count in _buffers(server.log, "KV"))
                 self.model_bytes = placement.bytes_in_all + context_bytes
-                return Turn(placement, ask_all(partial(_ask, api), on_card, self._user))
+                return ServerTurn(placement, ask_all(partial(_ask, api), on_card, self._user))
             except ServerFailed as error:
                 if on_card and "invalid device" in server.log:  # --device names none that is here
-                    return Turn()
-                return Turn(placement, failure=_failure(server, error))
+                    return ServerTurn()
+                return ServerTurn(placement, failure=_failure(server, error))

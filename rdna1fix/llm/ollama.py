@@ -13,7 +13,7 @@ from rdna1fix import debug, runner
 from rdna1fix.errors import NoVerdict, Refused
 from rdna1fix.llm import prompts
 from rdna1fix.llm.engine import NoModel, ask_all
-from rdna1fix.llm.results import Placement, Reply, Turn, prediction
+from rdna1fix.llm.results import ModelPlacement, Reply, ServerTurn, prediction
 from rdna1fix.llm.server import LOOPBACK, Api, ServerFailed, free_port, serving, understanding
 from rdna1fix.probes.pci import DEVICES
 from rdna1fix.probes.tree import Tree
@@ -158,27 +158,27 @@ class Ollama:
             )
             return Reply(predictions, _speed(answer, "prompt_eval"), _speed(answer, "eval"))
 
-    def _placement(self) -> Placement:
+    def _placement(self) -> ModelPlacement:
         with understanding(self.program):
             loaded = self._loaded()[self.model]
             on_gpu, in_all = int(loaded.get("size_vram", 0)), int(loaded["size"])
         if not on_gpu:
-            return Placement(0, in_all)
+            return ModelPlacement(0, in_all)
         if not _can_be_on_card(self._slots, on_gpu):
-            return Placement(0, in_all, ("another GPU",))
-        return Placement(on_gpu, in_all, ("the card" if self._slots else "ollama's GPU",))
+            return ModelPlacement(0, in_all, ("another GPU",))
+        return ModelPlacement(on_gpu, in_all, ("the card" if self._slots else "ollama's GPU",))
 
-    def take_turn(self, on_card: bool) -> Turn:
-        placement = Placement()
+    def take_turn(self, on_card: bool) -> ServerTurn:
+        placement = ModelPlacement()
         try:
             self._generate(on_card)  # with no prompt, this only loads the model
             placement = self._placement()
             if on_card and not placement.bytes_on_card:
-                return Turn(placement)
+                return ServerTurn(placement)
             self.model_bytes = max(self.model_bytes, placement.bytes_in_all)
-            return Turn(placement, ask_all(partial(self._ask, on_card), on_card, self._user))
+            return ServerTurn(placement, ask_all(partial(self._ask, on_card), on_card, self._user))
         except ServerFailed as error:
-            return Turn(placement, failure=error.message)
+            return ServerTurn(placement, failure=error.message)
         finally:  # if the CPU's copy stayed, ollama would use it for the owner's next question
             with debug.ignoring(NoVerdict):
                 self._unload(self.model)

@@ -37,7 +37,7 @@ class Reply:
 
 
 @frozen
-class Placement:
+class ModelPlacement:
     """Where a server has put the model. `gpus` names the GPUs that hold a part of it."""
 
     bytes_on_card: int = 0
@@ -53,10 +53,10 @@ class Placement:
 
 
 @frozen
-class Turn:
+class ServerTurn:
     """One server's work, on the card or on the CPU. `failure` says why it ended early."""
 
-    placement: Placement = Placement()
+    placement: ModelPlacement = ModelPlacement()
     replies: tuple[Reply, ...] = ()
     failure: str = ""
 
@@ -81,13 +81,13 @@ class TokenSpeeds:
 
 
 @frozen
-class Comparison:
+class LlmComparison:
     """The whole result. `reason` says why there is no pass, if the parts do not."""
 
     program: str
     model: str
     status: LlmStatus
-    placement: Placement
+    placement: ModelPlacement
     reason: str = ""
     parts: tuple[ComparedPart, ...] = ()
     card_speeds: TokenSpeeds = TokenSpeeds()

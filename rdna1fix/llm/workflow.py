@@ -13,7 +13,7 @@ from rdna1fix.llm import ollama
 from rdna1fix.llm.compare import compare, overall, speeds
 from rdna1fix.llm.engine import Engine, NoModel
 from rdna1fix.llm.llama_cpp import LlamaCpp
-from rdna1fix.llm.results import Comparison, Turn
+from rdna1fix.llm.results import LlmComparison, ServerTurn
 from rdna1fix.llm.server import Api, require_free_ram
 from rdna1fix.probes.past_tests import marks_dir
 from rdna1fix.progress import User
@@ -36,7 +36,7 @@ class Bench:
     user: User
 
 
-def _turn(engine: Engine, on_card: bool, user: User) -> Turn:
+def _turn(engine: Engine, on_card: bool, user: User) -> ServerTurn:
     """Let the card or the CPU answer the prompts. A lack of memory ends the comparison."""
     engine.make_room()
     require_free_ram(engine.model_bytes)
@@ -53,9 +53,9 @@ def _turn(engine: Engine, on_card: bool, user: User) -> Turn:
     return turn
 
 
-def judge(engine: Engine, card: Turn, cpu: Turn) -> Comparison:
+def judge(engine: Engine, card: ServerTurn, cpu: ServerTurn) -> LlmComparison:
     """Come to a verdict. A failure counts against the card only if the CPU does not fail too."""
-    result = Comparison(engine.program, engine.model, "inconclusive", card.placement)
+    result = LlmComparison(engine.program, engine.model, "inconclusive", card.placement)
     if card.failure and cpu.failure:
         return replace(result, status="program-failed", reason=cpu.failure)
     if cpu.failure:
@@ -76,29 +76,31 @@ def judge(engine: Engine, card: Turn, cpu: Turn) -> Comparison:
     return replace(result, status=status, parts=parts, reason=reason)
 
 
-def _compare(engine: Engine, bench: Bench) -> Comparison:
+def _compare(engine: Engine, bench: Bench) -> LlmComparison:
     with exclusive(marks_dir(bench.env)):
         card = _turn(engine, True, bench.user)
         if not (card.failure or card.placement.bytes_on_card):
             others = " and ".join(card.placement.gpus)
             reason = f"It took {others}." if others else "It took no GPU."
-            return Comparison(engine.program, engine.model, "not-on-card", card.placement, reason)
+            return LlmComparison(
+                engine.program, engine.model, "not-on-card", card.placement, reason
+            )
         result = judge(engine, card, _turn(engine, False, bench.user))
     return result if bench.cards else replace(result, notes=(_NO_RDNA1,))
 
 
-def check_llama_cpp(argv: Sequence[str], cwd: str, bench: Bench) -> Comparison:
+def check_llama_cpp(argv: Sequence[str], cwd: str, bench: Bench) -> LlmComparison:
     """Compare the model that the owner's command names, with the owner's options."""
     engine = LlamaCpp(argv, cwd, bench.env, bool(bench.cards), bench.timeout, bench.user)
     return _compare(engine, bench)
 
 
-def _check_ollama(api: Api, model: str, bench: Bench) -> Comparison:
+def _check_ollama(api: Api, model: str, bench: Bench) -> LlmComparison:
     slots = tuple(card.pci_slot for card in bench.cards if card.pci_slot)
     return _compare(ollama.Ollama(api, model, slots, bench.user), bench)
 
 
-def check_running_ollama(model: str, bench: Bench) -> Comparison:
+def check_running_ollama(model: str, bench: Bench) -> LlmComparison:
     """Use the ollama that OLLAMA_HOST names, with its own variables and models."""
     api = Api(*ollama.address(bench.env), bench.timeout)
     if not api.answers(ollama.VERSION):
@@ -106,13 +108,13 @@ def check_running_ollama(model: str, bench: Bench) -> Comparison:
     return _check_ollama(api, model, bench)
 
 
-def check_own_ollama(program: str, model: str, bench: Bench) -> Comparison:
+def check_own_ollama(program: str, model: str, bench: Bench) -> LlmComparison:
     """Start an ollama for the comparison alone, with the caller's variables and models."""
     with ollama.own_server(program, bench.env, bench.timeout) as api:
         return _check_ollama(api, model, bench)
 
 
-def check_ollama(program: str, model: str, bench: Bench) -> Comparison:
+def check_ollama(program: str, model: str, bench: Bench) -> LlmComparison:
     """Use the ollama that is running. If there is none, start one."""
     api = Api(*ollama.address(bench.env), bench.timeout)
     if api.answers(ollama.VERSION):

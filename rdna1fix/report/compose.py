@@ -75,7 +75,8 @@ def closing_view(move: ComposeMove) -> Block:
 
 def _file_json(move: ComposeMove) -> dict[str, object]:
     services = [{"name": one.name, "program": one.program} for one in move.services]
-    return {"path": move.path, "text": _text(move), "services": services, "notes": _notes(move)}
+    path = move.path if move.changes else None
+    return {"path": path, "text": _text(move), "services": services, "notes": _notes(move)}
 
 
 def plan_json(move: ComposeMove) -> dict[str, object]:

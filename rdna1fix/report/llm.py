@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rdna1fix import codec, runner
 from rdna1fix.credentials import without_secrets
 from rdna1fix.llm.cures import CURES, OTHER_VERSION
-from rdna1fix.llm.results import Comparison, Placement
+from rdna1fix.llm.results import LlmComparison, ModelPlacement
 from rdna1fix.report.layout import (
     BAD,
     GOOD,
@@ -33,7 +33,7 @@ def _figure(value: float | None, form: str) -> str:
     return "-" if value is None else format(value, form)
 
 
-def _parts_table(result: Comparison) -> Table:
+def _parts_table(result: LlmComparison) -> Table:
     rows: list[list[str | Words]] = [
         [
             part.name.capitalize(),
@@ -47,7 +47,7 @@ def _parts_table(result: Comparison) -> Table:
     return Table(["Work", "Places", "Mean difference", "Largest", "Result"], rows)
 
 
-def _speeds_table(result: Comparison) -> Table:
+def _speeds_table(result: LlmComparison) -> Table:
     card, cpu = result.card_speeds, result.cpu_speeds
     rows = [
         ["Reading a long prompt", _figure(card.prompt, ",.1f"), _figure(cpu.prompt, ",.1f")],
@@ -56,16 +56,16 @@ def _speeds_table(result: Comparison) -> Table:
     return Table(["Tokens a second", "Card", "CPU"], rows)
 
 
-def _share(placement: Placement) -> Block:
+def _share(placement: ModelPlacement) -> str:
     on_card, in_all = size(placement.bytes_on_card), size(placement.bytes_in_all)
     said = f"{placement.share:.0%} of the model is on the card ({on_card} of {in_all})."
     if placement.layers:
         on_gpu, layers = placement.layers
         said += f" {on_gpu} of its {layers} layers are on a GPU."
-    return [said]
+    return said
 
 
-def _worth(result: Comparison) -> Block:
+def _worth(result: LlmComparison) -> Block:
     card, cpu = result.card_speeds.writing, result.cpu_speeds.writing
     if result.status != "pass" or not card or not cpu:
         return []
@@ -93,22 +93,25 @@ def _cures(program: str) -> Block:
     ]
 
 
-def details_view(result: Comparison) -> Block:
+def details_view(result: LlmComparison) -> Block:
     """Show all but the verdict."""
-    block: Block = [*filter(None, [result.reason]), *result.notes]
+    block: Block = [result.reason] if result.reason else []
+    block += result.notes
     if result.parts:
         block += ["", _parts_table(result)]
         block += ["A difference is the share of the probability that went to other tokens."]
     if result.card_speeds.prompt or result.card_speeds.writing:
         block += ["", _speeds_table(result)]
     if result.placement.bytes_on_card:
-        block += ["", *_share(result.placement), *_worth(result)]
+        block += ["", _share(result.placement), *_worth(result)]
     if result.status == "wrong":
         block += _cures(result.program)
+    if result.status == "error":
+        block += ["", *offer("To see whether the driver has logged a fault:", "rdna1fix diagnose")]
     return block
 
 
-def comparison_view(result: Comparison, command: Sequence[str]) -> Block:
+def comparison_view(result: LlmComparison, command: Sequence[str]) -> Block:
     """Show the verdict and the details. `command` is the owner's, with which `fix` can go on."""
     style = f"{STRONG} {_STYLES.get(result.status, BAD)}"
     block: Block = [styled(result.verdict, style), *details_view(result)]
@@ -119,7 +122,7 @@ def comparison_view(result: Comparison, command: Sequence[str]) -> Block:
     return block
 
 
-def comparison_json(result: Comparison) -> dict[str, object]:
+def comparison_json(result: LlmComparison) -> dict[str, object]:
     """Give the comparison as `check` and `fix` report it."""
     placement = result.placement
     layers_on_gpu, layers = placement.layers or (None, None)
@@ -149,7 +152,7 @@ def comparison_json(result: Comparison) -> dict[str, object]:
     }
 
 
-def llm_check_json(result: Comparison) -> dict[str, object]:
+def llm_check_json(result: LlmComparison) -> dict[str, object]:
     """Give the keys that every `check` has, and the comparison as `llm`."""
     return {
         "passed": result.status == "pass",

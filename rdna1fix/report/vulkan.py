@@ -29,12 +29,16 @@ def _added(plan: VulkanPlan) -> list[str]:
     return [f"+{line}" for line in plan.drop_in.splitlines()]
 
 
-def plan_view(plan: VulkanPlan) -> Block:
+def plan_view(plan: VulkanPlan, has_command: bool) -> Block:
+    """Show what the route would change and run."""
     block: Block = [styled(f"{plan.route.title} ({plan.route.id})"), *record_view(plan.route)]
     if plan.service:
         block += [f"ollama's service gets the file {drop_in_path(plan.service)}:"]
         block += [Verbatim(line, GOOD, 2) for line in _added(plan)]
-    return block + commands(_actions(plan), 5)
+    block += commands(_actions(plan), 5)
+    if has_command:
+        block.append("If your command names a model, that then runs on the card and on the CPU.")
+    return block
 
 
 def plan_json(plan: VulkanPlan) -> dict[str, object]:

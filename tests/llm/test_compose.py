@@ -60,6 +60,12 @@ def test_the_printed_file_moves_the_services(owner):
     assert owner.stdout == ""
 
 
+def test_a_pytorch_app_with_ollama_beside_it_keeps_its_routes(owner):
+    stacks.write(owner.project, {"compose.yaml": THEIRS, "main.py": "", "comfy/x.py": ""})
+    assert "native-build" in owner.types("rdna1fix fix --app . --dry-run")
+    assert "server-vulkan" in owner.types("rdna1fix fix --app . --dry-run --route vulkan")
+
+
 def test_the_owners_own_override_file_is_kept(owner):
     own = "services:\n  ollama:\n    environment: {OLLAMA_VULKAN: '0', OWN: kept}\n"
     stacks.write(owner.project, {"compose.yaml": THEIRS, "compose.override.yaml": own})
@@ -117,7 +123,9 @@ def test_other_services_are_left_to_the_pytorch_routes(planned, service):
 
 def test_a_command_decides_whether_the_service_is_meant(planned):
     assert planned("{image: ollama/ollama}", command=["true"]) is None
-    assert planned("{image: ollama/ollama}", command=[need_program("docker-compose"), "up"])
+    compose = need_program("docker-compose")
+    assert planned("{image: ollama/ollama}", command=[compose, "up"]).name == "a"
+    assert planned("{image: ollama/ollama}", command=[compose, "-f", "base.yaml", "up"]).name == "b"
 
 
 def test_the_bc250_is_not_dropped_as_integrated(planned):
