@@ -17,17 +17,16 @@ from tests.lab import conda, llms
 pytestmark = pytest.mark.once
 
 MATRICES = ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down")
-#: The software driver is slow, so most tests give it only three layers.
-FEW_LAYERS = "-ngl 3 --no-op-offload -t 1"
+#: The software driver is slow, so most tests give it little of the model.
+FEW_LAYERS = "-ngl 2 -ot token_embd=CPU --no-op-offload -t 1"
 
 
 def checked(owner, command, code):
     owner.types(f"rdna1fix check --json --timeout 800 {command}", code)
     result = json.loads(owner.stdout)["llm"]
-    figures = [
-        (p["places"], p["mean_difference"], p["largest_difference"]) for p in result["parts"]
-    ]
-    print(result["model"], result["status"], np.round(figures, 3).tolist())
+    print(
+        "\n", result["model"], result["status"], [list(part.values()) for part in result["parts"]]
+    )
     return result
 
 
