@@ -112,7 +112,7 @@ def _failure(server: OwnServer, error: ServerFailed) -> str:
     code = server.process.poll()
     if code is None:
         return error.message
-    said = f"It {runner.ending(code)}: {server.last_words()}"
+    said = f"It {runner.ending(code)}:\n{server.last_words()}"
     if code == -signal.SIGKILL:
         raise NoVerdict(said, "The RAM has probably run out. Check with a smaller model.")
     return said

@@ -22,6 +22,9 @@ LOOPBACK = "127.0.0.1"
 #: What a server needs beside the model's weights, for its context and its work.
 _WORKING_BYTES = 1 << 30
 _SECONDS_BETWEEN_LOOKS = 0.1
+#: llama.cpp begins a line of its log with the time, and with E for an error.
+_TIME = re.compile(r"^[\d.]+ [A-Z] ")
+_ERROR = re.compile(r"^[\d.]+ E |(?i:error|failed|\bfault\b)")
 
 
 class ServerFailed(Failed):
@@ -94,10 +97,10 @@ class OwnServer:
         return data.decode(errors="replace")
 
     def last_words(self) -> str:
-        """Give the lines about an error near the end of its log, or else the last line."""
-        lines = self.log.strip().splitlines()
-        errors = [line for line in lines[-40:] if re.search(r"(?i)error|failed|fault\b", line)]
-        return " ".join(without_secrets(line.strip())[:200] for line in errors[:3] or lines[-1:])
+        """Give the first lines about an error near the end of its log, or else the last line."""
+        lines = self.log.strip().splitlines()[-40:]
+        errors = list(filter(_ERROR.search, lines))[:4] or lines[-1:]
+        return "\n".join(without_secrets(_TIME.sub("", line))[:200] for line in errors)
 
     def wait_until_ready(self, api: Api, path: str) -> None:
         """Wait until it answers at this path. If it ends first, raise `ServerFailed`."""

@@ -72,7 +72,8 @@ def _worth(result: LlmComparison) -> Block:
     if card >= cpu * _CLEAR_GAIN:
         return [f"The card is worth it: it writes {card / cpu:.1f} times as fast as the CPU."]
     if cpu >= card * _CLEAR_GAIN:
-        return [f"The card is not worth it: the CPU writes {cpu / card:.1f} times as fast."]
+        said = f"the CPU writes {cpu / card:.1f} times as fast"
+        return [f"With this model and these settings, the card is not worth it: {said}."]
     return ["The card and the CPU write at about the same speed."]
 
 
@@ -106,6 +107,8 @@ def details_view(result: LlmComparison) -> Block:
         block += ["", _share(result.placement), *_worth(result)]
     if result.status == "wrong":
         block += _cures(result.program)
+    if result.status == "program-failed":
+        block += ["", "Start your program by hand, and repair what it reports. Then check again."]
     if result.status == "error":
         block += ["", *offer("To see whether the driver has logged a fault:", "rdna1fix diagnose")]
     return block
