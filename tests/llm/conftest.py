@@ -1,10 +1,13 @@
 """An owner of a made-up RX 5700 XT, who runs language models."""
 
 import json
+import subprocess
 import sys
 
 import pytest
 
+from rdna1fix.llm.ollama import address
+from rdna1fix.llm.server import Api, free_port
 from tests.fix.owner import Owner
 from tests.lab import llm_server
 from tests.lab.parts import need_root
@@ -30,3 +33,16 @@ def doubles(owner, home):
         return [one for one in map(json.loads, lines) if key in one]
 
     return noted
+
+
+@pytest.fixture
+def running_ollama(owner):
+    """Run the double of ollama as the owner's own server. Yields its API."""
+    owner.env["OLLAMA_HOST"] = f"127.0.0.1:{free_port()}"
+    argv = [sys.executable, llm_server.__file__, "serve"]
+    with subprocess.Popen(argv, env=owner.env, stdout=subprocess.PIPE) as server:
+        try:
+            assert server.stdout.readline()
+            yield Api(*address(owner.env), 60)
+        finally:
+            server.kill()

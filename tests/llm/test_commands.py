@@ -8,6 +8,7 @@ import time
 import pytest
 
 from rdna1fix.smoke.marks import process_name
+from tests.lab import stacks
 from tests.lab.parts import ON_MACHINE
 
 pytestmark = pytest.mark.real
@@ -54,6 +55,14 @@ def test_fix_judges_ollama_without_the_library_that_hides_vulkan(owner, doubles)
     owner.types("OLLAMA_LLM_LIBRARY=rocm rdna1fix fix --yes --json -- ollama run small")
     report = json.loads(owner.stdout)
     assert report["llm"]["status"] == "pass" and "-u OLLAMA_LLM_LIBRARY" in report["start"]
+
+
+def test_fix_judges_ollamas_service_by_its_model(owner, doubles, running_ollama, home):
+    stacks.write(home, {".config/systemd/user/ollama.service": "[Service]\n"})
+    owner.program("systemctl", "true")
+    owner.program("journalctl", "echo inference compute library=Vulkan NAVI10")
+    assert "small:latest is right" in flat(owner.types("rdna1fix fix --yes -- ollama run small"))
+    assert owner.last_line == "ollama run small" and len(doubles("pid")) == 1
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

@@ -1,8 +1,6 @@
 """The comparison, in this process, on doubles of the servers."""
 
 import os
-import subprocess
-import sys
 from shlex import split
 from types import SimpleNamespace
 
@@ -12,10 +10,8 @@ from rdna1fix.cli.output import Terminal
 from rdna1fix.errors import BadInput, NoVerdict, Refused
 from rdna1fix.llm import commands, ollama
 from rdna1fix.llm.compare import difference
-from rdna1fix.llm.server import Api, free_port
 from rdna1fix.llm.workflow import Bench, check_llama_cpp, check_ollama
 from rdna1fix.report.llm import llm_check_json
-from tests.lab import llm_server
 
 pytestmark = pytest.mark.real
 
@@ -88,6 +84,11 @@ def test_only_the_card_counts(compare, line, env):
     assert compare(line, **env).status == "not-on-card"
 
 
+def test_a_card_that_hangs_fails(compare):
+    result = compare(FAULT="hang", timeout=3)
+    assert result.status == "error" and "no answer in 3 seconds" in result.reason
+
+
 def test_memory_that_runs_out_is_no_fault_of_the_card(compare):
     with pytest.raises(NoVerdict, match="memory ran out"):
         compare(FAULT="memory")
@@ -128,22 +129,14 @@ def test_bad_input_names_the_cause(compare, doubles, line, said):
     assert "/api/generate" not in [one["path"] for one in doubles("path")]
 
 
-def test_a_running_ollama_unloads_only_with_consent(owner):
-    env = owner.env | {"OLLAMA_HOST": f"127.0.0.1:{free_port()}"}
-    argv = [sys.executable, llm_server.__file__, "serve"]
-    with subprocess.Popen(argv, env=env, stdout=subprocess.PIPE) as server:
-        try:
-            assert server.stdout.readline()
-            api = Api(*ollama.address(env), 60)
-            api.call("/api/generate", {"model": "theirs", "options": {}})
-            declines = SimpleNamespace(ask=lambda question: False)
-            with pytest.raises(Refused, match="Nothing was unloaded"):
-                check_ollama("ollama", "small", Bench(CARDS, env, 60, declines))
-            assert [one["name"] for one in api.call("/api/ps")["models"]] == ["theirs"]
-            result = check_ollama("ollama", "small", Bench(CARDS, env, 60, Terminal(yes=True)))
-            assert result.status == "pass" and api.call("/api/ps")["models"] == []
-        finally:
-            server.kill()
+def test_a_running_ollama_unloads_only_with_consent(owner, running_ollama):
+    running_ollama.call("/api/generate", {"model": "theirs", "options": {}})
+    declines = SimpleNamespace(ask=lambda question: False)
+    with pytest.raises(Refused, match="Nothing was unloaded"):
+        check_ollama("ollama", "small", Bench(CARDS, owner.env, 60, declines))
+    assert [one["name"] for one in running_ollama.call("/api/ps")["models"]] == ["theirs"]
+    result = check_ollama("ollama", "small", Bench(CARDS, owner.env, 60, Terminal(yes=True)))
+    assert result.status == "pass" and running_ollama.call("/api/ps")["models"] == []
 
 
 @pytest.mark.parametrize(
