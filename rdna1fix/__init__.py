@@ -1,4 +1,4 @@
-"""Diagnose PyTorch and ROCm on AMD RDNA1 cards.
+"""Get a PyTorch program or an LLM running on an AMD RDNA1 card.
 
 The public interface is `collect`, `diagnose`, `Rdna1fixError` and what they return, as
 docs/reference.md describes it. Every submodule is private.
