@@ -1,5 +1,6 @@
-"""The one place that starts other programs, always from an argument list."""
+"""Start other programs. This is the only module that does, and it never uses a shell line."""
 
+import collections
 import contextlib
 import os
 import shlex
@@ -25,6 +26,8 @@ _LAST_LINES = 8
 
 @frozen
 class Account:
+    """The user and the groups under which a command runs."""
+
     uid: int
     gid: int
     groups: tuple[int, ...]
@@ -40,10 +43,12 @@ class Result:
 
 
 def pasteable(argv: Sequence[Word]) -> str:
+    """Return the command as a line for a shell."""
     return shlex.join(os.fspath(word) for word in argv)
 
 
 def ending(code: int) -> str:
+    """Say how a command ended, as in "exited with code 1" or "was killed by SIGKILL"."""
     if code >= 0:
         return f"exited with code {code}"
     try:
@@ -76,6 +81,9 @@ def start(
     account: Account | None = None,
 ) -> Process:
     """Start a command in a process group of its own. The caller ends it with `stop`."""
+    uid = gid = groups = None
+    if account:
+        uid, gid, groups = account.uid, account.gid, account.groups
     debug.log.debug("starting %s", pasteable(argv))
     try:
         return subprocess.Popen(
@@ -87,16 +95,16 @@ def start(
             stderr=stderr,
             pass_fds=pass_fds,
             start_new_session=True,
-            user=account.uid if account else None,
-            group=account.gid if account else None,
-            extra_groups=account.groups if account else None,
+            user=uid,
+            group=gid,
+            extra_groups=groups,
         )
     except OSError as error:
         raise _cannot_start(argv, error) from error
 
 
 def stop(process: Process, grace: float = 2.0) -> bool:
-    """End a process and its whole group. False if it is stuck in the kernel and stays."""
+    """End a process and its whole group. Return False if it is stuck in the kernel."""
     for number in (signal.SIGTERM, signal.SIGKILL):
         with debug.ignoring(ProcessLookupError, PermissionError):
             os.killpg(process.pid, number)
@@ -146,10 +154,12 @@ def run(
     account: Account | None = None,
 ) -> Result:
     """Run a command to its end. An exit code outside `accept` raises; None accepts any."""
-    stdin = DEVNULL if feed is None else PIPE
+    stdin, data = DEVNULL, None
+    if feed is not None:
+        stdin, data = PIPE, os.fsencode(feed)
     process = start(argv, cwd=cwd, env=env, stdin=stdin, account=account)
     try:
-        out, err = process.communicate(None if feed is None else os.fsencode(feed), timeout)
+        out, err = process.communicate(data, timeout)
     except subprocess.TimeoutExpired:
         stop(process)
         raise Failed(
@@ -172,15 +182,18 @@ def stream(
     env: Mapping[str, str] | None = None,
     account: Account | None = None,
 ) -> Result:
-    """Like `run`, but hand over each line of output as it comes, and keep only the last few."""
+    """Run a command as `run` does, and give each line of its output to `on_line`.
+
+    The result keeps only the last few lines.
+    """
     process = start(argv, cwd=cwd, env=env, stderr=STDOUT, account=account)
     assert process.stdout is not None
-    last: list[str] = []
+    last: collections.deque[str] = collections.deque(maxlen=_LAST_LINES)
     try:
         with process.stdout:
             for raw in process.stdout:
                 line = raw.decode(errors="replace").rstrip("\r\n")
-                last = [*last[1 - _LAST_LINES :], line]
+                last.append(line)
                 on_line(line)
         process.wait()
     except BaseException:
@@ -209,7 +222,7 @@ def attend(argv: Sequence[Word], env: Mapping[str, str], stdout: Stream = None) 
 
 
 def become(argv: Sequence[str], env: Mapping[str, str]) -> NoReturn:
-    """Replace this process with a command, which then has our signals and exit code."""
+    """Replace this process with a command. It then gets our signals and gives the exit code."""
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     try:

@@ -1,4 +1,4 @@
-"""`rdna1fix check`."""
+"""Define the command `rdna1fix check`."""
 
 import os
 import sys
@@ -9,6 +9,7 @@ import click
 
 from rdna1fix.check.workflow import run_check
 from rdna1fix.cli import output
+from rdna1fix.cli.check_llm import check_llm
 from rdna1fix.cli.options import json_option, python_option, yes_option
 from rdna1fix.cli.smoke_options import device_option, for_option, retry_option, timeout_option
 from rdna1fix.errors import Refused
@@ -22,7 +23,7 @@ from rdna1fix.smoke.plan import SmokeOptions
 
 @frozen
 class _Onlooker(output.Terminal):
-    """The program's output goes where it would have gone."""
+    """A terminal that passes the program's standard output on to ours, not to standard error."""
 
     def relay(self, output: bytes, is_error: bool) -> None:
         click.echo(output, nl=False, err=is_error)
@@ -53,9 +54,9 @@ def check(
 ) -> int:
     """Compare your own program or LLM with the CPU.
 
-    COMMAND really runs, and may write its files. Its operators are compared with the CPU: each the
-    first time that it meets new shapes, types or options, and again as the run goes on. Ctrl-C
-    stops the program, and you still get the report.
+    COMMAND really runs, and may write its files. Each operator is compared with the CPU when it
+    first meets new shapes, types or options. It is compared again as the run goes on. Ctrl-C stops
+    the program, and you still get the report.
 
     For llama.cpp and ollama, fixed prompts run on the card and on the CPU with your own model. You
     learn whether the card is right, and how fast both are. Nothing is downloaded.
@@ -63,7 +64,7 @@ def check(
     \b
     Examples:
       rdna1fix check -- python train.py
-      rdna1fix check --repair -- python train.py    and route around it
+      rdna1fix check --repair -- python train.py    and find detours
       rdna1fix check --for 120 -- python main.py    a server never ends
       rdna1fix check -- llama-server -m model.gguf  an LLM in llama.cpp
       rdna1fix check --ollama llama3.2              or in ollama
@@ -79,15 +80,15 @@ def check(
             raise click.UsageError(
                 "--python, --device, --for, --repair and --retry are for PyTorch; drop them."
             )
-        from rdna1fix.cli.check_llm import check_llm
-
         return check_llm(command, timeout, yes, as_json)
 
     goal = read_goal(None, command, seconds, os.environ)
     if goal.program:  # all our questions come first, so the rest of the input is the program's
-        shared = SharedInput() if repair else None
+        shared = None
+        if repair:
+            shared = SharedInput()
         goal = replace(goal, program=replace(goal.program, takes_input=True, shared_input=shared))
-    user = (output.Terminal if as_json else _Onlooker)(yes)
+    user = output.Terminal(yes) if as_json else _Onlooker(yes)
     outcome = run_check(
         goal, python, SmokeOptions(device=device, timeout=timeout, retry=retry), repair, user
     )
@@ -99,4 +100,6 @@ def check(
     checked = outcome.checked
     if checked.bad or checked.program_failed:
         return 1
-    return 0 if checked.passed else Refused.exit_code
+    if checked.passed:
+        return 0
+    return Refused.exit_code

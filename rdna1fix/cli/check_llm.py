@@ -1,4 +1,4 @@
-"""`rdna1fix check` for ollama and llama.cpp."""
+"""Run `rdna1fix check` for ollama and llama.cpp."""
 
 import os
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""`rdna1fix fix`."""
+"""Define the command `rdna1fix fix`."""
 
 import os
 import sys
@@ -19,18 +19,19 @@ from rdna1fix.cli.options import (
     yes_option,
 )
 from rdna1fix.cli.smoke_options import for_option, need_option, timeout_option
-from rdna1fix.diagnosis.engine import diagnose
+from rdna1fix.diagnosis.engine import Diagnosis, diagnose
 from rdna1fix.diagnosis.routes import DETOUR, VULKAN
 from rdna1fix.diagnosis.snapshot import shareable, shareable_lines
 from rdna1fix.errors import Refused
-from rdna1fix.fix.attempts import Walk
+from rdna1fix.fix.attempts import FixResult
 from rdna1fix.fix.compose import ComposeMove, has_pytorch_of_its_own, plan_move
 from rdna1fix.fix.moving import profile_to_upgrade
 from rdna1fix.fix.plan import make_plan, plan_upgrade
 from rdna1fix.fix.vulkan import is_for_vulkan, plan_vulkan, take_vulkan
 from rdna1fix.fix.workflow import FixOptions, run_fix, save_bug_report, with_its_app
 from rdna1fix.probes.machine import Machine
-from rdna1fix.profiles.goal import read_goal
+from rdna1fix.profiles.goal import Goal, read_goal
+from rdna1fix.profiles.saved import Profile
 from rdna1fix.report import compose as compose_views
 from rdna1fix.report import fix as views
 from rdna1fix.report import vulkan as vulkan_views
@@ -49,9 +50,13 @@ _EXIT_CODES = {
 
 
 def _dry_run(as_json: bool, plan: dict[str, object], view: Block, obstacle: Refused | None) -> int:
+    """Show a plan that is not carried out, and return the exit code."""
     if as_json:
-        output.show_json({"dry_run": True, "refused": obstacle and obstacle.message, **plan})
-        return Refused.exit_code if obstacle else 0
+        refused = obstacle.message if obstacle else None
+        output.show_json({"dry_run": True, "refused": refused, **plan})
+        if obstacle:
+            return Refused.exit_code
+        return 0
     output.show([*view, "", "This was a dry run: nothing was changed or tested."])
     if obstacle:
         raise obstacle
@@ -59,13 +64,16 @@ def _dry_run(as_json: bool, plan: dict[str, object], view: Block, obstacle: Refu
 
 
 def _ending(
-    as_json: bool, result: Walk, view: Block, report: Path | None = None, **more: object
+    as_json: bool, result: FixResult, view: Block, report: Path | None = None, **more: object
 ) -> int:
-    document = {"dry_run": False, **views.walk_json(result, report), **more}
+    """Show the result of a run, and return the exit code."""
+    document = {"dry_run": False, **views.result_json(result, report), **more}
     output.report(as_json, document, ["", *view])
     code = _EXIT_CODES[result.ending]
     has_changed_something = result.edited or result.installed
-    return 1 if has_changed_something and code == Refused.exit_code else code
+    if has_changed_something and code == Refused.exit_code:
+        return 1  # a refusal's code promises that nothing was changed
+    return code
 
 
 def _print_override(move: ComposeMove, as_json: bool, dry_run: bool) -> int:
@@ -85,10 +93,67 @@ def _print_override(move: ComposeMove, as_json: bool, dry_run: bool) -> int:
     return 0
 
 
-def _bug_report(machine: Machine, result: Walk) -> Path:
+def _bug_report(machine: Machine, result: FixResult) -> Path:
     tried = shareable_lines(map(views.attempt_line, result.attempts))
     log = shareable_lines(debug_log.last_lines())
     return save_bug_report(views.bug_report(diagnose(shareable(machine)), tried, log), os.environ)
+
+
+def _fix_by_vulkan(
+    diagnosis: Diagnosis, goal: Goal, options: FixOptions, yes: bool, as_json: bool
+) -> int:
+    """Move ollama or llama.cpp to Vulkan, and return the exit code."""
+    env = dict(os.environ)
+    plan = plan_vulkan(diagnosis, goal, env)
+    shown = vulkan_views.plan_view(plan, has_command=goal.program is not None)
+    if options.dry_run:
+        return _dry_run(as_json, vulkan_views.plan_json(plan), shown, plan.obstacle)
+    if plan.obstacle:
+        raise plan.obstacle
+    output.show(shown, stderr=True)
+    taken = take_vulkan(plan, goal, env, output.Terminal(yes), options.test.timeout)
+    view = vulkan_views.ending_view(taken, plan)
+    return _ending(as_json, taken.walk, view, None, **vulkan_views.ending_json(taken))
+
+
+def _fix_pytorch(
+    diagnosis: Diagnosis,
+    goal: Goal,
+    to_upgrade: Profile | None,
+    options: FixOptions,
+    yes: bool,
+    as_json: bool,
+) -> int:
+    """Plan and take the routes for PyTorch, or its upgrade, and return the exit code."""
+    env = dict(os.environ)
+    if goal.project:
+        env |= goal.project.variables
+    goal = with_its_app(goal, options, output.Terminal(yes))
+    has_program = goal.program is not None
+    if to_upgrade:
+        with output.progress() as update:
+            plan = plan_upgrade(diagnosis, to_upgrade, env, options.index_url, has_program, update)
+        if not plan.steps:
+            said = "The index has no newer PyTorch than the one in use. Nothing was changed."
+            return _ending(
+                as_json, FixResult("fixed", (), to_upgrade, start=to_upgrade.start), [said]
+            )
+    else:
+        will_ask = options.link is None and not yes
+        may_link = options.link or will_ask
+        plan = make_plan(diagnosis, env, options.routes, options.index_url, has_program, may_link)
+    if options.dry_run and plan.steps:
+        shown = [*views.opening_view(diagnosis, plan), *views.plan_view(plan, goal)]
+        return _dry_run(as_json, views.plan_json(plan), shown, plan.obstacle)
+    if plan.obstacle:
+        raise plan.obstacle
+    result = run_fix(diagnosis, plan, goal, env, options, TerminalGuide(yes, plan.steps))
+    report = None
+    if result.ending == "nothing-works":
+        report = _bug_report(diagnosis.situation.machine, result)
+    again = runner.pasteable(["rdna1fix", *(word for word in sys.argv[1:] if word != "--restart")])
+    view = views.ending_view(result, diagnosis, report, again, options.upgrade)
+    return _ending(as_json, result, view, report)
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -106,7 +171,7 @@ def _bug_report(machine: Machine, result: Walk) -> Path:
     multiple=True,
     type=click.Choice(_ROUTES),
     metavar="ID",
-    help=f"Try only this route: {', '.join(_ROUTES)}. Repeatable.",
+    help=f"Try only this route: {', '.join(_ROUTES)}. May be repeated.",
 )
 @click.option(
     "--index-url", metavar="URL", help="A mirror to install from, in place of the vendor's."
@@ -141,12 +206,15 @@ def fix(
     yes: bool,
     as_json: bool,
 ) -> int:
-    """Try the ways out, best first, until your program runs.
+    """Try the routes, best first, until your program runs.
 
-    It asks before each step. A route has passed when the smoke test and then COMMAND have run.
-    With a link you then start your program as you always did, and without one by `rdna1fix run`.
-    --yes alone adds no link. After a reboot or a freeze, run it again: it goes on from there. Run
-    it as yourself; only a kernel patch or ollama's service calls sudo.
+    It asks before each step. A route has passed when the smoke test and then COMMAND have passed.
+    After a reboot or a freeze, run it again to go on.
+
+    With a link, you then start your program as you always did. Without one, use `rdna1fix run`.
+    --yes alone adds no link.
+
+    Run it as yourself. It calls sudo only for a kernel patch or for ollama's service.
 
     If the folder of --app has a compose service that runs ollama or llama.cpp, this prints the
     override file that moves it to Vulkan.
@@ -165,7 +233,7 @@ def fix(
     if example and not dry_run:
         raise click.UsageError("--example needs --dry-run: a made-up machine cannot be fixed.")
     if example and (app is not None or project is not None):
-        raise click.UsageError("A made-up machine has no folders; drop --app and --project.")
+        raise click.UsageError("A made-up machine has no folders. Drop --app and --project.")
     if VULKAN in routes and set(routes) != {VULKAN}:
         raise click.UsageError("--route vulkan does nothing for PyTorch, so give it alone.")
     if DETOUR in routes and not command:
@@ -173,59 +241,27 @@ def fix(
     if app is not None and project is not None:
         raise click.UsageError("Give only one of --app and --project.")
     if upgrade and (routes or example):
-        raise click.UsageError("--upgrade has one route; drop --route and --example.")
+        raise click.UsageError("--upgrade has one route. Drop --route and --example.")
     env, folder = dict(os.environ), project if app is None else app
-    saved = profile_to_upgrade(folder, env) if upgrade else None
-    if saved:
-        folder, python = saved.project or None, saved.setup.python
-        is_given = (
-            click.get_current_context().get_parameter_source("need") != ParameterSource.DEFAULT
-        )
-        need = need if is_given else saved.need
+    to_upgrade = None
+    if upgrade:
+        to_upgrade = profile_to_upgrade(folder, env)
+        folder, python = to_upgrade.project or None, to_upgrade.setup.python
+        if click.get_current_context().get_parameter_source("need") == ParameterSource.DEFAULT:
+            need = to_upgrade.need
     goal = read_goal(folder, command, seconds, env)
     machine = read_machine(
         None, example=example, python=python, project=None if example else goal.project
     )
     diagnosis = diagnose(machine)
     # A case that is not needed could freeze the machine, and so bar a route that works.
-    options = SmokeOptions(need, timeout=timeout, verdict_only=True)
-    is_free = not (routes or python)
-    wants_move = VULKAN in routes or (is_free and not has_pytorch_of_its_own(diagnosis))
-    if wants_move and (move := plan_move(diagnosis, goal, env)):
-        return _print_override(move, as_json, dry_run)
-    if VULKAN in routes or (is_free and is_for_vulkan(diagnosis, goal)):
-        vulkan = plan_vulkan(diagnosis, goal, env)
-        shown = vulkan_views.plan_view(vulkan, has_command=bool(command))
-        if dry_run:
-            return _dry_run(as_json, vulkan_views.plan_json(vulkan), shown, vulkan.obstacle)
-        if vulkan.obstacle:
-            raise vulkan.obstacle
-        output.show(shown, stderr=True)
-        taken = take_vulkan(vulkan, goal, env, output.Terminal(yes), timeout)
-        view = vulkan_views.ending_view(taken, vulkan)
-        return _ending(as_json, taken.walk, view, None, **vulkan_views.ending_json(taken))
-
-    env |= goal.project.variables if goal.project else {}
-    choices = FixOptions(options, restart, link, seconds)
-    if not (dry_run or upgrade):
-        goal = with_its_app(goal, choices, output.Terminal(yes))
-    has_program = goal.program is not None
-    if saved:
-        with output.progress() as update:
-            plan = plan_upgrade(diagnosis, saved, env, index_url, has_program, update)
-        if not plan.steps:
-            said = "The index has no newer PyTorch than the one in use. Nothing was changed."
-            return _ending(as_json, Walk("fixed", (), saved, start=saved.start), [said])
-    else:
-        may_link = not yes if link is None else link
-        plan = make_plan(diagnosis, env, routes, index_url, has_program, may_link)
-    if dry_run and plan.steps:
-        shown = [*views.opening_view(diagnosis, plan), *views.plan_view(plan, goal)]
-        return _dry_run(as_json, views.plan_json(plan), shown, plan.obstacle)
-    if plan.obstacle:
-        raise plan.obstacle
-    result = run_fix(diagnosis, plan, goal, env, choices, TerminalGuide(yes, plan.steps))
-    report = _bug_report(machine, result) if result.ending == "nothing-works" else None
-    again = runner.pasteable(["rdna1fix", *(word for word in sys.argv[1:] if word != "--restart")])
-    view = views.ending_view(result, diagnosis, report, again, upgrade)
-    return _ending(as_json, result, view, report)
+    test = SmokeOptions(need, timeout=timeout, verdict_only=True)
+    options = FixOptions(test, restart, link, seconds, routes, index_url, upgrade, dry_run)
+    may_choose = not (routes or python)  # the owner has named neither a route nor a Python
+    if VULKAN in routes or (may_choose and not has_pytorch_of_its_own(diagnosis)):
+        move = plan_move(diagnosis, goal, env)
+        if move:
+            return _print_override(move, as_json, dry_run)
+    if VULKAN in routes or (may_choose and is_for_vulkan(diagnosis, goal)):
+        return _fix_by_vulkan(diagnosis, goal, options, yes, as_json)
+    return _fix_pytorch(diagnosis, goal, to_upgrade, options, yes, as_json)

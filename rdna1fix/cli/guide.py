@@ -36,26 +36,32 @@ class TerminalGuide(output.Terminal):
     steps: Sequence[Step]
 
     def show_plan(self, diagnosis: Diagnosis, plan: FixPlan) -> None:
+        """Show what is wrong, and list the steps."""
         view = [*views.opening_view(diagnosis, plan), *views.outline_view(plan.steps)]
         output.show(view, stderr=True)
 
     def agrees_to_edit(self, edit: FileEdit) -> bool:
+        """Show the diff, and return whether the user agrees to it."""
         output.show(["", *views.edit_view(edit)], stderr=True)
         return self.ask(_QUESTIONS[edit.kind])
 
     def agrees_to_link(self, file: Path) -> bool:
+        """Explain the link, and return whether the user agrees to it."""
         output.show(["", *views.link_view(file)], stderr=True)
         return self.ask("Add it? `rdna1fix rollback` removes it.")
 
     def agrees_to_step(self, step: Step) -> bool:
+        """Show the step with its commands, and return whether the user agrees to it."""
         number = [one.id for one in self.steps].index(step.id) + 1
         output.show(["", *views.step_view(step, number)], stderr=True)
         return self.ask("Try it? Save your work first: a test can freeze the machine.")
 
     def tell(self, attempt: Attempt) -> None:
+        """Show the outcome of a step."""
         output.show([views.attempt_view(attempt)], stderr=True)
 
     def run_as_root(self, arguments: Sequence[str], env: Mapping[str, str]) -> int:
+        """Run an rdna1fix command as root on this terminal, and return its exit code."""
         if self.yes:
             arguments = [*arguments, "--yes"]
         with_sudo = as_root(*arguments)

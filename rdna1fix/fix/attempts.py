@@ -12,8 +12,8 @@ from rdna1fix.profiles.goal import Goal
 from rdna1fix.profiles.saved import Profile
 from rdna1fix.profiles.setups import Setup
 
-Outcome = Literal["passed", "failed", "froze", "declined", "unavailable", "waiting"]
-Ending = Literal["fixed", "reboot", "card-lost", "declined", "nothing-works", "stopped"]
+AttemptOutcome = Literal["passed", "failed", "froze", "declined", "unavailable", "waiting"]
+FixEnding = Literal["fixed", "reboot", "card-lost", "declined", "nothing-works", "stopped"]
 
 #: The outcomes of a step that really ran on the card, and did not pass.
 TESTED = ("failed", "froze")
@@ -29,7 +29,7 @@ class Attempt:
     step: str
     route: str
     title: str
-    outcome: Outcome
+    outcome: AttemptOutcome
     detail: str = ""
     setup: Setup | None = None
     card_lost: bool = False
@@ -40,13 +40,13 @@ class Attempt:
 
 
 @frozen
-class Walk:
+class FixResult:
     """The result of a whole run of `fix`.
 
     A run that ends as `fixed` has a profile, unless its route was Vulkan.
     """
 
-    ending: Ending
+    ending: FixEnding
     attempts: tuple[Attempt, ...]
     profile: Profile | None = None
     stop: NoVerdict | None = None

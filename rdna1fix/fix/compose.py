@@ -55,12 +55,12 @@ class ComposeMove:
 
     @property
     def changes(self) -> dict[str, Mapping[str, object]]:
-        """The settings of each service that does not have them all yet."""
+        """Return the settings of each service that does not have them all yet."""
         return {one.name: one.settings for one in self.services if one.settings}
 
 
 def _split(image: str) -> tuple[str, str]:
-    """Give an image's name and its tag, without any digest."""
+    """Return an image's name and its tag, without any digest."""
     place, slash, last = image.partition("@")[0].rpartition("/")
     name, _, tag = last.partition(":")
     return place + slash + name, tag
@@ -79,7 +79,7 @@ def _program_of(service: ComposeService) -> str | None:
 
 
 def _ollama_image(image: str) -> str | None:
-    """Give the image with Vulkan. It keeps a pinned version, unless that is too old."""
+    """Return the image with Vulkan. It keeps a pinned version, unless that is too old."""
     name, tag = _split(image)
     if not name.endswith(_OLLAMA_IMAGE):
         return None
@@ -88,36 +88,42 @@ def _ollama_image(image: str) -> str | None:
         return f"{name}:latest"
     if not tag.endswith("rocm"):
         return image
-    return f"{name}:{tag.removesuffix('-rocm') if version else 'latest'}"
+    if version:
+        return f"{name}:{tag.removesuffix('-rocm')}"
+    return f"{name}:latest"
 
 
 def _llama_cpp_image(image: str) -> str | None:
-    """Give the image with Vulkan that has the same programs and the same entry point."""
+    """Return the image with Vulkan that has the same programs and the same entry point."""
     name, tag = _split(image)
     kind = re.match(r"full|light|server", tag)
     if not (kind and re.search(r"(ggml-org|ggerganov)/llama\.cpp$", name)):
         return None
-    return image if "vulkan" in tag else f"{_LLAMA_CPP_IMAGE}:{kind[0]}-vulkan"
+    if "vulkan" in tag:
+        return image
+    return f"{_LLAMA_CPP_IMAGE}:{kind[0]}-vulkan"
 
 
 def _image(service: ComposeService, program: str) -> tuple[str, str]:
-    """Give the image that the service is to run, and a note if the owner must see to that."""
-    is_ollama = program == "ollama"
-    makers = f"{_OLLAMA_IMAGE}:latest" if is_ollama else f"{_LLAMA_CPP_IMAGE}:server-vulkan"
+    """Return the image that the service is to run, and a note if the owner must see to that."""
+    if program == "ollama":
+        official, with_vulkan = f"{_OLLAMA_IMAGE}:latest", _ollama_image(service.image)
+    else:
+        official, with_vulkan = f"{_LLAMA_CPP_IMAGE}:server-vulkan", _llama_cpp_image(service.image)
     if service.is_built:  # to name an image here would only rename what is built
-        return service.image, f"is built from a Dockerfile. Base that on {makers}, for Vulkan."
-    if image := (_ollama_image if is_ollama else _llama_cpp_image)(service.image):
-        return image, ""
+        return service.image, f"is built from a Dockerfile. Base that on {official}, for Vulkan."
+    if with_vulkan:
+        return with_vulkan, ""
     if service.command:
         return service.image, (
             f"keeps the image {service.image}, since its command may fit no other. "
-            f"If that image has no Vulkan, change to {makers}."
+            f"If that image has no Vulkan, change to {official}."
         )
-    return makers, f"had the image {service.image}. See that its volumes fit the new one."
+    return official, f"had the image {service.image}. See that its volumes fit the new one."
 
 
 def _variables(service: ComposeService, program: str, gfx: str) -> dict[str, str]:
-    """Give the variables to change. Compose cannot unset one, so it gets a harmless value."""
+    """Return the variables to change. Compose cannot unset one, so it gets a harmless value."""
     has = service.variables
     own_version = ".".join(map(str, target_version(gfx)))
     wanted = {name: own_version for name in has if is_override(name)}
@@ -135,7 +141,10 @@ def _variables(service: ComposeService, program: str, gfx: str) -> dict[str, str
 
 
 def _move(service: ComposeService, program: str, gfx: str, groups: Sequence[str]) -> ServiceMove:
-    """Leave out what the service has already. Some versions of compose refuse a repeated item."""
+    """Return what one service needs for Vulkan.
+
+    What it has already is left out, because some versions of compose refuse a repeated item.
+    """
     image, about_image = _image(service, program)
     has_devices = any(one.partition(":")[0].rstrip("/") == _DEVICES for one in service.devices)
     settings = {
@@ -144,7 +153,9 @@ def _move(service: ComposeService, program: str, gfx: str, groups: Sequence[str]
         "group_add": [group for group in groups if group not in service.groups],
         "environment": _variables(service, program, gfx),
     }
-    notes = [about_image] if about_image else []
+    notes = []
+    if about_image:
+        notes.append(about_image)
     if service.wants_nvidia:
         notes.append("asks for an NVIDIA GPU. Remove its `deploy`, `gpus` or `runtime` lines.")
     if option := re.search(r"(-dev|--device) (?!Vulkan)\w+|(-ngl|gpu-layers) 0\b", service.command):
@@ -158,7 +169,7 @@ def _move(service: ComposeService, program: str, gfx: str, groups: Sequence[str]
 
 
 def _render_groups(tree: Tree) -> list[str]:
-    """Give the numbers of the groups that may use a GPU. Their names mean nothing in an image."""
+    """Return the numbers of the groups that may use a GPU. Their names mean nothing in an image."""
     nodes = [f"{_DEVICES}/{name}" for name in tree.names(_DEVICES) if name.startswith("renderD")]
     return sorted({str(tree.locate(node).stat().st_gid) for node in nodes} - {"0"})
 
@@ -174,7 +185,7 @@ def _files_in_command(program: Program) -> list[str]:
 
 
 def _files(folder: str, env: Mapping[str, str]) -> list[str]:
-    """Give the files that compose reads here: those of COMPOSE_FILE, or one and its override."""
+    """Return the files that compose reads here: those of COMPOSE_FILE, or one and its override."""
     if named := env.get("COMPOSE_FILE"):
         return [os.path.join(folder, name) for name in named.split(os.pathsep)]
     # The shell makes an empty file before we start, if our output is sent to it.
@@ -184,7 +195,7 @@ def _files(folder: str, env: Mapping[str, str]) -> list[str]:
 
 
 def has_pytorch_of_its_own(diagnosis: Diagnosis) -> bool:
-    """Whether the folder is a PyTorch app, or has an environment with PyTorch inside it."""
+    """Return whether the folder is a PyTorch app, or holds an environment with PyTorch."""
     project, stack = diagnosis.situation.machine.project, diagnosis.situation.machine.stack
     if project is None:
         return False

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from rdna1fix.fix.attempts import TESTED, Attempt, Ending
+from rdna1fix.fix.attempts import TESTED, Attempt, FixEnding
 from rdna1fix.fix.steps import Step
 from rdna1fix.frozen import frozen
 from rdna1fix.identity import QUEUE_SIZES
@@ -93,7 +93,7 @@ def choose(
     return Choice(None, skipped=tuple(skipped))
 
 
-def ending_after(attempt: Attempt) -> Ending | None:
+def ending_after(attempt: Attempt) -> FixEnding | None:
     """Return how the run ends after an attempt that did not pass, or None if it goes on."""
     if attempt.card_lost:
         return "card-lost"
@@ -102,7 +102,7 @@ def ending_after(attempt: Attempt) -> Ending | None:
     return None
 
 
-def ending_with_no_step_left(attempts: Sequence[Attempt]) -> Ending:
+def ending_with_no_step_left(attempts: Sequence[Attempt]) -> FixEnding:
     """Return how the run ends when no step has passed."""
     outcomes = {attempt.outcome for attempt in attempts}
     was_tested = not outcomes.isdisjoint(TESTED)

@@ -1,4 +1,4 @@
-"""All that `fix` would do on this machine, settled before it does any of it."""
+"""Plan all that `fix` would do on this machine, before it does any of it."""
 
 import os
 from collections.abc import Collection, Mapping, Sequence
@@ -25,7 +25,10 @@ from rdna1fix.progress import Progress
 
 @frozen
 class FixPlan:
-    """`locked` are the stale overrides in files that the caller cannot edit."""
+    """The steps and the edits of one run. With an `obstacle`, none of them can be taken.
+
+    `locked` are the harmful overrides in files that the caller cannot edit.
+    """
 
     steps: tuple[Step, ...]
     edits: tuple[FileEdit, ...]
@@ -33,7 +36,7 @@ class FixPlan:
     obstacle: Refused | None
     old: OldEnvironment
     python: str
-    """The one that failed."""
+    """The Python that failed."""
     saved: Profile | None = None
     """The profile that this program has now."""
     can_move_to_a_link: bool = False
@@ -41,7 +44,7 @@ class FixPlan:
 
 
 def _obstacle(diagnosis: Diagnosis, env: Mapping[str, str]) -> Refused | None:
-    """Why no route can work yet."""
+    """Return the reason why no route can work yet, or None."""
     machine = diagnosis.situation.machine
     if not diagnosis.situation.rdna1:
         return Refused(
@@ -51,7 +54,7 @@ def _obstacle(diagnosis: Diagnosis, env: Mapping[str, str]) -> Refused | None:
     if os.geteuid() == 0 and env.get("SUDO_USER", "root") != "root" and not machine.made_up:
         return Refused(
             "Under sudo, the venvs and the profile would be root's and not yours.",
-            "Run it as yourself; it calls sudo for the one step that needs root.",
+            "Run it as yourself. It calls sudo for the one step that needs root.",
         )
     bare = replace(machine, environment=Environment(), stack=Stack())
     if any(card.effective_gfx for card in assess(bare).rdna1):
@@ -67,23 +70,29 @@ def _obstacle(diagnosis: Diagnosis, env: Mapping[str, str]) -> Refused | None:
 
 
 def _saved_for(machine: Machine, env: Mapping[str, str]) -> Profile | None:
-    """The project's own profile, or else that of another project in its linked environment."""
+    """Return the project's own profile, or else that of another project with the same link."""
     if machine.made_up:
         return None
     project, link = machine.project, machine.stack.link
     saved = load_pytorch_profile(env, project.folder if project else None)
     if saved and (not (project or saved.replaces) or serves(saved, machine.stack.python)):
         return saved
-    others = sharing(link.folder, env) if link else []
-    return others[-1] if others else None
+    others = []
+    if link:
+        others = sharing(link.folder, env)
+    if not others:
+        return None
+    return others[-1]
 
 
 def _old_environment(steps: Sequence[Step], env: Mapping[str, str]) -> OldEnvironment:
-    """The owner's packages, as the first step that installs a PyTorch will find them."""
+    """Return the owner's packages, as the first step that installs a PyTorch finds them."""
     step = next((one for one in steps if one.installs), None)
     if step and step.own_venv:
         return step.own_venv.old or OldEnvironment()
-    return read_old_environment(step.setup.python, env, False) if step else OldEnvironment()
+    if step:
+        return read_old_environment(step.setup.python, env, False)
+    return OldEnvironment()
 
 
 def plan_upgrade(
@@ -94,7 +103,10 @@ def plan_upgrade(
     has_program: bool,
     progress: Progress,
 ) -> FixPlan:
-    """It has no steps if nothing newer is on offer. This asks the index, and writes nothing."""
+    """Plan the move to the newest PyTorch. The plan has no steps if there is none newer.
+
+    This asks the index, and writes nothing.
+    """
     if obstacle := _obstacle(diagnosis, env):
         raise obstacle
     gfx = diagnosis.situation.rdna1[0].gfx or ""
@@ -113,18 +125,20 @@ def make_plan(
 ) -> FixPlan:
     """Plan the routes named in `only`, or all. This starts no GPU work and writes nothing."""
     machine, cards = diagnosis.situation.machine, diagnosis.situation.rdna1
-    real, python, saved = not machine.made_up, machine.stack.python, _saved_for(machine, env)
+    python, saved = machine.stack.python, _saved_for(machine, env)
     if saved and os.path.exists(saved.replaces):  # an app's settings may now name a venv of ours
         python = saved.replaces
     steps = plan_steps(diagnosis, env, None if only else saved, index, has_program)
-    move = move_to_a_link(saved, cards[0].gfx or "", index, env) if saved and cards else None
+    move = None
+    if saved and cards:
+        move = move_to_a_link(saved, cards[0].gfx or "", index, env)
     if move and may_link and not only:
         steps = (move, *steps)
     steps = tuple(step for step in steps if not only or step.route.id in only)
     if set(only) == {QUEUE_PATCH}:  # with no test before it, asking for it is reason enough
         steps = tuple(replace(step, if_refused=False) for step in steps)
     stale = stale_origins(diagnosis.situation)
-    editable = [origin for origin in stale if real and may_edit(origin)]
+    editable = [origin for origin in stale if not machine.made_up and may_edit(origin)]
     locked = tuple(origin for origin in stale if origin not in editable)
     obstacle = _obstacle(diagnosis, env)
     if not steps and obstacle is None:

@@ -24,7 +24,7 @@ _AGAIN = "Run this again to retry the step, and let the program do some work on 
 
 
 @frozen
-class Judged:
+class RouteJudgement:
     """The profile of a route that has passed. If it has not, `detail` says why."""
 
     profile: Profile | None
@@ -71,7 +71,7 @@ def _refuse_without_a_verdict(checked: CheckResult, tested: ProgramUnderTest) ->
         raise NoVerdict(f"{' '.join(checked.doubts)} So your program has not passed.", _AGAIN)
 
 
-def _passed(checked: CheckResult, profile: Profile) -> Judged:
+def _passed(checked: CheckResult, profile: Profile) -> RouteJudgement:
     assert checked.run is not None
     compared = checked.coverage or "Your program ran, but this PyTorch is too old for `check`."
     if checked.run.stopped:
@@ -83,12 +83,12 @@ def _passed(checked: CheckResult, profile: Profile) -> Judged:
         f"{name} goes by {DETOUR_WORDS.get(by, by)}." for name, by in detours_of(profile).items()
     ]
     said += [f"{name} was not always compared." for name in checked.unchecked if is_miopens(name)]
-    return Judged(replace(profile, compared=compared), " ".join(said))
+    return RouteJudgement(replace(profile, compared=compared), " ".join(said))
 
 
 def judge_by_program(
     tested: ProgramUnderTest, with_detours: bool, linker: Linker, user: Audience
-) -> Judged:
+) -> RouteJudgement:
     """Run the owner's program under the profile, and decide whether the route passes.
 
     Nothing is saved. Raise NoVerdict if the run shows neither a pass nor a failure.
@@ -108,12 +108,12 @@ def judge_by_program(
         checked, profile = _run(tested, with_detours, user)
     faults = " ".join(f"{describe_fault(calls[0])}." for calls in checked.bad.values())
     if checked.run is None:
-        return Judged(None, f"The machine went down in your program. {faults}", froze=True)
+        return RouteJudgement(None, f"The machine went down in your program. {faults}", froze=True)
     if not faults:
         _refuse_without_a_verdict(checked, tested)
     failure = faults or how_the_route_failed(checked.run, user)
     if failure:
-        return Judged(None, failure, card_lost=bool(checked.card_lost))
+        return RouteJudgement(None, failure, card_lost=bool(checked.card_lost))
     if not (checked.passed or tested.is_too_old):
         cause = "None of its calls could be compared" if checked.calls else "It never used the card"
         raise NoVerdict(f"Your program has not passed. {cause}.", _AGAIN)

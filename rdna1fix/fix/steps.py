@@ -169,6 +169,7 @@ class _Planner:
         return [Step(f"{entry}-venv", route, title, "test", setup, build, venv)]
 
     def own_torch(self) -> list[Step]:
+        """Return the step that tests the owner's PyTorch, unless it lacks the card's code."""
         if not (self.own and self.own_may_be_native):
             return []
         title = "Your own PyTorch, with no override"

@@ -18,7 +18,7 @@ from rdna1fix.fix.guide import Guide
 from rdna1fix.fix.journal import apply_edit
 from rdna1fix.fix.linking import Linker
 from rdna1fix.fix.own_venvs import make_own_venv
-from rdna1fix.fix.proof import Judged, judge_by_program
+from rdna1fix.fix.proof import RouteJudgement, judge_by_program
 from rdna1fix.fix.steps import Step
 from rdna1fix.probes.apps import Project
 from rdna1fix.profiles.goal import Goal
@@ -126,18 +126,18 @@ class Trier:
 
     def _judge(
         self, step: Step, plan: DiagnosedPlan, report: Report, whole: Report | None
-    ) -> Judged:
+    ) -> RouteJudgement:
         """Make the profile, and let the owner's program judge it. Nothing is saved."""
         if whole and whole.card_lost:
             detail = f"In the cases beyond those needed, {whole.card_lost}."
-            return Judged(None, detail, card_lost=True)
+            return RouteJudgement(None, detail, card_lost=True)
         profile, project = self._first_profile(step, plan, report), self.goal.project
         if project:
             profile = projects.for_project(profile, project)
         if project and project.app:
             profile = self._for_the_app(project, profile, whole)
         if self.goal.program is None or self.missing:
-            return Judged(profile if report.passed else None)
+            return RouteJudgement(profile if report.passed else None)
         program = replace(self.goal.program, argv=self.goal.arguments(profile.fp32))
         kind = report.device.kind if report.device else "cuda"
         tested = ProgramUnderTest(program, profile, plan, kind)

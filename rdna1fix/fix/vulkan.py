@@ -1,4 +1,4 @@
-"""The Vulkan route: have ollama or llama.cpp take the card without ROCm, and judge the result."""
+"""Make ollama or llama.cpp use the card by Vulkan, without ROCm, and judge the result."""
 
 import os
 import re
@@ -16,7 +16,7 @@ from rdna1fix.diagnosis.routes import VULKAN, Route, general_route
 from rdna1fix.errors import NoVerdict, Refused
 from rdna1fix.faults.catalogue import RDNA1_NAME
 from rdna1fix.fix import service as services
-from rdna1fix.fix.attempts import Attempt, Walk
+from rdna1fix.fix.attempts import Attempt, FixResult
 from rdna1fix.frozen import frozen
 from rdna1fix.llm.commands import is_llama_cpp, is_ollama, is_single_program, ollama_model
 from rdna1fix.llm.engine import NoModel
@@ -46,7 +46,10 @@ _NO_VULKAN = (
 
 @frozen
 class VulkanPlan:
-    """`probe` is the command that tells which GPU is taken, where there is no `service`."""
+    """The variables that move a program to Vulkan, and where they are set.
+
+    Without a `service`, `probe` is the command that tells which GPU the program uses.
+    """
 
     route: Route
     variables: Mapping[str, str]
@@ -58,31 +61,43 @@ class VulkanPlan:
 
     @property
     def drop_in(self) -> str:
+        """Return the text of the drop-in for ollama's service."""
         return services.drop_in_text(self.variables, self.unset)
 
     @property
     def is_ollama(self) -> bool:
+        """Return whether the program is ollama. Otherwise it is llama.cpp."""
         return self.service is not None or self.probe[-1:] == ("serve",)
 
     def under(self, *argv: str, **more: str) -> list[str]:
-        settings = (f"{name}={value}" for name, value in {**self.variables, **more}.items())
-        return ["env", *(word for name in self.unset for word in ("-u", name)), *settings, *argv]
+        """Return the command that runs `argv` with the plan's variables, and with `more`."""
+        command = ["env"]
+        for name in self.unset:
+            command += ["-u", name]
+        command += [f"{name}={value}" for name, value in {**self.variables, **more}.items()]
+        return [*command, *argv]
 
 
 @frozen
 class VulkanResult:
     """How the route ended, and the comparison with the CPU if there was one."""
 
-    walk: Walk
+    walk: FixResult
     comparison: LlmComparison | None = None
 
 
 def _program_name(goal: Goal) -> str:
-    return os.path.basename(goal.program.argv[0]) if goal.program else ""
+    if not goal.program:
+        return ""
+    return os.path.basename(goal.program.argv[0])
 
 
 def is_for_vulkan(diagnosis: Diagnosis, goal: Goal) -> bool:
-    """The command is ollama's or llama.cpp's, or one of them is here and PyTorch is not."""
+    """Return whether to take the Vulkan route when the owner has named no route.
+
+    That is so if the command is ollama's or llama.cpp's, or if one of them is installed and PyTorch
+    is not.
+    """
     if goal.project:
         argv = goal.program.argv if goal.program else ()
         return is_ollama(argv) or is_llama_cpp(argv)
@@ -91,18 +106,21 @@ def is_for_vulkan(diagnosis: Diagnosis, goal: Goal) -> bool:
 
 
 def _probe(goal: Goal, env: Mapping[str, str]) -> tuple[str, ...]:
-    """Give the command that makes the program say which GPUs it can use."""
-    names = goal.program.argv[:1] if goal.program else _PROGRAMS
-    cwd = goal.program.cwd if goal.program else ""
-    found = (
-        shutil.which(os.path.join(cwd, n) if "/" in n else n, path=env.get("PATH")) for n in names
-    )
+    """Return the command that makes the program say which GPUs it can use."""
+    if goal.program:
+        name = goal.program.argv[0]
+        names = [os.path.join(goal.program.cwd, name) if "/" in name else name]
+    else:
+        names = list(_PROGRAMS)
+    found = (shutil.which(name, path=env.get("PATH")) for name in names)
     program = next(filter(None, found), None)
     if program is None:
         return ()
     if is_single_program(program):
         return (program, "serve", "--list-devices")
-    return (program, "serve" if is_ollama([program]) else "--list-devices")
+    if is_ollama([program]):
+        return (program, "serve")
+    return (program, "--list-devices")
 
 
 def why_no_vulkan(diagnosis: Diagnosis) -> Refused | None:
@@ -115,7 +133,7 @@ def why_no_vulkan(diagnosis: Diagnosis) -> Refused | None:
 
 
 def ollamas_variables(gfx: str) -> dict[str, str]:
-    """Give the variables that make ollama take this card by Vulkan."""
+    """Return the variables that make ollama take this card by Vulkan."""
     if gfx == BC250:
         return {"OLLAMA_VULKAN": "1", "OLLAMA_IGPU_ENABLE": "1"}
     return {"OLLAMA_VULKAN": "1"}
@@ -139,12 +157,17 @@ def _obstacle(diagnosis: Diagnosis, env: Mapping[str, str], has_program: bool) -
 
 
 def plan_vulkan(diagnosis: Diagnosis, goal: Goal, env: Mapping[str, str]) -> VulkanPlan:
+    """Plan the Vulkan route for ollama's service, or else for a program that is found."""
     gfx = next((card.gfx for card in diagnosis.situation.rdna1), None) or ""
-    is_real = not diagnosis.situation.machine.made_up
-    service = (
-        probe_service(Tree(), env) if is_real and _program_name(goal) in ("", "ollama") else None
-    )
-    probe = () if service else _probe(goal, env) if is_real else ("ollama", "serve")
+    service = None
+    probe: tuple[str, ...] = ()
+    if diagnosis.situation.machine.made_up:
+        probe = ("ollama", "serve")
+    else:
+        if _program_name(goal) in ("", "ollama"):
+            service = probe_service(Tree(), env)
+        if service is None:
+            probe = _probe(goal, env)
     unset = {OVERRIDE, *filter(is_override, service.variables if service else env)}
     obstacle = _obstacle(diagnosis, env, bool(service or probe))
     plan = VulkanPlan(
@@ -164,6 +187,7 @@ def plan_vulkan(diagnosis: Diagnosis, goal: Goal, env: Mapping[str, str]) -> Vul
 
 
 def _restarted(plan: VulkanPlan, env: Mapping[str, str], user: Audience, seconds: float) -> str:
+    """Add the drop-in, which restarts ollama, and return what it then logs about its GPUs."""
     assert plan.service is not None
     moment, deadline = time.time(), time.monotonic() + seconds
     services.add_drop_in(plan.service, plan.drop_in, env)
@@ -182,18 +206,23 @@ class _UntilItSaysWhatItTook(Follower):
 
 
 def _probed(plan: VulkanPlan, env: Mapping[str, str], seconds: float) -> str:
-    """On a port of its own, so that an ollama which runs already is left alone."""
+    """Run the probe, and return its last output.
+
+    It gets a port of its own, so an ollama that is already running is left alone.
+    """
     program = Program(tuple(plan.under(*plan.probe, OLLAMA_HOST="127.0.0.1:0")), "/", seconds)
     return run_program(program, env, None, _UntilItSaysWhatItTook()).tail
 
 
 def _card_in(said: str) -> tuple[str | None, str]:
-    """Vulkan's name of the card if it was taken, and what the program says that it took."""
+    """Return Vulkan's name for the card if the program took it, and what it says it took."""
     lines = re.findall(rf"(?m){_TOOK}.*|^ *Vulkan\d+: .*", said)
     for line in lines:
         if re.search(RDNA1_NAME, line) and re.search(r"library=[Vv]ulkan|^ *Vulkan", line):
             name = re.search(r"Vulkan\d+", line)
-            return name[0] if name else "Vulkan0", _short(line)
+            if name:
+                return name[0], _short(line)
+            return "Vulkan0", _short(line)
     return None, "; ".join(map(_short, lines))
 
 
@@ -202,7 +231,7 @@ def _short(line: str) -> str:
 
 
 def _start_line(plan: VulkanPlan, goal: Goal) -> list[str]:
-    """Give the command that starts the program on the card from now on."""
+    """Return the command that starts the program on the card from now on."""
     if plan.service:
         return list(goal.program.argv if goal.program else ("ollama", "run", "MODEL"))
     if plan.is_ollama:
@@ -236,16 +265,16 @@ def _compare(
     return comparison
 
 
-def _failed(attempt: Attempt, why: str) -> Walk:
+def _failed(attempt: Attempt, why: str) -> FixResult:
     detail = f"{attempt.detail} {why}".strip()
-    return Walk("nothing-works", (replace(attempt, outcome="failed", detail=detail),))
+    return FixResult("nothing-works", (replace(attempt, outcome="failed", detail=detail),))
 
 
-def _by_comparison(attempt: Attempt, comparison: LlmComparison, start: str) -> Walk:
+def _by_comparison(attempt: Attempt, comparison: LlmComparison, start: str) -> FixResult:
     """Let the comparison decide the route."""
     if comparison.status == "pass":
         attempt = replace(attempt, detail=f"{attempt.detail} {comparison.verdict}")
-        return Walk("fixed", (attempt,), start=start)
+        return FixResult("fixed", (attempt,), start=start)
     if comparison.status == "inconclusive":
         raise NoVerdict(comparison.verdict, comparison.reason)
     return _failed(attempt, comparison.verdict)
@@ -263,7 +292,9 @@ def _judge(
     argv, comparison = _start_line(plan, goal), None
     start = runner.pasteable(argv)
     try:
-        if goal.program and (comparison := _compare(plan, goal.program, env, user, seconds)):
+        if goal.program:
+            comparison = _compare(plan, goal.program, env, user, seconds)
+        if comparison:
             return VulkanResult(_by_comparison(attempt, comparison, start), comparison)
         if goal.program and (plan.service or not plan.is_ollama):
             run = run_program(replace(goal.program, argv=tuple(argv)), env, user)
@@ -271,8 +302,8 @@ def _judge(
                 return VulkanResult(_failed(attempt, how))
     except Refused as error:
         stop = NoVerdict(error.message, error.hint)
-        return VulkanResult(Walk("stopped", (attempt,), stop=stop, start=start), comparison)
-    return VulkanResult(Walk("fixed", (attempt,), start=start))
+        return VulkanResult(FixResult("stopped", (attempt,), stop=stop, start=start), comparison)
+    return VulkanResult(FixResult("fixed", (attempt,), start=start))
 
 
 def take_vulkan(
@@ -281,8 +312,12 @@ def take_vulkan(
     """Ask, move the program to Vulkan, see that it takes the card, and judge it."""
     attempt = Attempt(VULKAN, VULKAN, plan.route.title, "declined")
     if not user.ask(_RESTART if plan.service else "Try it?"):
-        return VulkanResult(Walk("declined", (attempt,)))
-    said = _restarted(plan, env, user, seconds) if plan.service else _probed(plan, env, seconds)
+        return VulkanResult(FixResult("declined", (attempt,)))
+    if plan.service:
+        said = _restarted(plan, env, user, seconds)
+    else:
+        # This only lists the GPUs, and runs no model.
+        said = _probed(plan, env, seconds)
     device, took = _card_in(said)
     name = "ollama" if plan.is_ollama else "llama.cpp"
     if device is None:
@@ -294,5 +329,6 @@ def take_vulkan(
             plan = replace(plan, variables={**plan.variables, "LLAMA_ARG_DEVICE": device})
         attempt = replace(attempt, outcome="passed", detail=f"{name} took the card: {took}.")
         result = _judge(plan, attempt, goal, env, user, seconds)
-    edited = (services.drop_in_path(plan.service),) if plan.service else ()
-    return replace(result, walk=replace(result.walk, edited=edited))
+    if not plan.service:
+        return result
+    return replace(result, walk=replace(result.walk, edited=(services.drop_in_path(plan.service),)))

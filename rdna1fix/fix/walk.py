@@ -7,7 +7,7 @@ from rdna1fix import debug
 from rdna1fix.credentials import without_secrets
 from rdna1fix.diagnosis.routes import QUEUE_PATCH
 from rdna1fix.errors import NoVerdict, Rdna1fixError, Unanswered
-from rdna1fix.fix.attempts import Attempt, Walk, forget, remember
+from rdna1fix.fix.attempts import Attempt, FixResult, forget, remember
 from rdna1fix.fix.builds import NotOffered
 from rdna1fix.fix.kernel_trial import follow_trial, install_patch, must_reboot
 from rdna1fix.fix.next_step import choose, ending_after, ending_with_no_step_left
@@ -37,7 +37,7 @@ def _take(trier: Trier, step: Step, is_on_trial: bool) -> Attempt:
         return replace(attempt, outcome="unavailable", detail=without_secrets(error.message))
 
 
-def walk(steps: Sequence[Step], earlier: Sequence[Attempt], trier: Trier) -> Walk:
+def walk(steps: Sequence[Step], earlier: Sequence[Attempt], trier: Trier) -> FixResult:
     """Take the steps until one passes, and save that one as the profile.
 
     `earlier` are the attempts of an unfinished run. The caller holds the lock.
@@ -54,23 +54,23 @@ def walk(steps: Sequence[Step], earlier: Sequence[Attempt], trier: Trier) -> Wal
         if choice.step is None:
             break
         if not choice.is_on_trial and choice.step.id != QUEUE_PATCH and must_reboot():
-            return Walk("reboot", (*settled, *now))
+            return FixResult("reboot", (*settled, *now))
         try:
             attempt = _take(trier, choice.step, choice.is_on_trial)
         except NoVerdict as error:
-            return Walk("stopped", (*settled, *now), stop=error)
+            return FixResult("stopped", (*settled, *now), stop=error)
         now.append(attempt)
         debug.log.debug("the step %s: %s. %s", attempt.step, attempt.outcome, attempt.detail)
         guide.tell(attempt)
         if profile := trier.profile:
             forget(env)
-            return Walk("fixed", (*settled, *now), profile, start=profile.start)
+            return FixResult("fixed", (*settled, *now), profile, start=profile.start)
         remember(env, trier.options.need, trier.goal, (*settled, *now))
         if ending := ending_after(attempt):
-            return Walk(ending, (*settled, *now))
+            return FixResult(ending, (*settled, *now))
     forget(env)
     attempts = (*settled, *now)
     if trier.lacks_wheels and all(one.outcome == "unavailable" for one in attempts):
         stop = NoVerdict("No route could be installed, so none was tested.", REPAIR_THAT)
-        return Walk("stopped", attempts, stop=stop)
-    return Walk(ending_with_no_step_left(attempts), attempts)
+        return FixResult("stopped", attempts, stop=stop)
+    return FixResult(ending_with_no_step_left(attempts), attempts)

@@ -9,7 +9,7 @@ from rdna1fix import debug, storage
 from rdna1fix.diagnosis.engine import Diagnosis
 from rdna1fix.errors import NoVerdict, Unanswered
 from rdna1fix.fix import projects
-from rdna1fix.fix.attempts import Walk, remembered
+from rdna1fix.fix.attempts import FixResult, remembered
 from rdna1fix.fix.guide import Guide
 from rdna1fix.fix.journal import one_at_a_time
 from rdna1fix.fix.linking import Linker
@@ -74,7 +74,7 @@ def _is_wanted(step: Step, linker: Linker) -> bool:
     return linker.has_consent(Path(step.setup.variables[SITE], LINK_FILE))
 
 
-def _finish(result: Walk, plan: FixPlan, trier: Trier) -> Walk:
+def _finish(result: FixResult, plan: FixPlan, trier: Trier) -> FixResult:
     """After a pass, add the notes, edit the app's launcher, and report missing requirements."""
     project, profile = trier.goal.project, result.profile
     if profile is None:
@@ -103,7 +103,7 @@ def run_fix(
     env: Mapping[str, str],
     options: FixOptions,
     guide: Guide,
-) -> Walk:
+) -> FixResult:
     """Show the plan, offer its edits, and take its steps until one passes."""
     with one_at_a_time(storage.state_dir(env)):
         earlier = () if options.restart else remembered(env, options.test.need, goal)

@@ -30,30 +30,32 @@ _OLLAMA_VALUED = ("--format", "--keepalive", "--dimensions")
 
 
 def is_ollama(argv: Sequence[str]) -> bool:
-    """Whether the command starts ollama."""
+    """Return whether the command starts ollama."""
     return bool(argv) and os.path.basename(argv[0]) == "ollama"
 
 
 def _tool(argv: Sequence[str]) -> str:
     """Name the program that the command starts. For `llama serve` that is `llama-server`."""
-    name = os.path.basename(argv[0]) if argv else ""
+    name = ""
+    if argv:
+        name = os.path.basename(argv[0])
     if name == "llama" and argv[1:]:
         return _SUBCOMMANDS.get(argv[1], name)
     return name
 
 
 def is_llama_cpp(argv: Sequence[str]) -> bool:
-    """Whether the command starts one of llama.cpp's programs."""
+    """Return whether the command starts one of llama.cpp's programs."""
     return _tool(argv).startswith("llama-")
 
 
 def is_single_program(program: str) -> bool:
-    """Whether this is `llama`, which takes a subcommand such as `serve`."""
+    """Return whether this is `llama`, which takes a subcommand such as `serve`."""
     return os.path.basename(program) == "llama"
 
 
 def ollama_model(argv: Sequence[str]) -> str | None:
-    """Give the MODEL of `ollama run MODEL`."""
+    """Return the MODEL of `ollama run MODEL`."""
     if not is_ollama(argv) or list(argv[1:2]) != ["run"]:
         return None
     for before, word in pairwise(argv[1:]):
@@ -76,7 +78,7 @@ def _options(words: Sequence[str]) -> list[Option]:
 
 
 def as_server(argv: Sequence[str]) -> tuple[tuple[str, ...], list[Option]] | None:
-    """Give the words that start the server of this llama.cpp, and the owner's options for it.
+    """Return the words that start the server of this llama.cpp, and the owner's options for it.
 
     The result is None for a tool whose options are its own, such as `llama-bench`.
     """
@@ -97,6 +99,8 @@ def as_server(argv: Sequence[str]) -> tuple[tuple[str, ...], list[Option]] | Non
 
 
 def value_of(options: Sequence[Option], *names: str) -> str | None:
-    """Give an option's value. The last one holds, as in llama.cpp."""
+    """Return an option's value. The last one holds, as in llama.cpp."""
     values = [option[1] for option in options if option[0] in names and option[1:]]
-    return values[-1] if values else None
+    if not values:
+        return None
+    return values[-1]

@@ -15,16 +15,19 @@ LARGEST_THAT_IS_WRONG = 0.90
 
 
 def _excess(ours: Mapping[str, float], theirs: Mapping[str, float]) -> float:
-    """Add up how much more probability we give to our tokens than they do.
+    """Add up how much more probability `ours` gives to its tokens than `theirs` does.
 
-    A token that they do not list can have as much as their least likely one.
+    A token that `theirs` does not list can have as much as its least likely one.
     """
     unlisted = min(theirs.values())
     return sum(max(0.0, share - theirs.get(token, unlisted)) for token, share in ours.items())
 
 
 def difference(card: Mapping[str, float], cpu: Mapping[str, float]) -> float:
-    """Give the least total variation that the two lists prove: from 0 (equal) to 1."""
+    """Return how much two lists of probabilities differ, from 0 (equal) to 1.
+
+    This is the least total variation distance that the listed tokens prove.
+    """
     if not card or not cpu:  # the numbers were NaN
         return 1.0
     return min(1.0, max(_excess(card, cpu), _excess(cpu, card)))
@@ -67,6 +70,7 @@ def compare(card: Sequence[Reply], cpu: Sequence[Reply]) -> tuple[ComparedPart, 
 
 
 def overall(parts: Iterable[ComparedPart]) -> Agreement:
+    """Return "wrong" if any part is wrong, "pass" if all pass, and else "inconclusive"."""
     statuses = {part.status for part in parts}
     if "wrong" in statuses:
         return "wrong"

@@ -1,4 +1,4 @@
-"""The settings that owners report as cures for wrong output on Vulkan."""
+"""List the settings that owners report as cures for wrong output on Vulkan."""
 
 from rdna1fix.frozen import frozen
 
@@ -15,6 +15,7 @@ class Cure:
     for_ollama: str = ""
 
     def setting_for(self, program: str) -> str:
+        """Return the NAME=value that this program reads."""
         if program == "ollama" and self.for_ollama:
             return self.for_ollama
         return self.setting

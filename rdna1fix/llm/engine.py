@@ -1,4 +1,4 @@
-"""What the comparison needs of a program that runs models."""
+"""Define what the comparison needs from a program that runs models."""
 
 from collections.abc import Callable
 from typing import Protocol

@@ -181,7 +181,7 @@ class LlamaCpp:
         return _DEFAULT_CONTEXT
 
     def _command(self, on_card: bool, api: Api) -> tuple[list[str], dict[str, str]]:
-        """Give the server's arguments and variables."""
+        """Return the server's arguments and variables."""
         options = [one for one in self._options if not _LEFT_OUT.fullmatch(one[0])]
         env = {n: v for n, v in self._env.items() if not _VARIABLES_LEFT_OUT.fullmatch(n)}
         if not on_card:
@@ -194,9 +194,10 @@ class LlamaCpp:
         return [*self._start, *(word for option in options for word in option)], env
 
     def make_room(self) -> None:
-        """Nothing is left to free: each turn has a server of its own."""
+        """Do nothing, because each turn has a server of its own."""
 
     def take_turn(self, on_card: bool) -> ServerTurn:
+        """Start a server with the model on the card or on the CPU, and ask all prompts."""
         api = Api(LOOPBACK, free_port(), self._timeout, secrets.token_hex(16))
         placement = ModelPlacement()
         with serving(*self._command(on_card, api), self._cwd) as server:

@@ -64,11 +64,13 @@ def own_server(program: str, env: Mapping[str, str], timeout: float) -> Iterator
 
 def _speed(answer: Mapping[str, Any], work: str) -> float | None:
     count, nanoseconds = answer.get(f"{work}_count"), answer.get(f"{work}_duration")
-    return count * 1e9 / nanoseconds if count and nanoseconds else None
+    if count and nanoseconds:
+        return float(count * 1e9 / nanoseconds)
+    return None
 
 
 def _can_be_on_card(slots: tuple[str, ...], model_bytes: int) -> bool:
-    """Whether the GPU that holds these bytes can be the card. ollama does not name the GPU.
+    """Return whether the GPU that holds these bytes can be the card. ollama does not name the GPU.
 
     If the machine has other GPUs too, that much of the card's memory must be in use.
     """
@@ -129,6 +131,7 @@ class Ollama:
             time.sleep(_SECONDS_BETWEEN_LOOKS)
 
     def make_room(self) -> None:
+        """Unload the models that ollama has in memory, with the owner's consent."""
         if not (names := list(self._loaded())):
             return
         question = (
@@ -169,6 +172,7 @@ class Ollama:
         return ModelPlacement(on_gpu, in_all, ("the card" if self._slots else "ollama's GPU",))
 
     def take_turn(self, on_card: bool) -> ServerTurn:
+        """Load the model on the card or on the CPU, ask all prompts, and unload it."""
         placement = ModelPlacement()
         try:
             self._generate(on_card)  # with no prompt, this only loads the model

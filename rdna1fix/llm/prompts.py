@@ -1,4 +1,7 @@
-"""The fixed prompts. Each stops where many words could follow, since certainty hides an error."""
+"""Hold the fixed prompts of the comparison.
+
+Each stops where many words could follow, because a model that is certain hides an error.
+"""
 
 #: The model goes on for this many tokens. All but the first are computed one at a time.
 TOKENS = 10

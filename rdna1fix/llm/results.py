@@ -1,4 +1,4 @@
-"""What a server answered on the card and on the CPU, and what follows from it."""
+"""Record what a server answered on the card and on the CPU, and the result of comparing them."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -48,7 +48,7 @@ class ModelPlacement:
 
     @property
     def share(self) -> float:
-        """The part of the model's bytes that is on the card, from 0 to 1."""
+        """Return the part of the model's bytes that is on the card, from 0 to 1."""
         return self.bytes_on_card / max(self.bytes_in_all, 1)
 
 
@@ -96,6 +96,7 @@ class LlmComparison:
 
     @property
     def verdict(self) -> str:
+        """Return the result as one sentence."""
         gpus = " and ".join(self.placement.gpus) or "the card"
         return _VERDICTS[self.status].format(program=self.program, model=self.model, gpus=gpus)
 

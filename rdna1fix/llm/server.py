@@ -65,7 +65,7 @@ class Api:
             raise ServerFailed(f"It gave no usable answer: {error}.") from None
 
     def answers(self, path: str) -> bool:
-        """Whether the server is there, and answers at this path without an error."""
+        """Return whether the server is there, and answers at this path without an error."""
         with debug.ignoring(ServerFailed):
             self.call(path)
             return True
@@ -93,11 +93,12 @@ class OwnServer:
 
     @property
     def log(self) -> str:
+        """Return all that the server has printed so far."""
         data = os.pread(self.log_descriptor, os.fstat(self.log_descriptor).st_size, 0)
         return data.decode(errors="replace")
 
     def last_words(self) -> str:
-        """Give the first lines about an error near the end of its log, or else the last line."""
+        """Return the first lines about an error near the end of its log, or else the last line."""
         lines = self.log.strip().splitlines()[-40:]
         errors = list(filter(_ERROR.search, lines))[:4] or lines[-1:]
         return "\n".join(without_secrets(_TIME.sub("", line))[:200] for line in errors)

@@ -1,4 +1,4 @@
-"""Give the card and the CPU their turns with a model, and come to a verdict."""
+"""Run a model on the card and then on the CPU, and decide whether the card is right."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -72,7 +72,9 @@ def judge(engine: Engine, card: ServerTurn, cpu: ServerTurn) -> LlmComparison:
         return replace(result, reason="The CPU's results are not numbers. Is the file damaged?")
     parts = compare(card.replies, cpu.replies)
     status = overall(parts)
-    reason = _BORDERLINE if status == "inconclusive" else ""
+    reason = ""
+    if status == "inconclusive":
+        reason = _BORDERLINE
     return replace(result, status=status, parts=parts, reason=reason)
 
 
@@ -86,7 +88,9 @@ def _compare(engine: Engine, bench: Bench) -> LlmComparison:
                 engine.program, engine.model, "not-on-card", card.placement, reason
             )
         result = judge(engine, card, _turn(engine, False, bench.user))
-    return result if bench.cards else replace(result, notes=(_NO_RDNA1,))
+    if bench.cards:
+        return result
+    return replace(result, notes=(_NO_RDNA1,))
 
 
 def check_llama_cpp(argv: Sequence[str], cwd: str, bench: Bench) -> LlmComparison:

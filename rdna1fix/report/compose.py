@@ -1,4 +1,4 @@
-"""Views of the override file that moves a compose service to Vulkan."""
+"""Show the override file that moves a compose service to Vulkan."""
 
 import os
 
@@ -7,9 +7,9 @@ import yaml
 from rdna1fix import runner
 from rdna1fix.diagnosis.evidence import shell_path
 from rdna1fix.diagnosis.routes import VULKAN
-from rdna1fix.fix.attempts import Walk
+from rdna1fix.fix.attempts import FixResult
 from rdna1fix.fix.compose import ComposeMove
-from rdna1fix.report.fix import walk_json
+from rdna1fix.report.fix import result_json
 from rdna1fix.report.layout import WARN, Block, Verbatim, offer, styled
 
 _HEADING = (
@@ -24,7 +24,7 @@ def _text(move: ComposeMove) -> str:
 
 
 def _compose(move: ComposeMove, *words: str) -> str:
-    """Give a compose command that reads the override file too."""
+    """Return a compose command that reads the override file too."""
     named = move.files_to_name if move.changes else ()
     files = [word for path in named for word in ("-f", os.path.relpath(path, move.folder))]
     return runner.pasteable(["docker", "compose", *files, *words])
@@ -75,12 +75,14 @@ def closing_view(move: ComposeMove) -> Block:
 
 def _file_json(move: ComposeMove) -> dict[str, object]:
     services = [{"name": one.name, "program": one.program} for one in move.services]
-    path = move.path if move.changes else None
+    path = None
+    if move.changes:
+        path = move.path
     return {"path": path, "text": _text(move), "services": services, "notes": _notes(move)}
 
 
 def plan_json(move: ComposeMove) -> dict[str, object]:
-    """Give the keys of every dry run, and the file as `compose`."""
+    """Return the keys of every dry run, and the file as `compose`."""
     title = "Move the compose service to Vulkan"
     step = {"id": VULKAN, "route": VULKAN, "title": title, "commands": _start(move)}
     return {
@@ -93,6 +95,6 @@ def plan_json(move: ComposeMove) -> dict[str, object]:
 
 
 def ending_json(move: ComposeMove) -> dict[str, object]:
-    """Give the keys of every `fix`, and the file as `compose`. Nothing has passed yet."""
-    walk = walk_json(Walk("declined", (), start=" && ".join(_start(move))), None)
+    """Return the keys of every `fix`, and the file as `compose`. Nothing has passed yet."""
+    walk = result_json(FixResult("declined", (), start=" && ".join(_start(move))), None)
     return walk | {"ending": "printed", "route": VULKAN, "compose": _file_json(move)}

@@ -8,7 +8,7 @@ from rdna1fix import codec, runner
 from rdna1fix.diagnosis import evidence, queues
 from rdna1fix.diagnosis.engine import Diagnosis
 from rdna1fix.diagnosis.routes import QUEUE_PATCH, VULKAN
-from rdna1fix.fix.attempts import Attempt, Walk
+from rdna1fix.fix.attempts import Attempt, FixResult
 from rdna1fix.fix.edits import FileEdit
 from rdna1fix.fix.packages import OldEnvironment
 from rdna1fix.fix.plan import FixPlan
@@ -173,7 +173,7 @@ def attempt_view(attempt: Attempt) -> Paragraph:
     return Paragraph(f"{attempt.title}. {attempt.detail}", 3, label)
 
 
-def _dead_end(walk: Walk, diagnosis: Diagnosis, report: Path | None) -> Block:
+def _dead_end(walk: FixResult, diagnosis: Diagnosis, report: Path | None) -> Block:
     untried = any(attempt.outcome in ("declined", "unavailable") for attempt in walk.attempts)
     verdict = "Nothing that was tried passed the test." if untried else "No route passed the test."
     block: Block = [styled(verdict, f"{STRONG} {BAD}")]
@@ -204,7 +204,7 @@ def _verdict(profile: Profile, project: Project | None, is_upgrade: bool) -> Blo
     return block
 
 
-def _fixed(walk: Walk, profile: Profile, project: Project | None, is_upgrade: bool) -> Block:
+def _fixed(walk: FixResult, profile: Profile, project: Project | None, is_upgrade: bool) -> Block:
     block = _verdict(profile, project, is_upgrade)
     for note in walk.notes:
         block += ["", note.text, *commands(note.commands)]
@@ -218,7 +218,11 @@ def _fixed(walk: Walk, profile: Profile, project: Project | None, is_upgrade: bo
 
 
 def ending_view(
-    walk: Walk, diagnosis: Diagnosis, report: Path | None, command: str, is_upgrade: bool = False
+    walk: FixResult,
+    diagnosis: Diagnosis,
+    report: Path | None,
+    command: str,
+    is_upgrade: bool = False,
 ) -> Block:
     """Show how `fix` ended, and what to do next.
 
@@ -290,7 +294,7 @@ def plan_json(plan: FixPlan) -> dict[str, object]:
     }
 
 
-def walk_json(walk: Walk, report: Path | None) -> dict[str, object]:
+def result_json(walk: FixResult, report: Path | None) -> dict[str, object]:
     """Return the JSON of a finished `fix`."""
     route = stopped_by = None
     if walk.ending == "fixed" and walk.attempts:

@@ -1,4 +1,4 @@
-"""Views of an LLM's comparison with the CPU."""
+"""Show how an LLM on the card compared with the CPU."""
 
 from collections.abc import Sequence
 
@@ -30,7 +30,9 @@ _CLEAR_GAIN = 1.2
 
 
 def _figure(value: float | None, form: str) -> str:
-    return "-" if value is None else format(value, form)
+    if value is None:
+        return "-"
+    return format(value, form)
 
 
 def _parts_table(result: LlmComparison) -> Table:
@@ -126,7 +128,7 @@ def comparison_view(result: LlmComparison, command: Sequence[str]) -> Block:
 
 
 def comparison_json(result: LlmComparison) -> dict[str, object]:
-    """Give the comparison as `check` and `fix` report it."""
+    """Return the comparison as `check` and `fix` report it."""
     placement = result.placement
     layers_on_gpu, layers = placement.layers or (None, None)
     cures = [
@@ -156,7 +158,7 @@ def comparison_json(result: LlmComparison) -> dict[str, object]:
 
 
 def llm_check_json(result: LlmComparison) -> dict[str, object]:
-    """Give the keys that every `check` has, and the comparison as `llm`."""
+    """Return the keys that every `check` has, and the comparison as `llm`."""
     return {
         "passed": result.status == "pass",
         "verdict": result.verdict,

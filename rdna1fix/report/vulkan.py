@@ -1,4 +1,4 @@
-"""Views of the Vulkan route."""
+"""Show the plan and the result of the Vulkan route."""
 
 from rdna1fix import runner
 from rdna1fix.fix.service import commands_to_add, drop_in_path
@@ -22,7 +22,9 @@ from rdna1fix.report.project import start_view
 def _actions(plan: VulkanPlan) -> list[str]:
     if plan.service:
         return list(map(runner.pasteable, commands_to_add(plan.service, "/dev/stdin")[1:]))
-    return [runner.pasteable(plan.under(*plan.probe))] if plan.probe else []
+    if not plan.probe:
+        return []
+    return [runner.pasteable(plan.under(*plan.probe))]
 
 
 def _added(plan: VulkanPlan) -> list[str]:
@@ -42,6 +44,7 @@ def plan_view(plan: VulkanPlan, has_command: bool) -> Block:
 
 
 def plan_json(plan: VulkanPlan) -> dict[str, object]:
+    """Return the JSON of a dry run of this route."""
     route, service = plan.route, plan.service
     step = {"id": route.id, "route": route.id, "title": route.title, "commands": _actions(plan)}
     return {
@@ -65,17 +68,19 @@ def ending_view(result: VulkanResult, plan: VulkanPlan) -> Block:
     if walk.ending == "declined":
         return ["Nothing was changed."]
     if walk.stop:
-        start = offer("It has not passed. To start it on the card all the same:", walk.start)
+        start = offer("It has not passed. To start it on the card anyway:", walk.start)
         return [detail, *error_view(walk.stop), "", *start]
     if walk.ending == "fixed":
         figures = details_view(comparison) if comparison else _not_compared(plan)
         return [styled(detail, f"{STRONG} {GOOD}"), *figures, *start_view(walk.start)]
-    block: Block = [styled(detail, BAD), *(details_view(comparison) if comparison else ())]
+    block: Block = [styled(detail, BAD)]
+    if comparison:
+        block += details_view(comparison)
     if plan.service:
-        block.append("The drop-in stays; `rdna1fix rollback` removes it.")
+        block.append("The drop-in stays. `rdna1fix rollback` removes it.")
     return block
 
 
 def ending_json(result: VulkanResult) -> dict[str, object]:
-    """Give the keys that this route adds to those of every `fix`."""
+    """Return the keys that this route adds to those of every `fix`."""
     return {"llm": comparison_json(result.comparison) if result.comparison else None}

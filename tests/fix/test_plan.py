@@ -13,6 +13,13 @@ from tests.diagnosis.helpers import OVERRIDE, diagnosis_of, rocm_stack
 from tests.lab.parts import ON_MACHINE, need_root
 
 
+def test_the_example_takes_a_program_and_shows_its_detour_step_as_check(cli):
+    done = cli("fix", "--dry-run", "--example", "rx5600xt", "--json", "--", "python3", "-V")
+    assert done.returncode == 0, done.stderr
+    (detour,) = [step for step in json.loads(done.stdout)["steps"] if step["route"] == "detour"]
+    assert "rdna1fix check --repair" in detour["commands"][-1]
+
+
 def test_the_plan_for_the_example_ends_with_the_only_reboot(cli, home):
     done = cli("fix", "--dry-run", "--example", "rx5600xt", "--json")
     routes = [step["route"] for step in json.loads(done.stdout)["steps"]]
