@@ -313,11 +313,7 @@ def take_vulkan(
     attempt = Attempt(VULKAN, VULKAN, plan.route.title, "declined")
     if not user.ask(_RESTART if plan.service else "Try it?"):
         return VulkanResult(FixResult("declined", (attempt,)))
-    if plan.service:
-        said = _restarted(plan, env, user, seconds)
-    else:
-        # This only lists the GPUs, and runs no model.
-        said = _probed(plan, env, seconds)
+    said = _restarted(plan, env, user, seconds) if plan.service else _probed(plan, env, seconds)
     device, took = _card_in(said)
     name = "ollama" if plan.is_ollama else "llama.cpp"
     if device is None:
