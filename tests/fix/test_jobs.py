@@ -56,7 +56,8 @@ def test_a_yolo_training(owner):
 
         diagnosed = owner.types(f"{active}rdna1fix diagnose")
         assert "This is fixed" in diagnosed and "rdna1fix fix" not in diagnosed
-        assert "&& yolo train epochs=1" in " ".join(diagnosed.split())
+        as_the_shell_reads_it = " ".join(diagnosed.replace("\\\n", "").split())
+        assert "&& yolo train epochs=1" in as_the_shell_reads_it
         assert "This is fixed" in owner.types(f"{active}cd /; rdna1fix diagnose")
         assert "No profile" in owner.types("cd /; rdna1fix run -- true", code=3)
 
