@@ -1,11 +1,10 @@
 """The one place that starts other programs, always from an argument list."""
 
-import contextlib
 import os
 import shlex
 import signal
 import subprocess
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import IO, Any, NoReturn
 
 from rdna1fix import debug
@@ -104,27 +103,6 @@ def stop(process: Process, grace: float = 2.0) -> bool:
             process.wait(grace)
     _log_ending(process.args, process.poll())
     return process.returncode is not None
-
-
-@contextlib.contextmanager
-def ending_with_us(process: Process) -> Iterator[Process]:
-    """Stop a process's group when this block ends, even if we are killed with SIGKILL.
-
-    A shell waits on a pipe from us. If we die, the pipe closes, and the shell ends the group.
-    """
-    script = 'read -r _; kill -s TERM -- "-$0" && sleep 2 && kill -s KILL -- "-$0"'
-    try:
-        argv = ["/bin/sh", "-c", script, str(process.pid)]
-        guard = start(argv, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL)
-    except BaseException:
-        stop(process)
-        raise
-    try:
-        yield process
-    finally:
-        stop(process)
-        guard.kill()
-        guard.communicate()
 
 
 def _checked(argv: Sequence[Word], result: Result, accept: Collection[int] | None) -> Result:

@@ -16,6 +16,7 @@ from rdna1fix.credentials import without_secrets
 from rdna1fix.errors import Failed, NoVerdict
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.tree import Tree
+from rdna1fix.profiles.program import ending_with_us
 from rdna1fix.text import size
 
 LOOPBACK = "127.0.0.1"
@@ -128,7 +129,7 @@ def serving(argv: Sequence[str], env: Mapping[str, str], cwd: str) -> Iterator[O
     """Run a server until this block ends. It also ends if we are killed."""
     with tempfile.TemporaryFile() as log:
         process = runner.start(argv, cwd=cwd, env=env, stdout=log.fileno(), stderr=runner.STDOUT)
-        with runner.ending_with_us(process):
+        with ending_with_us(process):
             yield OwnServer(process, log.fileno())
 
 

@@ -1,5 +1,6 @@
 """Run an owner's program, pass its output on, and read it for the faults that we know."""
 
+import contextlib
 import math
 import os
 import select
@@ -198,6 +199,27 @@ class _Running:
             self._follower.news.append("your program did not end, so it is killed.")
 
 
+@contextlib.contextmanager
+def ending_with_us(process: runner.Process) -> Iterator[runner.Process]:
+    """Stop a process's group when this block ends, even if we are killed with SIGKILL.
+
+    A shell waits on a pipe from us. If we die, the pipe closes, and the shell ends the group.
+    """
+    script = 'read -r _; kill -s TERM -- "-$0" && sleep 2 && kill -s KILL -- "-$0"'
+    try:
+        argv = ["/bin/sh", "-c", script, str(process.pid)]
+        guard = runner.start(argv, stdin=runner.PIPE, stdout=runner.DEVNULL, stderr=runner.DEVNULL)
+    except BaseException:
+        runner.stop(process)
+        raise
+    try:
+        yield process
+    finally:
+        runner.stop(process)
+        guard.kill()
+        guard.communicate()
+
+
 def run_program(
     program: Program,
     env: Mapping[str, str],
@@ -208,7 +230,7 @@ def run_program(
     running = _Running(program, user, follower or Follower())
     earlier_handler = signal.signal(signal.SIGINT, running.on_ctrl_c)
     try:
-        with runner.ending_with_us(running.start(env)) as process:
+        with ending_with_us(running.start(env)) as process:
             events = tuple(scan(without_decoration(running.output()), SOURCE))
             tail = b"".join(without_decoration([running.tail])).decode(errors="replace")
             if running.stopped and not running.killed:
