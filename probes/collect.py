@@ -1,4 +1,4 @@
-"""Run the probes."""
+"""Run all the probes, and put their facts together in one `Machine`."""
 
 import os
 import re
@@ -13,14 +13,16 @@ from rdna1fix.probes.apps import Project
 from rdna1fix.probes.devices import probe_devices
 from rdna1fix.probes.driver import probe_driver
 from rdna1fix.probes.environment import process_environment, relevant
-from rdna1fix.probes.facts import Driver, Environment, System
+from rdna1fix.probes.facts import Driver, Environment, Origin, System
 from rdna1fix.probes.kfd import probe_kfd
+from rdna1fix.probes.logs import probe_kernel_log, read_files
 from rdna1fix.probes.machine import Machine
 from rdna1fix.probes.modules import ModuleState, probe_modules
 from rdna1fix.probes.ollama import probe_journal, probe_service
 from rdna1fix.probes.origins import probe_origins
 from rdna1fix.probes.past_tests import probe_freezes, probe_refused_queue
 from rdna1fix.probes.pci import probe_pci
+from rdna1fix.probes.programs import named_in
 from rdna1fix.probes.stack import Stack, probe_stack
 from rdna1fix.probes.system import probe_system
 from rdna1fix.probes.tree import Tree
@@ -33,7 +35,7 @@ _NAVI_1 = range(0x7310, 0x7370)
 
 
 def _attempt(tree: Tree, subject: str, probe: Callable[[], T], nothing: U) -> T | U:
-    """A probe that meets something unforeseen costs its own facts, never the report."""
+    """Run a probe. If it fails, note a gap and return `nothing`, so that the others still run."""
     try:
         return probe()
     except PermissionError as error:
@@ -47,8 +49,8 @@ def _tree(root: Path | str | None) -> Tree:
     tree = Tree(None if root is None else Path(root))
     if not tree.live and not any(map(tree.exists, ("/sys", "/proc", "/dev", "/etc"))):
         raise BadInput(
-            f"{root} is not a machine's root: it has no sys, proc, dev or etc.",
-            "Name the folder that holds those.",
+            f"{root} is not the root folder of a machine. It has no sys, proc, dev or etc.",
+            "Name the folder that contains those folders.",
         )
     return tree
 
@@ -70,33 +72,32 @@ def _hardware(tree: Tree, env: Mapping[str, str]) -> Machine:
     )
 
 
-def _logged(tree: Tree, logs: Sequence[str], of_kernel: bool) -> tuple[LogEvent, ...]:
-    if not (logs or of_kernel):
-        return ()
-    from rdna1fix.probes.logs import probe_kernel_log, read_files
-
-    return (*read_files(logs), *(probe_kernel_log(tree) if of_kernel else ()))
+def _log_events(tree: Tree, logs: Sequence[str], with_kernel_log: bool) -> tuple[LogEvent, ...]:
+    events = read_files(logs)
+    if with_kernel_log:
+        events += probe_kernel_log(tree)
+    return events
 
 
 def _programs(tree: Tree, pid: int | None, project: Project | None) -> tuple[str, ...]:
-    """The programs that a process's command, an app's folder or a compose file's images name."""
+    """Return the programs named by a process's command, an app's folder or a compose file."""
     if not (pid or project):
         return ()
-    from rdna1fix.probes.programs import named_in
-
     if project is None:  # later words, such as a model's path, may name another program
         command = (tree.text(f"/proc/{pid}/cmdline") or "").split("\0")[:2]
         return named_in(" ".join(command))
     if project.app:
         return named_in(project.app.name)
-    compose = Tree().text(project.compose_file) if project.compose_file else None
-    return named_in(" ".join(re.findall(r"(?m)^[ \t]*image:(.*)", compose or "")))
+    if not project.compose_file:
+        return ()
+    compose = Tree().text(project.compose_file) or ""
+    return named_in(" ".join(re.findall(r"(?m)^[ \t]*image:(.*)", compose)))
 
 
 def collect_hardware(
     root: Path | str | None = None, *, env: Mapping[str, str] | None = None
 ) -> Machine:
-    """The system, the driver, the GPUs and the variables alone."""
+    """Read only the system, the driver, the GPUs and the variables."""
     return _hardware(_tree(root), os.environ if env is None else env)
 
 
@@ -115,35 +116,50 @@ def collect(
     takes both from a running process, and `logs` are files to search for known errors.
     """
     tree = _tree(root)
-    own = os.environ if env is None else env
-    variables = own if pid is None else process_environment(tree, pid)
+    callers_env = os.environ if env is None else env
+    variables = callers_env
+    if pid is not None:
+        variables = process_environment(tree, pid)
     machine = _hardware(tree, variables)
-    own_origins = project.origins if project else ()
+
+    project_origins: list[Origin] = []
     if project:
         navi_1 = any(device.device_id in _NAVI_1 for device in machine.pci)
-        variables, python = project.environment(own, navi_1), python or project.python
-        own_origins += (project.launcher,) if project.launcher and navi_1 else ()
+        variables = project.environment(callers_env, navi_1)
+        python = python or project.python
+        project_origins += project.origins
+        if project.launcher and navi_1:
+            project_origins.append(project.launcher)
     stack = _attempt(tree, "Python", lambda: probe_stack(tree, variables, python, pid), Stack())
-    places = {**own, **variables}
-    if stack.link:  # it keeps the project's own overrides out, too
-        variables, own_origins = stack.link.applied_to(variables), ()
-    origins = _attempt(tree, "profiles", lambda: probe_origins(tree, places, stack.python), ())
-    tested = stack.python, machine.system.kernel
-    refused = _attempt(tree, "test results", lambda: probe_refused_queue(tree, own, *tested), ())
-    logged = _logged(tree, logs, tree.live and bool(machine.pci))
-    ollama = _attempt(tree, "ollama", lambda: probe_service(tree, own), None)
-    ollama = None if project or python or pid else ollama  # those name another program
-    ollamas_own = probe_journal(tree, ollama) if ollama and tree.live and machine.pci else ()
+    whole_env = {**callers_env, **variables}
+    if stack.link:  # A link also removes the overrides that the project sets.
+        variables = stack.link.applied_to(variables)
+        project_origins = []
+    origins = _attempt(tree, "profiles", lambda: probe_origins(tree, whole_env, stack.python), ())
+
+    refused_queue = _attempt(
+        tree,
+        "test results",
+        lambda: probe_refused_queue(tree, callers_env, stack.python, machine.system.kernel),
+        (),
+    )
+    has_live_gpu = tree.live and bool(machine.pci)
+    events = _log_events(tree, logs, has_live_gpu) + refused_queue
+    ollama = _attempt(tree, "ollama", lambda: probe_service(tree, callers_env), None)
+    if project or python or pid:  # The owner asks about another program.
+        ollama = None
+    if ollama and has_live_gpu:
+        events += probe_journal(tree, ollama)
     programs = _attempt(tree, "the program", lambda: _programs(tree, pid, project), ())
     return replace(
         machine,
-        environment=Environment(relevant(variables), (*own_origins, *origins), pid, programs),
+        environment=Environment(relevant(variables), (*project_origins, *origins), pid, programs),
         ollama=ollama,
         project=project,
         stack=stack,
         logs=len(set(logs)),
-        log_events=(*logged, *refused, *ollamas_own),
+        log_events=events,
         modules=_attempt(tree, "DKMS", lambda: probe_modules(tree, machine.system), ModuleState()),
-        freezes=_attempt(tree, "test marks", lambda: probe_freezes(tree, own), ()),
+        freezes=_attempt(tree, "test marks", lambda: probe_freezes(tree, callers_env), ()),
         gaps=tuple(dict.fromkeys(tree.gaps)),
     )

@@ -1,4 +1,4 @@
-"""Whether the calling user could open the GPU's device nodes. None is opened to find out."""
+"""Find out whether the calling user may open the GPU's device nodes, without opening them."""
 
 import os
 import pwd
@@ -12,15 +12,20 @@ KFD = "/dev/kfd"
 
 
 def render_node(minor: int) -> str:
+    """Return the path of the render node that has this minor number."""
     return f"/dev/dri/renderD{minor}"
 
 
 def _mode_allows(status: os.stat_result) -> bool:
     if os.getuid() == 0:
         return True
-    in_group = status.st_gid in (os.getgid(), *os.getgroups())
-    shift = 6 if status.st_uid == os.getuid() else 3 if in_group else 0
-    return status.st_mode >> shift & 0o6 == 0o6
+    if status.st_uid == os.getuid():
+        needed = stat.S_IRUSR | stat.S_IWUSR
+    elif status.st_gid in (os.getgid(), *os.getgroups()):
+        needed = stat.S_IRGRP | stat.S_IWGRP
+    else:
+        needed = stat.S_IROTH | stat.S_IWOTH
+    return (status.st_mode & needed) == needed
 
 
 def _access(place: os.PathLike[str], status: os.stat_result) -> Access:
@@ -35,7 +40,7 @@ def _access(place: os.PathLike[str], status: os.stat_result) -> Access:
 
 
 def _group(tree: Tree, gid: int) -> tuple[str | None, bool]:
-    """The group's name, and whether it lists the calling user."""
+    """Return the group's name, and whether it lists the calling user."""
     try:
         user = pwd.getpwuid(os.getuid()).pw_name
     except KeyError:
@@ -59,20 +64,22 @@ def _node(tree: Tree, path: str) -> DeviceNode:
         debug.swallowed()
         return DeviceNode(path, "absent")
     access = _access(place, status)
-    group, joined = _group(tree, status.st_gid) if access == "denied" else (None, False)
-    return DeviceNode(path, access, stat.S_IMODE(status.st_mode), group, joined)
+    mode = stat.S_IMODE(status.st_mode)
+    if access != "denied":
+        return DeviceNode(path, access, mode)
+    group, joined = _group(tree, status.st_gid)
+    return DeviceNode(path, access, mode, group, joined)
 
 
 def device_groups(tree: Tree) -> tuple[int, ...]:
-    """The numbers of the groups, other than root's, that own the GPUs' nodes."""
+    """Return the ids of the groups, other than root's, that own the GPUs' nodes."""
     nodes = [KFD, *(f"/dev/dri/{name}" for name in tree.names("/dev/dri") if name[-1].isdigit())]
-    return tuple(
-        sorted({tree.locate(node).stat().st_gid for node in filter(tree.exists, nodes)} - {0})
-    )
+    groups = {tree.locate(node).stat().st_gid for node in nodes if tree.exists(node)}
+    return tuple(sorted(groups - {0}))
 
 
 def probe_devices(tree: Tree, render_minors: set[int]) -> tuple[DeviceNode, ...]:
-    """/dev/kfd and these render nodes. A tree with no /dev at all says nothing about them."""
+    """Check /dev/kfd and these render nodes. Return nothing if the tree has no /dev at all."""
     if not tree.exists("/dev"):
         tree.note("/dev", "absent")
         return ()

@@ -1,4 +1,4 @@
-"""What is installed in a Python environment, by its metadata. Nothing of it is imported."""
+"""List the packages of a Python environment from their metadata, without importing them."""
 
 import csv
 import json
@@ -17,7 +17,11 @@ from rdna1fix.probes.tree import Tree
 
 @frozen
 class Distribution:
-    """`files` are relative to `site`. Without a `version` it is a loose file or folder."""
+    """An installed Python package.
+
+    One without a `version` is a file or folder that no installer has recorded. `files` are relative
+    to the folder `site`.
+    """
 
     name: str
     version: str
@@ -35,6 +39,7 @@ class Distribution:
 
     @property
     def key(self) -> str:
+        """The name in the form in which pip compares names."""
         return canonicalize_name(self.name)
 
 
@@ -49,20 +54,23 @@ def _read(site: str, name: str) -> Distribution | None:
     record = PathDistribution(Path(site, name))
     if not (record.read_text("METADATA") or record.read_text("PKG-INFO") or record.read_text("")):
         return None
-    about, installer = record.metadata, (record.read_text("INSTALLER") or "").strip()
-    origin = {} if installer == "conda" else _json(record.read_text("direct_url.json"))
-    address, vcs, folder = (
-        str(origin.get("url", "")),
-        origin.get("vcs_info"),
-        origin.get("dir_info"),
-    )
+    about = record.metadata
+    installer = (record.read_text("INSTALLER") or "").strip()
+    origin: dict[str, object] = {}
+    if installer != "conda":
+        origin = _json(record.read_text("direct_url.json"))
+    address = str(origin.get("url", ""))
+    vcs = origin.get("vcs_info")
+    folder = origin.get("dir_info")
     if isinstance(vcs, dict):
         address = f"{vcs.get('vcs')}+{address}@{vcs.get('commit_id')}"
     if "subdirectory" in origin:
         address += f"#subdirectory={origin['subdirectory']}"
     rows = csv.reader((record.read_text("RECORD") or "").splitlines())
     listed = [row[0] for row in rows if row and "__pycache__" not in row[0]]
-    files = tuple(dict.fromkeys([*listed, f"{name}/RECORD"] if listed else []))
+    if listed:
+        listed.append(f"{name}/RECORD")
+    files = tuple(dict.fromkeys(listed))
     first = {key: (about.get_all(key) or [""])[0] for key in ("Name", "Version", "Requires-Python")}
     return Distribution(
         first["Name"] or name.partition("-")[0],
@@ -80,24 +88,29 @@ def _read(site: str, name: str) -> Distribution | None:
 
 
 def _in_site(tree: Tree, site: str) -> Iterator[Distribution]:
-    names, owned = tree.names(site), set[str]()
-    for name in (name for name in names if name.endswith((".dist-info", ".egg-info"))):
+    names = tree.names(site)
+    owned: set[str] = set()
+    for name in names:
+        if not name.endswith((".dist-info", ".egg-info")):
+            continue
         try:
             found = _read(site, name)
         except (ValueError, OSError, csv.Error):
             debug.swallowed()
-            found = Distribution(name.partition("-")[0], name[:-9].strip(".").partition("-")[2])
+            package, _, version = name.rpartition(".")[0].partition("-")
+            found = Distribution(package, version)
         if found:
             owned.update(found.files or [found.name.replace("-", "_"), f"{found.name}.py"])
             yield found
-    tops = {file.partition("/")[0] for file in owned}
-    for name in (one for one in names if one not in tops and _is_loose(tree, site, one)):
-        files = (name,) if _is_portable(tree, join(site, name)) else ()
-        yield Distribution(name, "", site, files, is_pure=True)
+    owned_names = {file.partition("/")[0] for file in owned}
+    for name in names:
+        if name not in owned_names and _is_loose(tree, site, name):
+            files = (name,) if _is_portable(tree, join(site, name)) else ()
+            yield Distribution(name, "", site, files, is_pure=True)
 
 
 def _is_portable(tree: Tree, path: str) -> bool:
-    """Whether a loose file would mean the same in a venv of another Python."""
+    """Return whether a loose file would mean the same in a venv of another Python."""
     if not path.endswith(".pth"):
         return not path.endswith(".so")
     lines = filter(None, map(str.strip, (tree.text(path) or "").split("\n")))
@@ -107,7 +120,7 @@ def _is_portable(tree: Tree, path: str) -> bool:
 
 
 def _is_loose(tree: Tree, site: str, name: str) -> bool:
-    """Whether Python would use it, though no installer has recorded it."""
+    """Return whether Python would use this file or folder, though no installer has recorded it."""
     if name == LINK_FILE or site.startswith("/usr/lib"):
         return False
     is_package = name != "torch" and tree.exists(join(site, name, "__init__.py"))
@@ -115,7 +128,10 @@ def _is_loose(tree: Tree, site: str, name: str) -> bool:
 
 
 def read_distributions(sites: Sequence[str]) -> tuple[Distribution, ...]:
-    """Of two of one name, that which Python would import."""
+    """Return the packages in these folders.
+
+    Of two with one name, return the one that Python would import.
+    """
     found: dict[str, Distribution] = {}
     for site in sites:
         for distribution in _in_site(Tree(), site):
@@ -124,10 +140,12 @@ def read_distributions(sites: Sequence[str]) -> tuple[Distribution, ...]:
 
 
 def condas_own(prefix: str) -> Iterator[Distribution]:
-    """The programs and libraries that were asked of conda, and that are no Python packages."""
+    """Yield the programs and libraries that the owner asked conda for, except Python packages."""
     for path in sorted(Path(prefix, "conda-meta").glob("*.json")):
         text = Tree().text(str(path)) or ""
-        about = {} if "site-packages/" in text else _json(text)
+        if "site-packages/" in text:
+            continue
+        about = _json(text)
         asked = about.get("requested_spec") or about.get("requested_specs")
         if asked not in (None, "None") and about.get("name") != "python":
             yield Distribution(str(about.get("name")), str(about.get("version")))

@@ -1,6 +1,6 @@
-"""What DKMS holds: read from its tree, or from the lines that `dkms status` prints.
+"""Read the state of DKMS from its folders, or from the lines that `dkms status` prints.
 
-The tree is preferred where it will do, for `dkms status` is slow and executes every dkms.conf.
+We prefer the folders, because `dkms status` is slow and executes every dkms.conf.
 """
 
 import os
@@ -42,14 +42,17 @@ class DkmsEntry:
 
     @property
     def installed(self) -> bool:
+        """Whether the module is installed for its kernel."""
         return self.state.startswith("installed")
 
     @property
     def differs(self) -> bool:
+        """Whether the installed file is not the one that DKMS built."""
         return any("Diff" in note for note in self.notes)
 
     @property
     def missing(self) -> bool:
+        """Whether DKMS says that a file of the module is missing."""
         return any("missing" in note.lower() for note in self.notes)
 
     @property
@@ -72,7 +75,7 @@ class FailedBuild:
 
 
 def parse_status_line(line: str) -> DkmsEntry | None:
-    """An entry in the form of any DKMS from 2.2 to 3.4, or None for another line."""
+    """Parse a line of `dkms status`, as DKMS 2.2 to 3.4 print it. Return None for another line."""
     match = _STATUS.fullmatch(line.strip())
     if not match:
         return None
@@ -99,9 +102,10 @@ def _built(tree: Tree, module: str, version: str, kernel: str, arch: str) -> Dkm
         return DkmsEntry(module, version, "built", kernel, arch)
     name = MODULE_FILE if module == DKMS_PACKAGE else module
     built = _size(tree, f"{folder}/module/{name}")
-    found = [_size(tree, f"/lib/modules/{kernel}/{place}/{name}") for place in DESTINATIONS]
-    differs = built is not None and built not in found and tree.exists(f"/lib/modules/{kernel}")
-    return DkmsEntry(module, version, "installed", kernel, arch, (_DIFFERS,) if differs else ())
+    sizes = [_size(tree, f"/lib/modules/{kernel}/{place}/{name}") for place in DESTINATIONS]
+    if built is not None and built not in sizes and tree.exists(f"/lib/modules/{kernel}"):
+        return DkmsEntry(module, version, "installed", kernel, arch, (_DIFFERS,))
+    return DkmsEntry(module, version, "installed", kernel, arch)
 
 
 def _versions(tree: Tree) -> Iterator[tuple[str, str]]:
@@ -112,25 +116,26 @@ def _versions(tree: Tree) -> Iterator[tuple[str, str]]:
 
 
 def probe_dkms(tree: Tree) -> tuple[DkmsEntry, ...]:
-    """AMD's package and ours, as `dkms status` would list them."""
+    """Return the entries of AMD's package and of ours, as `dkms status` would list them."""
     entries: list[DkmsEntry] = []
     for module, version in _versions(tree):
         folder = f"{DKMS_TREE}/{module}/{version}"
         if not tree.exists(f"{folder}/source/dkms.conf"):
             entries.append(DkmsEntry(module, version, "broken"))
             continue
-        entries += [
+        builds = [
             _built(tree, module, version, kernel, arch)
             for kernel in tree.names(folder)
             if kernel[0].isdigit()
             for arch in tree.names(f"{folder}/{kernel}")
             if tree.exists(f"{folder}/{kernel}/{arch}/module")
-        ] or [DkmsEntry(module, version, "added")]
+        ]
+        entries += builds or [DkmsEntry(module, version, "added")]
     return tuple(entries)
 
 
 def probe_failed_builds(tree: Tree) -> tuple[FailedBuild, ...]:
-    """The builds of those two packages that ended in an error."""
+    """Return the builds of AMD's package and of ours that ended in an error."""
     failed = []
     for module, version in _versions(tree):
         log = f"{DKMS_TREE}/{module}/{version}/build/make.log"

@@ -1,4 +1,4 @@
-"""Which amdgpu driver there is, whether it runs, and what keeps it from loading."""
+"""Find out which amdgpu driver there is, whether it runs, and what keeps it from loading."""
 
 import os
 import re
@@ -25,7 +25,7 @@ _BLOCKING_ARGUMENT = regex(
 
 
 def modprobe_rules(tree: Tree) -> Iterator[Line]:
-    """Every rule that modprobe obeys, with continued lines joined and blanks made single."""
+    """Yield every rule that modprobe obeys, with continued lines joined and single blanks."""
     files: dict[str, str] = {}
     for base in _MODPROBE_FOLDERS:
         for name in tree.names(f"{base}/modprobe.d"):
@@ -34,11 +34,14 @@ def modprobe_rules(tree: Tree) -> Iterator[Line]:
     for name in sorted(files):
         rule, first = "", 0
         for number, line in enumerate((tree.text(files[name]) or "").split("\n"), 1):
-            rule, first = rule + line.removesuffix("\\"), first or number
-            if not line.endswith("\\"):
-                if (words := rule.split()) and not words[0].startswith("#"):
-                    yield Line(files[name], first, " ".join(words))
-                rule, first = "", 0
+            rule += line.removesuffix("\\")
+            first = first or number
+            if line.endswith("\\"):
+                continue
+            words = rule.split()
+            if words and not words[0].startswith("#"):
+                yield Line(files[name], first, " ".join(words))
+            rule, first = "", 0
 
 
 def _blocks(tree: Tree) -> Iterator[Line]:
@@ -63,7 +66,7 @@ def _loaded(tree: Tree, has_gpu_nodes: bool) -> bool:
 
 
 def _amd_tree(tree: Tree, running: str | None) -> str | None:
-    """AMD's source tree: the running driver's if there are several, else the newest."""
+    """Return AMD's source tree. Of several, take the running driver's, or else the newest."""
     names = [
         name
         for name in tree.names("/usr/src")
@@ -77,14 +80,17 @@ def _amd_tree(tree: Tree, running: str | None) -> str | None:
 
 
 def probe_driver(tree: Tree, has_gpu_nodes: bool) -> Driver:
-    """The driver's state. Of the three flavours, only the in-tree one has no version."""
+    """Read the driver's state. Of the three flavours, only the in-tree one has no version."""
     loaded = _loaded(tree, has_gpu_nodes)
     version = tree.word(f"{MODULE}/version")
     amd_tree = _amd_tree(tree, version)
-    ours = MODULE_VERSION_MARK in (version or "")
-    amds = bool(version) or (amd_tree is not None and not loaded)
-    flavour: Flavour = "rdna1fix" if ours else "amdgpu-dkms" if amds else "in-tree"
+    flavour: Flavour = "in-tree"
+    if MODULE_VERSION_MARK in (version or ""):
+        flavour = "rdna1fix"
+    elif version or (amd_tree is not None and not loaded):
+        flavour = "amdgpu-dkms"
     patches = tuple(name for name, on in running_patches(tree).items() if on)
-    queue_code = tree.text(f"{amd_tree}/amd/amdkfd/kfd_queue.c") if amd_tree else None
-    checks = "cwsr_size" in queue_code if queue_code else None
+    checks = None
+    if amd_tree and (queue_code := tree.text(f"{amd_tree}/amd/amdkfd/kfd_queue.c")):
+        checks = "cwsr_size" in queue_code
     return Driver(loaded, version, amd_tree, flavour, tuple(_blocks(tree)), patches, checks)

@@ -1,4 +1,4 @@
-"""A caller's or a process's variables: those that ROCm reads, and the Python that they lead to."""
+"""Name the variables that ROCm reads, and find the Python that the variables lead to."""
 
 import os
 import re
@@ -16,18 +16,18 @@ ROCR_VISIBLE = "ROCR_VISIBLE_DEVICES"
 HIP_VISIBLE = "HIP_VISIBLE_DEVICES"
 CUDA_VISIBLE = "CUDA_VISIBLE_DEVICES"
 VISIBILITY = (ROCR_VISIBLE, HIP_VISIBLE, CUDA_VISIBLE)
-#: What our start-up hook, profiles/hook.py, is told. TORCH is the folder of a shared PyTorch, and
-#: SITE the folder of packages of the environment that it is for.
-NO_OVERRIDE, OLD_PREFIX, NEW_PYTHON, DETOURS, CHECK, SITE, TORCH, NO_MIOPEN = HOOK_VARIABLES = (
-    "RDNA1FIX_NO_OVERRIDE",
-    "RDNA1FIX_OLD_PREFIX",
-    "RDNA1FIX_NEW_PYTHON",
-    "RDNA1FIX_DETOURS",
-    "RDNA1FIX_CHECK",
-    "RDNA1FIX_SITE",
-    "RDNA1FIX_TORCH",
-    "RDNA1FIX_NO_MIOPEN",
-)
+# These variables are read by our start-up hook, profiles/hook.py.
+NO_OVERRIDE = "RDNA1FIX_NO_OVERRIDE"
+OLD_PREFIX = "RDNA1FIX_OLD_PREFIX"
+NEW_PYTHON = "RDNA1FIX_NEW_PYTHON"
+DETOURS = "RDNA1FIX_DETOURS"
+CHECK = "RDNA1FIX_CHECK"
+#: The folder of a shared PyTorch.
+TORCH = "RDNA1FIX_TORCH"
+#: The folder of packages of the environment that the shared PyTorch is for.
+SITE = "RDNA1FIX_SITE"
+NO_MIOPEN = "RDNA1FIX_NO_MIOPEN"
+HOOK_VARIABLES = (NO_OVERRIDE, OLD_PREFIX, NEW_PYTHON, DETOURS, CHECK, SITE, TORCH, NO_MIOPEN)
 
 _RELEVANT = regex(
     rf"(HSA|MIOPEN|ROCBLAS)_\w+|{ROCR_VISIBLE}|{HIP_VISIBLE}|{CUDA_VISIBLE}"
@@ -36,21 +36,22 @@ _RELEVANT = regex(
 
 
 def is_override(name: str) -> bool:
-    """Whether a variable is the global override or a per-node one."""
+    """Return whether a variable is the global override or a per-node one."""
     return re.fullmatch(OVERRIDE_PATTERN, name) is not None
 
 
 def steers_miopen(name: str) -> bool:
-    """Whether a variable changes which kernels MIOpen picks."""
+    """Return whether a variable changes which kernels MIOpen picks."""
     return name.startswith(("MIOPEN_DEBUG_", "MIOPEN_FIND_", "MIOPEN_DEVICE_"))
 
 
 def relevant(env: Mapping[str, str]) -> dict[str, str]:
-    """The variables that bear on a diagnosis, and no others."""
+    """Return only the variables that matter for a diagnosis."""
     return {name: env[name] for name in sorted(env) if _RELEVANT.fullmatch(name)}
 
 
 def process_environment(tree: Tree, pid: int) -> dict[str, str]:
+    """Return the variables that a running process was started with."""
     try:
         content = tree.locate(f"/proc/{pid}/environ").read_bytes()
     except PermissionError as error:
@@ -69,9 +70,10 @@ def process_environment(tree: Tree, pid: int) -> dict[str, str]:
 def find_python(
     explicit: str | None, env: Mapping[str, str], tree: Tree | None = None
 ) -> str | None:
-    """The Python named, else the active venv's or conda environment's, else PATH's.
+    """Return the named Python, or else that of the active environment, or else that on PATH.
 
-    Links are not followed, for a venv's Python is one. A name that leads nowhere is `BadInput`.
+    Links are not followed, because a venv's Python is a link. Raise `BadInput` if the named Python
+    does not exist.
     """
     tree = tree or Tree()
     folders = [folder for folder in env.get("PATH", os.defpath).split(":") if folder]

@@ -1,4 +1,4 @@
-"""The facts of a machine's hardware, driver and environment."""
+"""Define the records for a machine's hardware, driver and environment."""
 
 from collections.abc import Mapping
 from dataclasses import field
@@ -9,7 +9,7 @@ from rdna1fix.frozen import frozen
 
 Flavour = Literal["in-tree", "amdgpu-dkms", "rdna1fix"]
 OriginKind = Literal["shell", "environment", "systemd", "activation", "app"]
-"""An `app`'s own files, its launcher and its compose file among them, are never edited."""
+"""The kind of file that sets a variable. We never edit the files of an `app`."""
 Platform = Literal["linux", "windows", "macos", "wsl"]
 Complaint = Literal["no-avx", "out-of-memory", "wrong-output"]
 Access = Literal["ok", "absent", "denied", "blocked"]
@@ -18,6 +18,8 @@ Access = Literal["ok", "absent", "denied", "blocked"]
 
 @frozen
 class PciDevice:
+    """An AMD GPU on the PCI bus. Sizes are in bytes."""
+
     slot: str
     device_id: int
     revision: int | None = None
@@ -62,13 +64,15 @@ class Driver:
     flavour: Flavour = "in-tree"
     blocks: tuple[Line, ...] = ()
     patches: tuple[str, ...] = ()
-    """Those of ours that are at work in the running driver."""
+    """Our patches that are turned on in the running driver."""
     tree_checks_queues: bool | None = None
     """Whether AMD's source checks a queue's sizes; None where there is none to read."""
 
 
 @frozen
 class System:
+    """The kernel, the distribution, and the container that they run in."""
+
     kernel: str | None = None
     distro: str | None = None
     distro_like: tuple[str, ...] = ()
@@ -80,11 +84,12 @@ class System:
 
     @property
     def family(self) -> Family:
+        """The family of distributions that this one belongs to."""
         return family_of(self.distro, *self.distro_like)
 
     @property
     def is_derivative(self) -> bool:
-        """Then its version number is its own, and not its family's."""
+        """Whether this distribution is built on another, and so has its own version numbers."""
         return (self.distro,) != self.family.ids[:1]
 
 
@@ -100,6 +105,8 @@ class Origin:
 
 @frozen
 class Environment:
+    """The ROCm variables of the shell or process under study, and the places that set them."""
+
     variables: Mapping[str, str] = field(default_factory=dict)
     origins: tuple[Origin, ...] = ()
     of_process: int | None = None
@@ -112,7 +119,7 @@ class GpuMention:
     """What one place in a pasted text says of a GPU. `shown` is the target that ROCm gave it."""
 
     printer: str
-    """`rocminfo`, `lspci`, `kernel`, a program's `banner`, a bare `target`, or `prose`.
+    """Where the mention comes from: `rocminfo`, `lspci`, `kernel`, `banner`, `target` or `prose`.
 
     It is `aside` for a card that the writer no longer has, or that is somebody else's.
     """
@@ -128,18 +135,22 @@ class GpuMention:
 
 @frozen
 class PastedReport:
-    """The text that a machine is known from. `quotes` stand for the files and variables."""
+    """A pasted text that describes a machine.
+
+    `quotes` has the line of the text for each file or variable that a finding may cite.
+    """
 
     name: str
     gpus: tuple[GpuMention, ...] = ()
     quotes: Mapping[str, Line] = field(default_factory=dict)
     programs: tuple[str, ...] = ()
-    """The ids of those that it names."""
+    """The ids of the programs that the text names."""
     stated_platform: Platform | None = None
-    """The one that it gives in a form's field."""
+    """The operating system that the text gives in a field of a form."""
     spoken_platforms: tuple[Platform, ...] = ()
     complaint: Complaint | None = None
 
     @property
     def has_rocminfo(self) -> bool:
+        """Whether the text has rocminfo's output for a GPU."""
         return any(gpu.printer == "rocminfo" for gpu in self.gpus)

@@ -1,6 +1,7 @@
-"""What `install`, the boot guard and `verify` have written down. docs/install.md has the layout.
+"""Read the records that `install`, the boot guard and `verify` have written.
 
-The boot guard is a shell script, so its records are small files of words; the rest are JSON.
+docs/install.md has the layout. The boot guard is a shell script, so its records are small files of
+words. The other records are JSON.
 """
 
 from typing import TypeVar
@@ -52,6 +53,8 @@ class Journal:
 
 @frozen
 class RolledBack:
+    """Why and when the last install was undone."""
+
     reason: str = ""
     time: str = ""
 
@@ -90,6 +93,11 @@ class Load:
 
 @frozen
 class KernelTrial:
+    """The state of our module on one kernel.
+
+    If it is `armed`, the next boot tries the module once. If it is `kept`, every boot loads it.
+    """
+
     release: str
     armed: bool = False
     armed_this_boot: bool = False
@@ -103,6 +111,8 @@ class KernelTrial:
 
 @frozen
 class InstallState:
+    """The state of our install, on all kernels."""
+
     installed: bool = False
     journal: Journal | None = None
     busy: bool = False
@@ -113,21 +123,24 @@ class InstallState:
     rolled_back: RolledBack | None = None
 
     def of(self, release: str | None) -> KernelTrial | None:
+        """Return the state for this kernel release, or None if there is none."""
         return next((trial for trial in self.kernels if trial.release == release), None)
 
 
 def read_record(tree: Tree, path: str, kind: Format[T]) -> T | None:
-    """A JSON record, or None if it is absent or damaged."""
+    """Read a JSON record. Return None if it is absent or damaged."""
     content = tree.data(path)
+    if content is None:
+        return None
     try:
-        return None if content is None else kind.loads(content, path)
+        return kind.loads(content, path)
     except BadInput as error:
         tree.note(path, "unparsable", error.message)
         return None
 
 
 def process_identity(tree: Tree, pid: int) -> str:
-    """The boot and the moment at which a live process began; empty if there is none."""
+    """Return the boot id and the start time of a live process, or "" if it has ended."""
     stat = read_stat(tree, pid)
     return f"{boot_id(tree)}/{stat.start}" if stat and stat.is_alive else ""
 
@@ -136,9 +149,12 @@ def _load(content: str | None, boot_id: str | None) -> Load | None:
     if content is None:
         return None
     head, _, error = content.partition("\n")
-    boot, stage, strikes, *_ = [*head.split(), "", "", ""]
+    words = [*head.split(), "", "", ""]  # A crash may have cut the line short.
+    boot, stage, strikes = words[:3]
     count = unsigned(strikes)
-    return Load(stage, boot == boot_id, MAX_STRIKES if count is None else count, error.strip())
+    if count is None:
+        count = MAX_STRIKES
+    return Load(stage, boot == boot_id, count, error.strip())
 
 
 def _trial(tree: Tree, release: str, boot_id: str | None) -> KernelTrial:
@@ -158,17 +174,22 @@ def _trial(tree: Tree, release: str, boot_id: str | None) -> KernelTrial:
 
 
 def probe_install(tree: Tree) -> InstallState:
-    """Our install's state. A journal that cannot be read still shows an unfinished change."""
+    """Read the state of our install.
+
+    A journal that cannot be read still counts as an unfinished change.
+    """
     if not tree.exists(STATE):
         return InstallState()
     journal = read_record(tree, JOURNAL, JOURNAL_FORMAT)
     if journal is None and tree.exists(JOURNAL):
         journal = Journal()
-    owner = journal.process if journal else ""
+    busy = False
+    if journal and journal.process:
+        busy = process_identity(tree, journal.pid) == journal.process
     return InstallState(
         installed=tree.exists(SETUP),
         journal=journal,
-        busy=bool(journal and owner and process_identity(tree, journal.pid) == owner),
+        busy=busy,
         kernels=tuple(_trial(tree, release, boot_id(tree)) for release in tree.names(KERNELS)),
         stock_because=tree.word(f"{THIS_BOOT}/stock"),
         rolled_back=read_record(tree, ROLLED_BACK, ROLLED_BACK_FORMAT),
@@ -176,7 +197,7 @@ def probe_install(tree: Tree) -> InstallState:
 
 
 def our_files(tree: Tree) -> tuple[str, ...]:
-    """Our module in the folder of any kernel, present or removed."""
+    """Return the paths of our module for every kernel, also for kernels that were removed."""
     return tuple(
         f"{MODULES}/{release}/{place}/{name}"
         for release in tree.names(MODULES)
@@ -187,15 +208,16 @@ def our_files(tree: Tree) -> tuple[str, ...]:
 
 
 def running_patches(tree: Tree) -> dict[str, bool]:
-    """Each of our patches that the running driver has, and whether it is turned on."""
+    """Return each of our patches that the running driver has, and whether it is turned on."""
     values = {name: tree.word(f"{MODULE}/parameters/{p}") for name, p in PATCH_PARAMETERS.items()}
     return {name: value in ("Y", "1") for name, value in values.items() if value}
 
 
 def ours_running(tree: Tree) -> bool:
+    """Return whether the loaded amdgpu module is ours."""
     return MODULE_VERSION_MARK in (tree.word(RUNNING_VERSION) or "")
 
 
 def boot_id(tree: Tree) -> str:
-    """The kernel's name for this boot; empty where it gives none."""
+    """Return the kernel's id for this boot, or "" if it gives none."""
     return tree.word("/proc/sys/kernel/random/boot_id") or ""

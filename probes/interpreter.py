@@ -1,4 +1,15 @@
-"""Find the user's Python and the folders that it imports from, without starting it if possible."""
+"""Find the folders that a Python imports from, without starting it.
+
+Starting a Python would run the code in its `.pth` files, so `sys.path` is worked out from files:
+
+1. Find the real executable. A pyenv shim is followed by reading pyenv's version files. Only another
+   wrapper script is run, with `-S`, to ask which Python it starts.
+2. Read `pyvenv.cfg` for the base Python, the version, and whether the system's packages are used.
+3. List the folders of packages: the venv's, then the user's, then the base Python's.
+4. Put PYTHONPATH first. Then add each of those folders, with the folders that its `.pth` files and
+   editable installs name.
+5. If the Python uses a shared PyTorch, add that build's folders before and after its own.
+"""
 
 import ast
 import os
@@ -40,51 +51,71 @@ class Interpreter:
 
 
 def read_interpreter(tree: Tree, executable: str, env: Mapping[str, str]) -> Interpreter:
-    """Work out `sys.path` from files. Only a wrapper script has to be run."""
-    extra = env.get("PYTHONPATH", "")
+    """Work out a Python's `sys.path`, in the steps that this module's docstring lists."""
+    pythonpath = env.get("PYTHONPATH", "")
     executable = _pyenvs_choice(tree, executable, env) or executable
     if tree.live and _is_wrapper(tree, executable):
-        executable, extra = _unwrap(tree, executable, env) or (executable, extra)
-    prefix = dirname(dirname(executable))
-    venv = _venv_settings(tree, prefix)
-    real = tree.resolve(executable)
-    base = dirname(venv["home"]) if venv and "home" in venv else dirname(dirname(real))
-    if outer := _venv_settings(tree, base):  # up to 3.10, a venv's home may be another venv
-        base = dirname(outer.get("home", real))
-    version = _version(tree, venv, real, prefix if venv is not None else base)
-    sites = _sites(tree, prefix, version) if venv is not None else []
-    if venv is None or venv.get("include-system-site-packages", "").lower() == "true":
-        sites += _user_site(env, version) + _sites(tree, base, version)
-    path = [os.path.abspath(folder) for folder in extra.split(":") if folder]
+        executable, pythonpath = _unwrap(tree, executable, env) or (executable, pythonpath)
+    version, sites, own_site = _version_and_sites(tree, executable, env)
+
     link = link_in(sites) if tree.live else None
-    is_overruled = bool(env.get(SITE)) and tree.resolve(env[SITE]) in map(tree.resolve, sites)
-    in_effect = link if link and link.variables and not is_overruled else None
-    build = env.get(TORCH, "") if is_overruled else in_effect.build if in_effect else ""
+    link_in_effect = None
+    build = ""
+    if env.get(SITE) and tree.resolve(env[SITE]) in map(tree.resolve, sites):
+        build = env.get(TORCH, "")  # A profile's variables take the place of the link.
+    elif link and link.variables:
+        link_in_effect = link
+        build = link.build
     first, last = _laid_over(build, sites, version)
+    if not first:
+        build = ""
+
+    path = [os.path.abspath(folder) for folder in pythonpath.split(":") if folder]
     for site in (*first, *sites):
         path += [site, *_added_by(tree, site)]
-    search_path = tuple(dict.fromkeys(filter(tree.exists, [*path, *last])))
-    build = build if first else ""
-    own_site = (sites[0] if venv is not None else sites[-1]) if sites else ""
+    search_path = tuple(dict.fromkeys(filter(tree.exists, path + last)))
     return Interpreter(
-        executable, version, search_path, tuple(sites), link, in_effect, build, own_site
+        executable, version, search_path, tuple(sites), link, link_in_effect, build, own_site
     )
 
 
+def _version_and_sites(
+    tree: Tree, executable: str, env: Mapping[str, str]
+) -> tuple[str | None, list[str], str]:
+    """Return a Python's version, its folders of packages, and the one of them that is its own."""
+    prefix = dirname(dirname(executable))
+    venv = _venv_settings(tree, prefix)
+    real = tree.resolve(executable)
+    base = dirname(dirname(real))
+    if venv and "home" in venv:
+        base = dirname(venv["home"])
+    if outer := _venv_settings(tree, base):  # Up to 3.10, a venv's home may be another venv.
+        base = dirname(outer.get("home", real))
+
+    if venv is None:
+        version = _version(tree, venv, real, base)
+        sites = _user_site(env, version) + _sites(tree, base, version)
+        return version, sites, sites[-1] if sites else ""
+    version = _version(tree, venv, real, prefix)
+    sites = _sites(tree, prefix, version)
+    if venv.get("include-system-site-packages", "").lower() == "true":
+        sites += _user_site(env, version) + _sites(tree, base, version)
+    return version, sites, sites[0] if sites else ""
+
+
 def _laid_over(build: str, sites: list[str], version: str | None) -> tuple[list[str], list[str]]:
-    """The folders of a shared PyTorch that come before these sites, and those that come after."""
+    """Return the folders of a shared PyTorch that come before these sites, and those after."""
     if build:
         with debug.ignoring(OSError, ValueError):
             layout = overlay.read_rows("layout", join(build, "layout"))
             if overlay.values_of(layout, "python") == [version]:
-                return overlay.folders_first(build, layout, sites), overlay.values_of(
-                    layout, "last"
-                )
+                first = overlay.folders_first(build, layout, sites)
+                return first, overlay.values_of(layout, "last")
     return [], []
 
 
 def _pyenvs_choice(tree: Tree, shim: str, env: Mapping[str, str]) -> str | None:
-    """What one of pyenv's shims would start, if a file plainly says. Asking it is slow."""
+    """Return the Python that a pyenv shim would start, by pyenv's files. Asking it is slow."""
     root = dirname(dirname(shim))
     if basename(dirname(shim)) != "shims":
         return None
@@ -109,7 +140,10 @@ def _is_wrapper(tree: Tree, executable: str) -> bool:
 
 
 def _unwrap(tree: Tree, wrapper: str, env: Mapping[str, str]) -> tuple[str, str] | None:
-    """The real executable and its PYTHONPATH. `-S` keeps any installed package from running."""
+    """Ask a wrapper for its real executable and its PYTHONPATH.
+
+    The option `-S` keeps any installed package from running.
+    """
     try:
         said = runner.run([wrapper, "-S", "-c", _ASK], env=env, timeout=10).stdout.split("\0")
     except Rdna1fixError as error:
@@ -132,14 +166,16 @@ def _venv_settings(tree: Tree, prefix: str) -> dict[str, str] | None:
 def _version(tree: Tree, venv: Mapping[str, str] | None, real: str, prefix: str) -> str | None:
     stated = (venv or {}).get("version") or (venv or {}).get("version_info", "")
     match = _VERSIONED.fullmatch(basename(real)) or re.match(r"(\d\.\d+)", stated)
-    if match and (venv is None or _sites(tree, prefix, match[1])):
-        return match[1]
-    found = [m[1] for name in tree.names(join(prefix, "lib")) if (m := _VERSIONED.fullmatch(name))]
-    return max(found, key=lambda version: int(version[2:]), default=match[1] if match else None)
+    version = match[1] if match else None
+    if version and (venv is None or _sites(tree, prefix, version)):
+        return version
+    folders = map(_VERSIONED.fullmatch, tree.names(join(prefix, "lib")))
+    found = [folder[1] for folder in folders if folder]
+    return max(found, key=lambda one: int(one.partition(".")[2]), default=version)
 
 
 def _sites(tree: Tree, prefix: str, version: str | None) -> list[str]:
-    """Upstream's places, and Debian's and Fedora's."""
+    """Return the folders of packages below a prefix, also those that Debian and Fedora use."""
     places = [
         f"{local}{lib}/python{name}/{leaf}"
         for local in ("local/", "")
@@ -154,14 +190,16 @@ def _sites(tree: Tree, prefix: str, version: str | None) -> list[str]:
 
 
 def _user_site(env: Mapping[str, str], version: str | None) -> list[str]:
-    base = env.get("PYTHONUSERBASE") or (env.get("HOME") and join(env["HOME"], ".local"))
+    base = env.get("PYTHONUSERBASE")
+    if not base and env.get("HOME"):
+        base = join(env["HOME"], ".local")
     if not base or env.get("PYTHONNOUSERSITE"):
         return []
     return [join(base, f"lib/python{version}/site-packages")]
 
 
 def _added_by(tree: Tree, site: str) -> Iterator[str]:
-    """The folders that `.pth` files and editable installs add. None of their code is run."""
+    """Yield the folders that `.pth` files and editable installs add, without running them."""
     for name in tree.names(site):
         if name.endswith(".pth") and not name.startswith("."):
             for line in (tree.text(join(site, name)) or "").replace("\0", "").splitlines():
@@ -174,7 +212,7 @@ def _added_by(tree: Tree, site: str) -> Iterator[str]:
 
 
 def constants(source: bytes | None) -> dict[str, object]:
-    """The literals that a module assigns to names at its top level."""
+    """Return the literals that a module assigns to names at its top level."""
     try:
         statements = ast.parse(source or b"").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):

@@ -1,4 +1,4 @@
-"""The installed kernels, their initramfs images, and the room that is left beside those."""
+"""Find the installed kernels, their initramfs images, and the free space beside those."""
 
 import os
 import re
@@ -25,23 +25,25 @@ class Initramfs:
 
     @property
     def needed(self) -> int:
-        """The room for a new image, which is written before the old one goes."""
+        """The bytes that a new image needs. It is written before the old one is removed."""
         return self.size + self.size // 10 + _MARGIN
 
 
 @frozen
 class InstalledKernel:
+    """A kernel release on disk, and its initramfs if we found that."""
+
     release: str
     initramfs: Initramfs | None = None
 
 
 def release_order(release: str) -> list[int]:
-    """A key that sorts kernel releases from old to new."""
+    """Return a key that sorts kernel releases from old to new."""
     return [int(number[:9]) for number in re.findall("[0-9]+", release)]
 
 
 def _release_of(tree: Tree, path: str) -> str | None:
-    """The release that an x86 kernel's setup header names."""
+    """Return the release that an x86 kernel's setup header names."""
     place = tree.locate(path)
     try:
         if not place.is_file():
@@ -59,7 +61,10 @@ def _release_of(tree: Tree, path: str) -> str | None:
 
 
 def _images_named_for_package(tree: Tree, release: str) -> list[str]:
-    """Arch and Manjaro name an image for its package, so an upgrade hands it to a new release."""
+    """Return the images that are named for the kernel's package, as on Arch and Manjaro.
+
+    After an upgrade such an image belongs to the new release, so its kernel is checked.
+    """
     names = (tree.word(f"{MODULES}/{release}/{file}") for file in ("pkgbase", "kernelbase"))
     return [
         f"/boot/initramfs-{name}.img"
@@ -70,7 +75,7 @@ def _images_named_for_package(tree: Tree, release: str) -> list[str]:
 
 
 def find_initramfs(tree: Tree, release: str) -> Initramfs | None:
-    """A kernel's image, by the names of Debian, Fedora, SUSE, Arch and `kernel-install`."""
+    """Find a kernel's initramfs, by the names of Debian, Fedora, SUSE, Arch and kernel-install."""
     places = [f"/boot/initrd.img-{release}", f"/boot/initramfs-{release}.img"]
     places += [f"/boot/initrd-{release}", *_images_named_for_package(tree, release)]
     if machine := tree.word("/etc/machine-id"):
@@ -86,7 +91,10 @@ def find_initramfs(tree: Tree, release: str) -> Initramfs | None:
 
 
 def probe_kernels(tree: Tree) -> tuple[InstalledKernel, ...]:
-    """From old to new. A folder that only headers or DKMS keep alive is no kernel."""
+    """Return the kernels from old to new.
+
+    A folder with only headers or DKMS modules does not count.
+    """
     images = {release: find_initramfs(tree, release) for release in tree.names(MODULES)}
     return tuple(
         InstalledKernel(release, images[release])

@@ -1,4 +1,4 @@
-"""KFD's topology: its nodes, with their memory banks and links."""
+"""Read KFD's topology: its nodes, with their memory banks and links."""
 
 from collections.abc import Mapping
 from dataclasses import field
@@ -12,6 +12,8 @@ _REAL_NODES = "/sys/devices/virtual/kfd/kfd/topology/nodes"
 
 @frozen
 class MemoryBank:
+    """One memory bank of a node. Its size is in bytes."""
+
     heap_type: int | None = None
     size: int | None = None
     flags: int | None = None
@@ -19,6 +21,8 @@ class MemoryBank:
 
 @frozen
 class IoLink:
+    """A connection from one node to another, such as a PCIe link."""
+
     type: int | None = None
     node_to: int | None = None
     flags: int | None = None
@@ -36,7 +40,7 @@ class KfdNode:
 
 
 def parse_properties(content: str) -> tuple[dict[str, int], list[str]]:
-    """The `name number` lines of a properties file, and the lines that are something else."""
+    """Return the `name number` pairs of a properties file, and the lines that are not such."""
     values, unread = {}, []
     for line in content.splitlines():
         words = line.split()
@@ -54,8 +58,10 @@ def _properties(tree: Tree, folder: str) -> dict[str, int]:
     if content is None:
         return {}
     values, unread = parse_properties(content)
-    if unread or not values:
-        tree.note(path, "unparsable", repr(unread[0][:40]) if unread else "empty")
+    if unread:
+        tree.note(path, "unparsable", repr(unread[0][:40]))
+    elif not values:
+        tree.note(path, "unparsable", "empty")
     return values
 
 
@@ -84,6 +90,6 @@ def _node(tree: Tree, folder: str, index: int) -> KfdNode:
 
 
 def probe_kfd(tree: Tree) -> tuple[KfdNode, ...]:
-    """Every node, in the kernel's order; none where there is no topology."""
+    """Return every node in the kernel's order, or nothing if there is no topology."""
     nodes = NODES if tree.exists(NODES) else _REAL_NODES
     return tuple(_node(tree, f"{nodes}/{index}", index) for index in _numbered(tree, nodes))

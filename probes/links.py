@@ -1,4 +1,4 @@
-"""The link: the one file by which an environment uses a shared PyTorch and a profile."""
+"""Read the link: the one file by which an environment uses a shared PyTorch and a profile."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import field
@@ -17,7 +17,10 @@ FOLDER_LINE = "# Its settings are in: "
 
 @frozen
 class EnvironmentLink:
-    """`folder` is ours, and holds the settings. Before a route has passed, there are none."""
+    """A link in an environment, with its settings.
+
+    The settings are stored in our own `folder`. There are none until a route has passed its test.
+    """
 
     file: str
     folder: str
@@ -31,17 +34,18 @@ class EnvironmentLink:
         return self.variables.get(TORCH, "")
 
     def dropped_from(self, env: Mapping[str, str]) -> list[str]:
-        """The variables that the link takes away."""
+        """Return the names of the variables that the link removes."""
         strays = [name for name in env if is_override(name) or steers_miopen(name)]
         return sorted({OVERRIDE, *strays, *self.unset} - self.variables.keys())
 
     def applied_to(self, env: Mapping[str, str]) -> dict[str, str]:
-        """The variables that ROCm gets once PyTorch is imported."""
+        """Return the variables that ROCm gets once PyTorch is imported."""
         dropped = self.dropped_from(env) if self.variables else []
         return {name: env[name] for name in env if name not in dropped} | dict(self.variables)
 
 
 def link_in(sites: Sequence[str]) -> EnvironmentLink | None:
+    """Return the first link in these folders of packages, or None."""
     for file in (join(site, LINK_FILE) for site in sites):
         for line in (Tree().text(file) or "").splitlines():
             if line.startswith(FOLDER_LINE):

@@ -1,4 +1,4 @@
-"""Read logs in whatever form they were saved, a piece at a time, and say what they show."""
+"""Read logs in the form in which they were saved, a piece at a time, and find errors in them."""
 
 import codecs
 import gzip
@@ -49,7 +49,12 @@ _CONTROL = regex(r"[\x01-\x06\x0e-\x1a\x1c-\x1f]")
 
 
 def read_files(files: Sequence[str]) -> tuple[LogEvent, ...]:
-    """`-` is standard input, and a log that cannot be used is `BadInput`."""
+    """Return the events in these logs.
+
+    `-` is standard input. Raise `BadInput` for a log that cannot be used.
+    """
+    if not files:
+        return ()
     names = {name: STDIN if name == "-" else name for name in files}
     return tuple(
         event
@@ -59,7 +64,7 @@ def read_files(files: Sequence[str]) -> tuple[LogEvent, ...]:
 
 
 def probe_kernel_log(tree: Tree) -> tuple[LogEvent, ...]:
-    """Of this boot and the last, on the live machine."""
+    """Return the known errors in the live kernel's messages of this boot and the last."""
     boots: dict[Boot, str] = {"this": kernel_log.read("this"), "last": kernel_log.read("last")}
     if not boots["this"]:
         tree.note("the kernel's messages", "not-permitted")
@@ -72,6 +77,7 @@ def probe_kernel_log(tree: Tree) -> tuple[LogEvent, ...]:
 
 
 def read_text(name: str, shown: str) -> Iterator[bytes]:
+    """Yield a log in pieces of plain UTF-8. It may be gzipped. Errors call it `shown`."""
     salvage = f"Give what can be saved of it: {_PIPE.format('zcat')}"
     try:
         with open(0 if name == "-" else name, "rb", closefd=name != "-") as file:
@@ -91,7 +97,10 @@ def read_text(name: str, shown: str) -> Iterator[bytes]:
 
 
 class _Counted:
-    """A file that is refused once it has given too much, in all or for its `packed` size."""
+    """A file that counts the bytes that it gives, and raises `BadInput` at too many.
+
+    The limit is on the total, and on the ratio to the bytes of the `packed` file.
+    """
 
     def __init__(self, name: str, file: io.BufferedIOBase, packed: "_Counted | None" = None):
         self.name, self._file, self._packed, self.count = name, file, packed, 0
@@ -122,7 +131,7 @@ def _chunks(file: _Counted) -> Iterator[bytes]:
 
 
 def _is_binary(start: bytes) -> bool:
-    """Whether a file's first bytes are data, of any format. Text may have some rubbish."""
+    """Return whether a file's first bytes are binary data. A text may have a few bad bytes."""
     encoding = encoding_of(start)
     text = start.decode(encoding, errors="replace").replace("\0", "")
     controls, lines = len(_CONTROL.findall(text)), text.count("\n")
@@ -139,7 +148,8 @@ def _check_kind(name: str, start: bytes) -> None:
     for magic, (what, command) in _NOT_TEXT.items():
         if start.startswith(magic):
             raise BadInput(f"The log {name} is {what}.", f"Unpack it: {_PIPE.format(command)}")
-    if start.startswith(_PICTURES) or _is_binary(start):
-        what = "a picture or a PDF" if start.startswith(_PICTURES) else "binary data"
-        hint = "Give the text itself. To save a program's: PROGRAM 2>&1 | tee crash.txt"
-        raise BadInput(f"{name} is {what}, not text.", hint)
+    hint = "Give the text itself. To save a program's output, run: PROGRAM 2>&1 | tee crash.txt"
+    if start.startswith(_PICTURES):
+        raise BadInput(f"{name} is a picture or a PDF, not text.", hint)
+    if _is_binary(start):
+        raise BadInput(f"{name} is binary data, not text.", hint)

@@ -1,4 +1,4 @@
-"""Everything that we know of one machine."""
+"""Define `Machine`, which holds the facts of all the probes."""
 
 from dataclasses import field
 
@@ -16,6 +16,8 @@ from rdna1fix.probes.tree import Gap
 
 @frozen
 class Machine:
+    """Everything that we know of one machine. A snapshot is this record, stored as JSON."""
+
     system: System = field(default_factory=System)
     driver: Driver = field(default_factory=Driver)
     pci: tuple[PciDevice, ...] = ()

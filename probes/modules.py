@@ -1,4 +1,4 @@
-"""All that decides which amdgpu module a boot gets: DKMS, our install, signing and /boot."""
+"""Read all that decides which amdgpu module a boot loads: DKMS, our install, keys and /boot."""
 
 from dataclasses import field
 
@@ -13,7 +13,10 @@ from rdna1fix.probes.tree import Tree
 
 @frozen
 class ModuleState:
-    """`our_files` are the patched modules on disk; `ours_running` says that one is loaded."""
+    """The amdgpu modules on disk, and what decides which of them is loaded.
+
+    `our_files` are the patched modules. `ours_running` says that one of them is loaded.
+    """
 
     dkms: tuple[DkmsEntry, ...] = ()
     failed_builds: tuple[FailedBuild, ...] = ()
@@ -26,10 +29,12 @@ class ModuleState:
     ours_running: bool = False
 
     def kernel(self, release: str | None) -> InstalledKernel | None:
+        """Return the installed kernel of this release, or None."""
         return next((kernel for kernel in self.kernels if kernel.release == release), None)
 
 
 def probe_modules(tree: Tree, system: System) -> ModuleState:
+    """Read the state of DKMS, the kernels, Secure Boot and our install."""
     return ModuleState(
         dkms=probe_dkms(tree),
         failed_builds=probe_failed_builds(tree),

@@ -1,4 +1,4 @@
-"""The overrides that a project's Jupyter notebooks set."""
+"""Find the overrides that a project's Jupyter notebooks set."""
 
 import json
 import re
@@ -21,7 +21,7 @@ _SETTINGS = (
 
 
 def _code_of(content: bytes) -> Iterator[str]:
-    """The lines of its code cells. Text and saved output set nothing."""
+    """Yield the lines of a notebook's code cells. Text and saved output set nothing."""
     with debug.ignoring(ValueError, TypeError, KeyError, RecursionError):
         for cell in json.loads(content)["cells"]:
             if cell["cell_type"] == "code":
@@ -39,7 +39,7 @@ def _in_notebook(path: str) -> Iterator[Origin]:
 
 
 def overrides_in_notebooks(folder: str) -> list[Origin]:
-    """In the folder, and in those directly below it."""
+    """Return the overrides in the notebooks of this folder and of those directly below it."""
     tree = Tree()
     below = [join(folder, name) for name in tree.names(folder) if not name.startswith(".")]
     paths = [*below, *(join(one, name) for one in below for name in tree.names(one))]

@@ -16,8 +16,10 @@ from rdna1fix.probes.tree import Tree
 from rdna1fix.text import regex
 
 _MAX_FILES = 2000
+_MAX_VALUES = 8
 
-# `~` is each home, `%` its configuration folder, `!` zsh's, and `@` each Python environment in use.
+# `~` is each home folder, `%` its configuration folder, and `!` zsh's configuration folder.
+# `@` is each Python environment in use.
 _PLACES: dict[OriginKind, str] = {
     "shell": """
         ~/.profile ~/.bash_profile ~/.bash_login ~/.bashrc ~/.bash_aliases ~/.bashrc.d/*
@@ -51,7 +53,10 @@ _VARIABLE = regex(r"\$(?:(\w+)|\{(\w+)(?::?[-=]([^{}]*))?\})")
 
 @frozen
 class _StartupFile:
-    """A file that may set a variable. `via` are the places that lead to its being read."""
+    """A file that may set a variable.
+
+    `via` has the file and offset of each `source` command that leads to it.
+    """
 
     path: str
     kind: OriginKind
@@ -60,6 +65,7 @@ class _StartupFile:
 
 
 def _expand(tree: Tree, base: str, pattern: str) -> list[str]:
+    """Return the paths below `base` that fit a pattern, in which `*` is a wildcard."""
     paths = [base.rstrip("/")]
     for part in pattern.split("/"):
         if "*" in part:
@@ -72,7 +78,7 @@ def _expand(tree: Tree, base: str, pattern: str) -> list[str]:
 
 
 def _homes(tree: Tree, env: Mapping[str, str]) -> list[str]:
-    """The caller's home, that of whoever ran sudo, and all of a machine that is not this one."""
+    """Return the home of the caller and of whoever ran sudo. Under --root, add all homes."""
     homes = [env.get("HOME", "")]
     if "SUDO_USER" in env:
         homes += [home for name, _, home in accounts(tree) if name == env["SUDO_USER"]]
@@ -82,30 +88,41 @@ def _homes(tree: Tree, env: Mapping[str, str]) -> list[str]:
 
 
 def _values(word: str, content: str, known: Mapping[str, str], depth: int = 4) -> list[str]:
-    """What a word may stand for, by the file's own assignments and loops."""
+    """Return what a shell word may expand to, by the file's own assignments and loops."""
     word = re.sub(r"^(?:~|%h)(?=/)", "${HOME}", re.sub("[\"']", "", word))
     if not (used := _VARIABLE.search(word)):
         return [word]
     name = used[1] or used[2]
-    own = re.findall(rf"\b{name}=({_WORD})", content) if f"{name}=" in content else []
+    default = used[3]
+    assigned = []
+    if f"{name}=" in content:
+        assigned += re.findall(rf"\b{name}=({_WORD})", content)
     for listed in re.findall(rf"for {name} in ([^;\n]+)", content):
-        own += re.findall(_WORD, listed)
+        assigned += re.findall(_WORD, listed)
     if name in known:
-        own, depth = [known[name]], depth + 1  # these hold no variable
-    values = [word[: used.start()] + one + word[used.end() :] for one in own or [used[3]] if one]
-    return [v for one in values[:8] if depth for v in _values(one, content, known, depth - 1)]
+        assigned = [known[name]]
+        depth += 1  # A known value holds no variable, so it cannot lead to a loop.
+    if not depth:
+        return []
+    values = [value for value in assigned or [default] if value]
+    expansions = []
+    for value in values[:_MAX_VALUES]:
+        expanded = word[: used.start()] + value + word[used.end() :]
+        expansions += _values(expanded, content, known, depth - 1)
+    return expansions
 
 
 def _places(home: str, env: Mapping[str, str]) -> dict[str, str]:
     names = ("XDG_CONFIG_HOME", "ZDOTDIR")
-    plain = {name: env[name] for name in names if "$" not in env.get(name, "$")}
+    plain = {name: env[name] for name in names if name in env and "$" not in env[name]}
     return plain | {"HOME": home.replace("$", "")}
 
 
 def _candidates(tree: Tree, env: Mapping[str, str], python: str | None) -> Iterator[_StartupFile]:
     homes = _homes(tree, env)
     prefixes = [env.get("VIRTUAL_ENV"), env.get("CONDA_PREFIX")]
-    prefixes.append(python and os.path.dirname(os.path.dirname(python)))
+    if python:
+        prefixes.append(os.path.dirname(os.path.dirname(python)))
     configs = [env.get("XDG_CONFIG_HOME"), *(f"{home}/.config" for home in homes)]
     zsh = [
         folder
@@ -123,45 +140,50 @@ def _candidates(tree: Tree, env: Mapping[str, str], python: str | None) -> Itera
 
 
 def _included(
-    tree: Tree, profile: _StartupFile, content: str, env: Mapping[str, str]
+    tree: Tree, file: _StartupFile, content: str, env: Mapping[str, str]
 ) -> Iterator[_StartupFile]:
-    """The files that this one may read in, where their names can be known without running it."""
+    """Yield the files that this one may read in, if their names are known without running it."""
     if "source" not in content and ". " not in content and "EnvironmentFile" not in content:
         return
     for match in _INCLUDE.finditer(content):
-        if "#" in content[content.rfind("\n", 0, match.start()) + 1 : match.start()].lstrip()[:1]:
+        line_start = content.rfind("\n", 0, match.start()) + 1
+        if content[line_start : match.start()].lstrip().startswith("#"):
             continue
-        via = (*profile.via, (profile.path, match.start()))
-        for name in _values(match[1], content, _places(profile.home, env)):
+        via = (*file.via, (file.path, match.start()))
+        for name in _values(match[1], content, _places(file.home, env)):
             if name.startswith("/") and "\0" not in name:
-                yield from (replace(profile, path=p, via=via) for p in _expand(tree, "/", name[1:]))
+                for path in _expand(tree, "/", name[1:]):
+                    yield replace(file, path=path, via=via)
 
 
-def _is_read_at_login(tree: Tree, profile: _StartupFile) -> bool:
-    """An alias or a function may read a file too. Parsing is slow, so it is asked last."""
+def _is_read_at_login(tree: Tree, file: _StartupFile) -> bool:
+    """Return whether a shell reads this file when it starts, and not only in an alias or function.
+
+    Parsing is slow, so call this only for a file that names the override.
+    """
     return all(
         any(words[0].at == at for words in script_of(path, tree.text(path) or "").commands)
-        for path, at in profile.via
-        if is_script(path, profile.kind)
+        for path, at in file.via
+        if is_script(path, file.kind)
     )
 
 
 def probe_origins(tree: Tree, env: Mapping[str, str], python: str | None) -> tuple[Origin, ...]:
-    """Every setting in profiles, environment files, units and activation scripts."""
+    """Return every override in shell files, environment files, units and activation scripts."""
     known_gaps = len(tree.gaps)
     queue = list(_candidates(tree, env, python))
     seen: set[str] = set()
     origins: list[Origin] = []
-    for profile in queue:  # grows as files name others
-        path = profile.path
+    for file in queue:  # The queue grows when a file reads in others.
+        path = file.path
         if len(seen) >= _MAX_FILES or not tree.exists(path) or tree.resolve(path) in seen:
             continue
         content = tree.text(path) or ""
         if OVERRIDE in content:
-            if not _is_read_at_login(tree, profile):
+            if not _is_read_at_login(tree, file):
                 continue
-            origins += settings_in(path, profile.kind, content).values()
+            origins += settings_in(path, file.kind, content).values()
         seen.add(tree.resolve(path))
-        queue += _included(tree, profile, content, env)
+        queue += _included(tree, file, content, env)
     del tree.gaps[known_gaps:]  # most of these files have nothing to do with us
     return tuple(origins)

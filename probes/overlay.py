@@ -26,21 +26,23 @@ _NEEDS_TORCH = b"\0libc10.so\0"
 
 
 def text_of(kind: str, rows: list[list[str]]) -> str:
-    """A table as lines of ASCII, with tabs between the fields. JSON would be slow to import."""
+    """Return a table as lines of ASCII with tabs between fields. JSON is slow to import."""
     lines = [[f"rdna1fix-{kind}", VERSION], *rows]
     return "".join("\t".join(escaped(field) for field in line) + "\n" for line in lines)
 
 
 def escaped(field: str) -> str:
+    """Return a field as ASCII, with no tab or line break in it."""
     return field.encode("unicode_escape").decode()
 
 
 def unescaped(field: str) -> str:
+    """Undo `escaped`."""
     return field.encode().decode("unicode_escape") if "\\" in field else field
 
 
 def read_rows(kind: str, path: str) -> list[list[str]]:
-    """The rows that `text_of` wrote. It raises OSError or ValueError."""
+    """Read the rows that `text_of` wrote. Raise OSError or ValueError if that fails."""
     with open(path, encoding="utf-8") as file:
         rows = [
             [unescaped(field) for field in line.split("\t")] for line in file.read().splitlines()
@@ -51,45 +53,57 @@ def read_rows(kind: str, path: str) -> list[list[str]]:
 
 
 def values_of(rows: list[list[str]], key: str) -> list[str]:
+    """Return the second field of each row whose first field is `key`."""
     return [row[1] for row in rows if row[0] == key]
 
 
 def _numbers(version: str) -> list[int]:
-    """The leading numbers of a version: 1, 14 and 0 for `1.14.0rc1`."""
+    """Return the leading numbers of a version: 1, 14 and 0 for `1.14.0rc1`."""
     numbers = []
     for part in version.split("."):
         digits = part[: len(part) - len(part.lstrip("0123456789"))]
-        numbers += [int(digits)] if digits else []
+        if digits:
+            numbers.append(int(digits))
         if digits != part:
             break
     return numbers
 
 
 def fits(version: str, operator: str, limit: str) -> bool:
-    """Whether a version meets one condition, such as `>=` `1.13.3`, by their numbers alone."""
+    """Return whether a version meets one condition, such as `>=` `1.13.3`, by numbers alone."""
     theirs, wanted = _numbers(version), _numbers(limit)
-    length = len(wanted) if limit.endswith("*") else max(len(theirs), len(wanted))
-    theirs, wanted = ((numbers + [0] * length)[:length] for numbers in (theirs, wanted))
+    length = max(len(theirs), len(wanted))
+    if limit.endswith("*"):
+        length = len(wanted)
+    zeros = [0] * length
+    theirs = (theirs + zeros)[:length]
+    wanted = (wanted + zeros)[:length]
     if theirs == wanted:
         return operator in ("==", "===", "<=", ">=", "~=")
-    return operator in (("!=", ">", ">=", "~=") if theirs > wanted else ("!=", "<", "<="))
+    if theirs > wanted:
+        return operator in ("!=", ">", ">=", "~=")
+    return operator in ("!=", "<", "<=")
 
 
 def records_in(sites: list[str]) -> list[tuple[str, str, str]]:
-    """Each installed package's name, version, and the folder of its record."""
+    """Return each installed package's name, its version, and the folder of its record."""
     found = []
     for site in filter(os.path.isdir, sites):
         for entry in sorted(os.listdir(site)):
             stem, _, kind = entry.rpartition(".")
             if kind in ("dist-info", "egg-info"):
-                name, version = [*stem.split("-"), "0"][:2]
+                name, has_version, rest = stem.partition("-")
+                version = rest.partition("-")[0] if has_version else "0"
                 name = name.lower().replace("_", "-").replace(".", "-")
                 found.append((name, version, os.path.join(site, entry)))
     return found
 
 
 def folders_first(build: str, layout: list[list[str]], sites: list[str]) -> list[str]:
-    """PyTorch's own, and each dependency of which the owner has a version that does not fit."""
+    """Return the build's folders that come before the owner's packages.
+
+    They are PyTorch's own, and each dependency of which the owner has a version that does not fit.
+    """
     versions = {name: version for name, version, _ in reversed(records_in(sites))}
     needs = [row[1:] for row in layout if row[0] == "needs"]
     unfit = [
@@ -107,8 +121,11 @@ def _files_of(record: str) -> list[str]:
 
 
 def _is_for_another_torch(library: str, build: str) -> bool:
-    """One that was compiled against this build has its path, from PyTorch's header files."""
-    import mmap
+    """Return whether a library needs PyTorch and was not compiled against this build.
+
+    One that was compiled against it contains the build's path, from PyTorch's header files.
+    """
+    import mmap  # Most starts of the owner's Python do not get here.
 
     try:
         with open(library, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
@@ -119,7 +136,7 @@ def _is_for_another_torch(library: str, build: str) -> bool:
 
 
 def modules_to_hide(name: str, record: str, build: str = "") -> list[str]:
-    """All modules of a package if it was made for another PyTorch, and else none."""
+    """Return all modules of a package if it was made for another PyTorch, and else none."""
     if name.startswith(_NOT_SEARCHED):
         return []
     files, site = _files_of(record), os.path.dirname(record)
@@ -151,15 +168,15 @@ def _work_out(build: str, sites: list[str], earlier: list[list[str]]) -> list[li
 
 
 def arrangement(build: str, sites: list[str]) -> tuple[list[list[str]], list[str]]:
-    """The rows `python`, `first`, `last` and `package`, and the packages that are newly hidden.
+    """Return how the build is laid over these sites, and the packages that are newly hidden.
 
-    A `package` row has a name, two fields for the cache, and then the modules to hide.
+    The rows begin with `python`, `first`, `last` or `package`. A `package` row has a name, two
+    fields for the cache, and then the modules to hide.
     """
     sites = [site for site in sites if os.path.isdir(site)]
     stamp = ["stamp", *(f"{site} {os.stat(site).st_mtime_ns}" for site in sites)]
-    cache = os.path.join(
-        build, "seen", "-".join(str(os.stat(site).st_ino) for site in sites) or "0"
-    )
+    inodes = "-".join(str(os.stat(site).st_ino) for site in sites)
+    cache = os.path.join(build, "seen", inodes or "0")
     try:
         earlier = read_rows("seen", cache)
     except (OSError, ValueError):
@@ -171,11 +188,11 @@ def arrangement(build: str, sites: list[str]) -> tuple[list[list[str]], list[str
         with open(f"{cache}.{os.getpid()}", "w") as file:
             file.write(text_of("seen", [*rows, stamp]))
         os.replace(file.name, cache)
-    except OSError:  # it is only slower without
+    except OSError:  # Without the cache, the next start is only slower.
         return rows, []
     return rows, [name for name in hidden_in(rows) if earlier and name not in hidden_in(earlier)]
 
 
 def hidden_in(rows: list[list[str]]) -> dict[str, list[str]]:
-    """The modules to hide, by the names of their packages."""
+    """Return the modules to hide, by the names of their packages."""
     return {row[1]: row[4:] for row in rows if row[0] == "package" and row[4:]}

@@ -1,4 +1,4 @@
-"""The packages that a Python would import, read from their files. None is ever imported."""
+"""Find the packages that a Python would import, and read their versions without importing."""
 
 import re
 from collections.abc import Sequence
@@ -19,6 +19,8 @@ def _numbers(version: object) -> str | None:
 
 @frozen
 class Torch:
+    """An installed PyTorch, with the versions that its `version.py` states."""
+
     folder: str
     version: str
     hip: str | None = None
@@ -39,16 +41,19 @@ class Torch:
 
     @property
     def is_rocm(self) -> bool:
+        """Whether this is a ROCm build."""
         return bool(self.hip or self.built_with)
 
 
 class Packages:
+    """The packages in the folders of one `sys.path`."""
+
     def __init__(self, tree: Tree, search_path: Sequence[str]) -> None:
         self.tree = tree
         self._names = {site: tree.names(site) for site in search_path}
 
     def folder(self, package: str) -> str | None:
-        """A package's folder. One that an uninstall has left empty does not hide a later one."""
+        """Return a package's folder. One that an uninstall has left empty is passed over."""
         for site, names in self._names.items():
             marks = (join(site, package, name) for name in ("__init__.py", "version.py", "_C.so"))
             if package in names and any(map(self.tree.exists, marks)):
@@ -56,7 +61,7 @@ class Packages:
         return None
 
     def version(self, package: str) -> str | None:
-        """The numbers of a package's version, by its record's name or else its `version.py`."""
+        """Return the numbers of a package's version, from its record's name or `version.py`."""
         record = re.compile(rf"{package}-(.+)\.(?:dist|egg)-info", re.IGNORECASE)
         folder = self.folder(package)
         for site, names in self._names.items():
@@ -68,7 +73,7 @@ class Packages:
         return _numbers(stated.get("version") or stated.get("__version__"))
 
     def torch(self) -> Torch | None:
-        """The PyTorch that `import torch` would give."""
+        """Return the PyTorch that `import torch` would give."""
         folder = self.folder("torch")
         if folder is None:
             return None
@@ -79,11 +84,14 @@ class Packages:
             if source is not None:
                 self.tree.note(path, "unparsable", "it states no version")
             return None
-        return Torch(folder, stated["__version__"], *map(stated.get, ("hip", "cuda", "rocm")))
+        version = stated["__version__"]
+        return Torch(folder, version, stated.get("hip"), stated.get("cuda"), stated.get("rocm"))
 
     def rocm_sdk(self) -> list[str]:
+        """Return the folders of AMD's ROCm wheels."""
         return self.starting_with("_rocm_sdk_core", "_rocm_sdk_libraries")
 
     def starting_with(self, *prefixes: str) -> list[str]:
+        """Return the files and folders whose names start with one of these prefixes."""
         listings = self._names.items()
         return [join(site, n) for site, names in listings for n in names if n.startswith(prefixes)]

@@ -1,4 +1,4 @@
-"""What earlier smoke tests left: the mark of a case that froze the machine, or a refused queue."""
+"""Read what earlier smoke tests left: a case that froze the machine, or a refused queue."""
 
 from collections.abc import Mapping
 from dataclasses import field
@@ -45,28 +45,39 @@ MARK = storage.Format("mark", 1, StartedCase, "Delete it.")
 
 
 def marks_dir(env: Mapping[str, str]) -> Path:
+    """Return the folder in which a test marks each case before it starts."""
     return storage.state_dir(env) / "marks"
 
 
 def read_marks(tree: Tree, folder: Path) -> dict[str, StartedCase]:
+    """Return the marks in a folder, by their paths."""
     paths = (f"{folder}/{name}" for name in tree.names(str(folder)) if name.endswith(".json"))
     return {path: mark for path in paths if (mark := read_record(tree, path, MARK))}
 
 
 def probe_freezes(tree: Tree, env: Mapping[str, str]) -> tuple[Freeze, ...]:
-    """Where this user's smoke tests took the machine down, newest first."""
+    """Return the smoke cases that may have frozen the machine, newest first."""
     marks, now = read_marks(tree, marks_dir(env)), boot_id(tree)
-    left = []
+    freezes = []
     for path, mark in marks.items():
-        if now and mark.boot_id != now:
-            fell = mark.confirmed or (went_down(mark.boot_id) if tree.live else None)
-            left += [] if fell is False else [Freeze(path, mark, fell is True)]
-    return tuple(sorted(left, key=lambda freeze: freeze.mark.started, reverse=True))
+        if not now or mark.boot_id == now:
+            continue
+        froze = None  # None means that we do not know.
+        if mark.confirmed:
+            froze = True
+        elif tree.live:
+            froze = went_down(mark.boot_id)
+        if froze is not False:
+            freezes.append(Freeze(path, mark, certain=froze is True))
+    return tuple(sorted(freezes, key=lambda freeze: freeze.mark.started, reverse=True))
 
 
 @frozen
 class RefusedQueue:
-    """It holds for this Python on this kernel, until they are tested again."""
+    """A test in which KFD refused a queue.
+
+    It counts for this Python on this kernel, until they are tested again.
+    """
 
     python: str
     kernel: str | None
@@ -77,12 +88,15 @@ REFUSED_QUEUE = storage.Format("refused-queue", 1, RefusedQueue, "Delete it.")
 
 
 def record_path(env: Mapping[str, str]) -> Path:
+    """Return the file in which a refused queue is recorded."""
     return storage.state_dir(env) / "refused-queue.json"
 
 
 def probe_refused_queue(
     tree: Tree, env: Mapping[str, str], python: str | None, kernel: str | None
 ) -> tuple[LogEvent, ...]:
-    """What that test printed, if it was of this Python and kernel."""
+    """Return what the test with a refused queue printed, if it was of this Python and kernel."""
     record = read_record(tree, str(record_path(env)), REFUSED_QUEUE)
-    return record.events if record and (record.python, record.kernel) == (python, kernel) else ()
+    if record and record.python == python and record.kernel == kernel:
+        return record.events
+    return ()

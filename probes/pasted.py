@@ -2,8 +2,7 @@
 
 import html
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping
 
 from rdna1fix.credentials import without_secrets
 from rdna1fix.errors import BadInput
@@ -30,6 +29,8 @@ from rdna1fix.text import WINDOWS, regex, size
 KERNEL = "kernel"
 MAX_REPORT_BYTES = 8 << 20
 _LONGEST_QUOTE = 200
+_MOST_QUOTES = 200
+_MOST_DKMS_QUOTES = 99
 
 _RELEASE = r"(\d{1,2}\.\d{1,3}(?:\.\d{1,3})?)"
 _KERNEL = r"(\d\.\d{1,2}\.\d[\w.+~-]{0,60}?)"
@@ -68,46 +69,85 @@ _OTHER_BACK_END = regex(r"(?i)ZLUDA|DirectML")
 
 
 def _cleaned(data: bytes) -> str:
-    """Without Markdown's quote marks and escapes, and a web page's entities."""
+    """Return the text without Markdown's quote marks and escapes, or a web page's entities."""
     text = html.unescape(data.decode(errors=WINDOWS)).replace("\ufeff", "").replace("\r\n", "\n")
     text = without_typography(text.encode(errors="replace")).decode()
     return re.sub(r"(?m)^(?: {0,3}>)+ ?|\\(?=[_*\[\]#])", "", text)
 
 
 class PastedText:
+    """A pasted text, and the name by which findings cite it."""
+
     def __init__(self, text: str, name: str) -> None:
         self.text, self.name = text, name
 
     def line_at(self, at: int) -> Line:
+        """Return the line at this offset as a short quote, without any secrets."""
         begins = self.text.rfind("\n", 0, at) + 1
-        begins = begins if at - begins < _LONGEST_QUOTE // 2 else at
+        if at - begins >= _LONGEST_QUOTE // 2:
+            begins = at
         words = without_secrets(self.text[begins : begins + 4000].partition("\n")[0]).split()
         return Line(self.name, self.text.count("\n", 0, at) + 1, " ".join(words)[:_LONGEST_QUOTE])
 
     def facts(self) -> dict[str, re.Match[str]]:
-        found = {
-            name: next(filter(None, (re.search(way, self.text, re.M) for way in ways)), None)
-            for name, ways in _FACTS.items()
-        }
-        return {name: match for name, match in found.items() if match}
+        """Return the surest match for each fact that the text gives."""
+        found = {}
+        for name, patterns in _FACTS.items():
+            for pattern in patterns:
+                if match := re.search(pattern, self.text, re.MULTILINE):
+                    found[name] = match
+                    break
+        return found
 
     def dkms(self) -> Iterator[tuple[DkmsEntry, int]]:
+        """Yield each line of `dkms status` for AMD's package, with its offset."""
         for match in re.finditer(rf"(?m)^\s{{0,9}}{AMD_PACKAGE}[/,] ?\d.*", self.text):
             if entry := parse_status_line(match[0]):
                 yield entry, match.end() - 1
 
 
 def _torch(said: Mapping[str, str]) -> Torch | None:
-    """None unless the text tells which build it is: a bare version may be any."""
+    """Return the PyTorch that the text names, or None if it does not say which build that is."""
     version = said.get("torch", "").rstrip(".")
-    if not (
-        version and (re.search(r"\+(?:rocm|cu|cpu)", version) or said.keys() & {"hip", "no-hip"})
-    ):
+    names_build = re.search(r"\+(?:rocm|cu|cpu)", version) or "hip" in said or "no-hip" in said
+    if not (version and names_build):
         return None
-    cuda = re.search(r"\+cu(\d+)(\d)", version)
-    return Torch(
-        "", version, said.get("hip"), ".".join(cuda.groups()) if cuda else said.get("cuda")
+    cuda = said.get("cuda")
+    if match := re.search(r"\+cu(\d+)(\d)", version):
+        cuda = f"{match[1]}.{match[2]}"
+    return Torch("", version, said.get("hip"), cuda)
+
+
+def _stack(said: Mapping[str, str], text: str) -> Stack:
+    torch = _torch(said)
+    if torch and not torch.built_with and _OTHER_BACK_END.search(text):
+        torch = None
+    rocm = said.get("rocm")
+    if torch and "+rocm" in torch.version:
+        rocm = torch.built_with
+    return Stack(
+        python_version=said.get("python"),
+        torch=torch,
+        numpy_version=said.get("numpy"),
+        glibc_version=said.get("glibc"),
+        runtime_version=rocm,
+        miopen_version=rocm,
     )
+
+
+def _system(said: Mapping[str, str]) -> System:
+    name = said.get("distro")
+    if name is None:
+        return System(said.get("kernel"))
+    words = name.lower().replace("linux ", "").split()
+    return System(said.get("kernel"), next(iter(words), None), distro_name=name)
+
+
+def _driver(entries: Iterable[DkmsEntry], kernel: str | None) -> Driver:
+    for entry in entries:
+        if entry.installed and entry.kernel == kernel:
+            return Driver(loaded=True, version=entry.version, flavour="amdgpu-dkms")
+    return Driver(loaded=True)
 
 
 def _read(name: str, shown: str) -> bytes:
@@ -123,35 +163,33 @@ def _read(name: str, shown: str) -> bytes:
 
 
 def read_report(name: str) -> Machine:
-    """The machine of this text alone; `-` is standard input. Nothing of the live one is read."""
+    """Return the machine that a pasted text describes. `-` is standard input.
+
+    Nothing of the live machine is read.
+    """
     shown = STDIN if name == "-" else name
     pasted = PastedText(without_other_owners(_cleaned(_read(name, shown))), shown)
-    facts, settings, entries = pasted.facts(), find_settings(pasted.text), dict(pasted.dkms())
+    facts = pasted.facts()
+    settings = find_settings(pasted.text)
+    entries = dict(pasted.dkms())
     said = {fact: match[1] for fact, match in facts.items()}
     variables = relevant({name: value for name, (value, _) in settings.items()})
 
     places = {name: settings[name][1] for name in variables}
-    places |= {f"{DKMS_TREE}/{one.module}/{one.version}": at for one, at in [*entries.items()][:99]}
+    for entry, at in list(entries.items())[:_MOST_DKMS_QUOTES]:
+        places[f"{DKMS_TREE}/{entry.module}/{entry.version}"] = at
     sources = {"torch": "/version.py", "numpy": "numpy", "kernel": KERNEL}
     places |= {source: facts[fact].start() for fact, source in sources.items() if fact in facts}
-    quotes = {source: pasted.line_at(at) for source, at in [*places.items()][:200]}
+    quotes = {source: pasted.line_at(at) for source, at in list(places.items())[:_MOST_QUOTES]}
 
-    torch, kernel = _torch(said), said.get("kernel")
-    if torch and not torch.built_with and _OTHER_BACK_END.search(pasted.text):
-        torch = None
-    runtime = torch.built_with if torch and "+rocm" in torch.version else said.get("rocm")
-    stack = Stack(None, said.get("python"), torch, said.get("numpy"), said.get("glibc"), runtime)
-    amds = next((one.version for one in entries if one.installed and one.kernel == kernel), None)
-    distro = said.get("distro")
+    kernel = said.get("kernel")
     words = pasted_prose.writers_part(pasted.text)
     events = tuple(scan([pasted.text.encode(errors="replace")], shown, signs=signs()))
     return Machine(
-        System(
-            kernel, distro and distro.lower().replace("linux ", "").split()[0], distro_name=distro
-        ),
-        Driver(True, amds, flavour="amdgpu-dkms" if amds else "in-tree"),
+        system=_system(said),
+        driver=_driver(entries, kernel),
         environment=Environment(variables),
-        stack=replace(stack, miopen_version=runtime),
+        stack=_stack(said, pasted.text),
         log_events=events,
         modules=ModuleState(tuple(entries), headers=(kernel,) if kernel else ()),
         report=PastedReport(

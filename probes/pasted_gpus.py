@@ -60,7 +60,7 @@ _ASIDE = regex(
 
 
 def is_about_rdna1(post: str) -> bool | None:
-    """Whether the first card that a post names is RDNA1. None if it names no card."""
+    """Return whether the first card that a post names is RDNA1, or None if it names no card."""
     first = _ANY_MODEL.search(post)
     return _RDNA1_MODEL.search(first[0]) is not None if first else None
 
@@ -70,7 +70,9 @@ def _value(field: str, text: str | None) -> Any:
         return text is not None
     if field == "slot":
         return slot_at(int(text or 0))
-    return int(text or 0) or None if field in ("device_id", "node", "units") else text
+    if field in ("device_id", "node", "units"):
+        return int(text or 0) or None
+    return text
 
 
 def _in_rocminfo(text: str, line_at: Callable[[int], Line]) -> Iterator[GpuMention]:
@@ -89,22 +91,22 @@ def _in_rocminfo(text: str, line_at: Callable[[int], Line]) -> Iterator[GpuMenti
 
 
 def find_gpus(text: str, line_at: Callable[[int], Line]) -> tuple[GpuMention, ...]:
-    """The surest kinds of mention first."""
+    """Return the mentions of GPUs in a text, with the surest kinds first."""
     found = list(islice(_in_rocminfo(text, line_at), _MOST_OF_A_KIND))
-    for printer, ways in _OTHERS.items():
-        for way in ways:
-            for match in islice(re.finditer(way, text, re.MULTILINE), _MOST_OF_A_KIND):
-                said = match.groupdict()
-                slot, device_id = said.get("slot"), said.get("device_id")
-                before = text[max(match.start() - 60, 0) : match.start()]
-                found.append(
-                    GpuMention(
-                        "aside" if printer == "prose" and _ASIDE.search(before) else printer,
-                        line_at(match.start()),
-                        said.get("name"),
-                        said.get("shown"),
-                        int(device_id, 16) if device_id else None,
-                        slot and f"0000:{slot}"[-12:],
-                    )
-                )
+    for printer, patterns in _OTHERS.items():
+        for pattern in patterns:
+            for match in islice(re.finditer(pattern, text, re.MULTILINE), _MOST_OF_A_KIND):
+                found.append(_mention(printer, match, line_at(match.start())))
     return tuple(found)
+
+
+def _mention(printer: str, match: re.Match[str], line: Line) -> GpuMention:
+    said = match.groupdict()
+    before = match.string[max(match.start() - 60, 0) : match.start()]
+    if printer == "prose" and _ASIDE.search(before):
+        printer = "aside"
+    slot = said.get("slot")
+    if slot and slot.count(":") == 1:  # As a rule, lspci leaves the domain out.
+        slot = f"0000:{slot}"
+    device_id = int(said["device_id"], 16) if said.get("device_id") else None
+    return GpuMention(printer, line, said.get("name"), said.get("shown"), device_id, slot)

@@ -1,4 +1,4 @@
-"""What the writer of a post says in words: their system, their program, and what goes wrong."""
+"""Read what the writer of a post says in words: their system, program and problem."""
 
 import re
 
@@ -40,7 +40,10 @@ _COMPLAINTS: dict[Complaint, str] = {
 
 
 def writers_part(text: str) -> str:
-    """The part of a post in which to look for the writer's words. A long one has logs between."""
+    """Return the part of a post that may have the writer's own words.
+
+    In a long post that is its beginning and its end, because the middle is logs.
+    """
     if len(text) <= 2 * _PROSE_AT_AN_END:
         return text
     return f"{text[:_PROSE_AT_AN_END]}\n{text[-_PROSE_AT_AN_END:]}"
@@ -52,18 +55,18 @@ def _platforms_in(text: str) -> list[Platform]:
 
 
 def stated_platform(text: str) -> Platform | None:
-    """The operating system that the post gives in the first field of a form that has one."""
+    """Return the operating system in the first field of a form that names exactly one."""
     answers = (_platforms_in(field[1]) for field in _FORM.finditer(text))
     return next((found[0] for found in answers if len(found) == 1), None)
 
 
 def spoken_platforms(text: str) -> tuple[Platform, ...]:
-    """The operating systems that the post speaks of, but for those on which all is well."""
+    """Return the operating systems that the post names, except those where all is well."""
     return tuple(_platforms_in(_ASIDE.sub(" ", text)))
 
 
 def spoken_programs(text: str, has_output: bool) -> tuple[str, ...]:
-    """The programs that the post names, but for those that it says work well.
+    """Return the programs that the post names, except those that it says work well.
 
     Those count too if the post has no other name and no program's output.
     """
@@ -72,5 +75,5 @@ def spoken_programs(text: str, has_output: bool) -> tuple[str, ...]:
 
 
 def complaint_in(text: str) -> Complaint | None:
-    """What the writer says is wrong, if it is a trouble that needs no error message."""
+    """Return what the writer says is wrong, for the problems that have no error message."""
     return next((name for name, way in _COMPLAINTS.items() if re.search(way, text, re.I)), None)

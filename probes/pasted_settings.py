@@ -29,7 +29,7 @@ _NOT_IN_FORCE = regex(
 
 
 def find_settings(text: str) -> dict[str, tuple[str, int]]:
-    """Each variable's last value, and its place in the text."""
+    """Return the last value of each variable, and its offset in the text."""
     found: dict[str, tuple[str, int]] = {}
     for match in _SETTING.finditer(text):
         before = text[max(match.start() - 80, 0) : match.start()].rpartition("\n")[2]

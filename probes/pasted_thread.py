@@ -14,9 +14,9 @@ _NEW_COMMENT = regex(
 
 
 def without_other_owners(text: str) -> str:
-    """The text with empty lines in place of each comment about another family's card.
+    """Return the text with empty lines in place of each comment about another family's card.
 
-    Such a comment's errors, settings and system are not those of the RDNA1 card's owner.
+    The errors, settings and system in such a comment are not those of the RDNA1 card's owner.
     """
     heads = list(_NEW_COMMENT.finditer(text))
     authors = [None, *(head["author"] for head in heads)]

@@ -1,4 +1,4 @@
-"""AMD's GPUs on the PCI bus, and their render nodes."""
+"""Find AMD's GPUs on the PCI bus, and their render nodes."""
 
 from rdna1fix import debug
 from rdna1fix.probes.facts import PciDevice
@@ -12,9 +12,9 @@ _RENDER_NODE = regex(r"renderD([0-9]{1,7})")
 
 
 def _from_udev() -> dict[str, list[str]] | None:
-    """Each AMD device's slot and DRM nodes by libudev, or None if that cannot be used."""
+    """Ask libudev for each AMD device's slot and DRM nodes. Return None if it cannot be used."""
     try:
-        import pyudev
+        import pyudev  # It is slow to import, and only a live machine with an AMD device needs it.
 
         context = pyudev.Context()
         devices = context.list_devices(subsystem="pci").match_attribute("vendor", f"{AMD:#06x}")
@@ -37,11 +37,12 @@ def _from_sysfs(tree: Tree) -> dict[str, list[str]]:
 
 
 def _bar_size(tree: Tree, folder: str) -> int | None:
-    """BAR 0 is the CPU's window into VRAM."""
+    """Return the size of BAR 0, the part of VRAM that the CPU can reach."""
     words = (tree.text(f"{folder}/resource") or "").split()
     if not words:
         return None
-    start, end = (unsigned(word, 16) for word in [*words, ""][:2])
+    start = unsigned(words[0], 16)
+    end = unsigned(words[1], 16) if len(words) > 1 else None
     if start is None or end is None:
         tree.note(f"{folder}/resource", "unparsable", "no address range")
         return None
@@ -49,18 +50,20 @@ def _bar_size(tree: Tree, folder: str) -> int | None:
 
 
 def slot_at(location: int | None, domain: int = 0) -> str | None:
-    """The slot of KFD's `location_id`, which rocminfo prints as BDFID."""
+    """Return the PCI slot for KFD's `location_id`, which rocminfo prints as BDFID."""
     if not location:
         return None
-    return f"{domain:04x}:{location >> 8 & 0xFF:02x}:{location >> 3 & 0x1F:02x}.{location & 7}"
+    bus, device, function = (location >> 8) & 0xFF, (location >> 3) & 0x1F, location & 7
+    return f"{domain:04x}:{bus:02x}:{device:02x}.{function}"
 
 
 def _device(tree: Tree, slot: str, drm_nodes: list[str]) -> PciDevice | None:
     folder = f"{DEVICES}/{slot}"
-    kind, device_id = (tree.number(f"{folder}/{n}", 16, required=True) for n in ("class", "device"))
+    kind = tree.number(f"{folder}/class", 16, required=True)
+    device_id = tree.number(f"{folder}/device", 16, required=True)
     if kind is None or kind >> 16 not in _GPU_CLASSES or device_id is None:
         return None
-    minors = (int(match[1]) for name in drm_nodes if (match := _RENDER_NODE.fullmatch(name)))
+    minors = [int(match[1]) for match in map(_RENDER_NODE.fullmatch, drm_nodes) if match]
     return PciDevice(
         slot=slot,
         device_id=device_id,
@@ -76,7 +79,7 @@ def _device(tree: Tree, slot: str, drm_nodes: list[str]) -> PciDevice | None:
 
 
 def probe_pci(tree: Tree, by_udev: bool = True) -> tuple[PciDevice, ...]:
-    """AMD's GPUs in slot order. libudev reads only the live machine, and is slow to load."""
+    """Return AMD's GPUs in slot order. libudev is asked only on a live machine that has one."""
     found = _from_sysfs(tree)
     if found and tree.live and by_udev:
         found = _from_udev() or found

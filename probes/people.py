@@ -1,4 +1,4 @@
-"""The names and home folders that must be kept out of anything that is shared."""
+"""Find the names and home folders that must be kept out of anything that is shared."""
 
 import os
 from collections.abc import Mapping
@@ -11,18 +11,21 @@ _PEOPLE = range(1000, 60000)  # the other user ids are the system's
 
 @frozen
 class Personal:
+    """The user names, host names and home folders of a machine."""
+
     users: frozenset[str] = frozenset()
     hosts: frozenset[str] = frozenset()
     homes: frozenset[str] = frozenset()
 
 
 def accounts(tree: Tree) -> list[tuple[str, str, str]]:
-    """The name, user id and home of each line of /etc/passwd."""
+    """Return the name, user id and home of each account in /etc/passwd."""
     lines = (line.split(":") for line in (tree.text("/etc/passwd") or "").splitlines())
     return [(fields[0], fields[2], fields[5]) for fields in lines if len(fields) == 7]
 
 
 def probe_personal(tree: Tree, env: Mapping[str, str]) -> Personal:
+    """Collect the personal names from the variables, /home, /etc/passwd and the host's name."""
     homes = {env.get("HOME", "").rstrip("/")}
     users = {env.get(name, "") for name in ("USER", "LOGNAME", "SUDO_USER")}
     users |= set(tree.names("/home"))
@@ -33,4 +36,4 @@ def probe_personal(tree: Tree, env: Mapping[str, str]) -> Personal:
     hosts = {tree.word(path) or "" for path in ("/etc/hostname", "/proc/sys/kernel/hostname")}
     hosts |= {env.get("HOSTNAME", ""), os.uname().nodename}
     hosts |= {host.partition(".")[0] for host in hosts}
-    return Personal(*(frozenset(names - {""}) for names in (users, hosts, homes)))
+    return Personal(frozenset(users - {""}), frozenset(hosts - {""}), frozenset(homes - {""}))

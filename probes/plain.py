@@ -36,7 +36,8 @@ def _message(record: re.Match[bytes]) -> bytes:
     except ValueError:
         debug.swallowed()
         return record[0]
-    return message.rstrip(b"\r\n").replace(b"\n", b"\r") + b"\n" * record[0].count(b"\n")
+    same_line_count = b"\n" * record[0].count(b"\n")
+    return message.rstrip(b"\r\n").replace(b"\n", b"\r") + same_line_count
 
 
 def _unescaped(escape: re.Match[bytes]) -> bytes:
@@ -49,7 +50,7 @@ def _unescaped(escape: re.Match[bytes]) -> bytes:
 
 
 def without_typography(text: bytes) -> bytes:
-    """The text with plain quotes and blanks."""
+    """Return the text with plain quotes and blanks."""
     for typeset, plain in _TYPOGRAPHY.items():
         if typeset.encode()[:1] in text:  # one byte is much quicker to look for
             text = text.replace(typeset.encode(), plain.encode())
@@ -62,16 +63,23 @@ def _plain(text: bytes) -> bytes:
     for spelt in _SPELT_ESCAPES:
         if spelt[:1] in text:
             text = text.replace(spelt + b"[", b"\x1b[")
-    text = _COLOUR.sub(b"", text) if b"\x1b" in text else text
-    text = _ESCAPED.sub(_unescaped, text) if b"\\" in text else text
+    if b"\x1b" in text:
+        text = _COLOUR.sub(b"", text)
+    if b"\\" in text:
+        text = _ESCAPED.sub(_unescaped, text)
     return without_typography(text)
 
 
 def without_decoration(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """It also drops the NULs that a crash leaves, or that UTF-16 has when it is pasted in."""
+    """Yield a log's pieces without colours, escapes or the JSON that wraps its lines.
+
+    NUL bytes are dropped too. A crash leaves them, and so does UTF-16 that was pasted in.
+    """
     held = b""
     for chunk in chunks:
-        text = held + (chunk.translate(None, b"\0") if b"\0" in chunk else chunk)
+        if b"\0" in chunk:
+            chunk = chunk.translate(None, b"\0")
+        text = held + chunk
         cut = text.rfind(b"\n") + 1
         if len(text) - cut > _LONGEST_HELD:  # no escape has a blank in it
             cut = text.rfind(b" ", -_LONGEST_HELD) + 1 or len(text)

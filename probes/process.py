@@ -1,4 +1,4 @@
-"""What a running process has loaded, and which Python it is."""
+"""Find out which libraries a running process has loaded, and which Python it is."""
 
 import os
 import re
@@ -15,7 +15,11 @@ from rdna1fix.probes.tree import Tree
 
 @frozen
 class RunningProgram:
-    """`tree` is the file system as the process sees it, which in a container is not ours."""
+    """A running process.
+
+    `tree` is the file system as it sees it, which differs in a container. `mapped` has the paths of
+    its loaded libraries.
+    """
 
     tree: Tree
     python: str | None
@@ -40,6 +44,7 @@ def _link(tree: Tree, pid: int, name: str) -> str | None:
 
 
 def _view(tree: Tree, pid: int) -> Tree:
+    """Return the file system as the process sees it."""
     root, mounts = Path(f"/proc/{pid}/root"), Path(f"/proc/{pid}/ns/mnt")
     try:
         if not tree.live or (root.samefile("/") and mounts.samefile("/proc/self/ns/mnt")):
@@ -55,7 +60,10 @@ def _view(tree: Tree, pid: int) -> Tree:
 def _python(
     tree: Tree, view: Tree, pid: int, env: Mapping[str, str], executable: str | None
 ) -> str | None:
-    """The Python as it was called: `exe` has lost the venv, whose Python is a link."""
+    """Return the Python by the path that started it.
+
+    /proc/PID/exe does not show a venv, because a venv's Python is a link.
+    """
     called = (tree.text(f"/proc/{pid}/cmdline") or "").partition("\0")[0]
     if not basename(executable or called).startswith("python"):
         return None

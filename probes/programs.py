@@ -1,4 +1,4 @@
-"""The table of programs in `programs.toml`, and how to tell which of them a text is about."""
+"""Read the table of programs in `programs.toml`, and tell which of them a text is about."""
 
 import functools
 import re
@@ -10,10 +10,8 @@ from rdna1fix.frozen import frozen
 from rdna1fix.probes.apps import App
 
 #: What stands around a name in `pip list`, in an option, or in a warning that it is absent.
-_NOT_SPOKEN_BEFORE, _NOT_SPOKEN_AFTER = (
-    r"(?<![\w'])(?<!--)(?<!disable-)",
-    r"(?!\w|\S{0,30}(?:==|  +)\d)",
-)
+_NOT_SPOKEN_BEFORE = r"(?<![\w'])(?<!--)(?<!disable-)"
+_NOT_SPOKEN_AFTER = r"(?!\w|\S{0,30}(?:==|  +)\d)"
 
 
 @frozen
@@ -33,6 +31,8 @@ class Support:
 
 @frozen
 class KnownProgram:
+    """One program of the table: how to recognise it, and what to tell its users."""
+
     id: str
     name: str
     names: str
@@ -61,7 +61,7 @@ class KnownProgram:
 
 @functools.cache
 def programs() -> dict[str, KnownProgram]:
-    """Every program, by its id."""
+    """Return every program, by its id."""
     entries = resources.read_toml("probes/programs.toml")["programs"]
     for entry in entries:
         if "app" in entry:
@@ -70,18 +70,18 @@ def programs() -> dict[str, KnownProgram]:
 
 
 def apps() -> list[App]:
-    """The programs that start from a folder. The first that fits a folder is taken."""
+    """Return the programs that start from a folder. The first that fits a folder is taken."""
     return [program.app for program in programs().values() if program.app]
 
 
 def program_called(name: str) -> KnownProgram | None:
-    """The program that has this id, or that people call by this name."""
+    """Return the program that has this id, or that people call by this name."""
     called = (one for one in programs().values() if re.fullmatch(one.names, name, re.IGNORECASE))
     return programs().get(name.lower()) or next(called, None)
 
 
 def named_in(text: str) -> tuple[str, ...]:
-    """The ids of the programs that a post, a command or an image's name has.
+    """Return the ids of the programs that a post, a command or an image's name mentions.
 
     The one that is named most often comes first, or else the one that is named first.
     """
@@ -94,19 +94,19 @@ def named_in(text: str) -> tuple[str, ...]:
 
 
 def _known(ids: Iterable[str]) -> list[KnownProgram]:
-    """A snapshot from a later release may name programs that we do not know."""
+    """Return the programs of these ids. A later release's snapshot may have unknown ones."""
     return [programs()[name] for name in ids if name in programs()]
 
 
 def _outermost(found: Sequence[KnownProgram]) -> KnownProgram | None:
-    """The first that none of the others is built on. A whole program goes before a library."""
+    """Return the first program that no other is built on. An app goes before a library."""
     used = {name for program in found for name in program.uses}
     outer = [program for program in found if program.id not in used]
     return min(outer, key=lambda program: program.is_library, default=None)
 
 
 def main_program(printed: Iterable[str], named: Iterable[str]) -> KnownProgram | None:
-    """The program that a text is about, from those whose signs it has and those that it names.
+    """Return the program that a text is about, of those whose output or whose name it has.
 
     Output counts for more than a name. But ComfyUI prints PyTorch's errors, so a program that is
     named goes before the one that it is built on.

@@ -1,4 +1,4 @@
-"""An app's or a project's folder: its Python, and the variables that it will run under."""
+"""Read the folder of an app or a project: its Python, and the variables that it runs under."""
 
 import os
 import re
@@ -21,11 +21,17 @@ _VENVS = (".venv", "venv", "env", ".conda", ".")
 
 
 def _after(path: str, env: Mapping[str, str]) -> tuple[dict[str, str], list[Origin]]:
-    """The variables once a shell has read this file. Every branch of it is taken."""
-    content, result, origins = Tree().text(path) or "", dict(env), []
+    """Return the variables after a shell has read this file, and its overrides.
+
+    Every branch of the script counts as taken.
+    """
+    content = Tree().text(path) or ""
+    result = dict(env)
+    origins = []
     for words in script_of(path, content).commands:
-        for word in words[1:] if words[0].raw == "unset" else ():
-            result.pop(word.text, None)
+        if words[0].raw == "unset":
+            for word in words[1:]:
+                result.pop(word.text, None)
         for at, name, value, shown in assignments(words):
             value = re.sub(r"^~(?=/)", "${HOME}", value)
             known = {"SCRIPT_DIR": dirname(path), **result}
@@ -37,46 +43,68 @@ def _after(path: str, env: Mapping[str, str]) -> tuple[dict[str, str], list[Orig
 
 
 def _launchers_setting(folder: str, app: App, env: Mapping[str, str]) -> Origin | None:
-    path = join(folder, app.launcher)
-    content = (Tree().text(path) if app.launcher else None) or ""
-    is_spared = not app.always and (OVERRIDE in env or env.get("TORCH_COMMAND"))
-    if not content or is_spared or NO_OVERRIDE in env or not (at := re.search(app.sets, content)):
+    """Return the line in which the app's launcher sets the override, if it will do so."""
+    if not app.launcher or NO_OVERRIDE in env:
         return None
-    line = Line(path, content.count("\n", 0, at.start(1)) + 1, at[1].strip())
+    if not app.always and (OVERRIDE in env or env.get("TORCH_COMMAND")):
+        return None
+    path = join(folder, app.launcher)
+    content = Tree().text(path) or ""
+    match = re.search(app.sets, content)
+    if not content or not match:
+        return None
+    line = Line(path, content.count("\n", 0, match.start(1)) + 1, match[1].strip())
     return Origin(OVERRIDE, SPOOF, "app", line)
 
 
 def _find_python(
     folder: str, venvs: Sequence[str], env: Mapping[str, str], program: str | None
 ) -> str | None:
-    """The one that the program names, or the folder's own, or the active one: if it has PyTorch."""
+    """Return the project's Python.
+
+    A Python that the command gives by its path is always taken. Otherwise try the command's, the
+    folder's own and the active one, and prefer one with PyTorch.
+    """
     own = [os.path.abspath(join(folder, venv, "bin/python")) for venv in venvs]
     own = [python for python in own if os.path.isfile(python)]
-    found = program and shutil.which(program, path=env.get("PATH"))
-    named = python_of(found, env) if found else None
-    if named and "/" in (program or "") and (basename(named) == basename(program or "")):
-        return named
+    named = None
+    if program and (found := shutil.which(program, path=env.get("PATH"))):
+        named = python_of(found, env)
+        if named and "/" in program and basename(named) == basename(program):
+            return named
     pythons = [python for python in (named, *own, find_python(None, env)) if python]
-    return next((python for python in pythons if has_torch(python, env)), next(iter(pythons), None))
+    for python in pythons:
+        if has_torch(python, env):
+            return python
+    return next(iter(pythons), None)
 
 
 def _has(marks: Sequence[str], folder: str, python: str | None) -> bool:
+    """Return whether all these paths exist. One in `bin/` belongs to the Python's environment."""
     prefix = dirname(dirname(python)) if python else folder
-    return all(os.path.exists(join(prefix if m[:4] == "bin/" else folder, m)) for m in marks)
+    for mark in marks:
+        base = prefix if mark.startswith("bin/") else folder
+        if not os.path.exists(join(base, mark)):
+            return False
+    return True
 
 
 def read_project(folder: str, env: Mapping[str, str], program: str | None = None) -> Project:
-    """`program` is the first word of the owner's command. Nothing in the folder is run."""
+    """Read a project's folder, without running anything in it.
+
+    `program` is the first word of the owner's command.
+    """
     if not os.path.isdir(folder):
         raise BadInput(f"{folder} is not a folder.", "Name the folder that your app starts from.")
     folder = os.path.realpath(folder)
     app = next((one for one in apps() if _has(one.marks, folder, None)), None)
-    after, origins = _after(join(folder, app.settings), env) if app and app.settings else (env, [])
-    venvs = [
-        after.get("venv_dir"),
-        after.get("UV_PROJECT_ENVIRONMENT"),
-        *(app.venvs if app else ()),
-    ]
+    after = env
+    origins: list[Origin] = []
+    if app and app.settings:
+        after, origins = _after(join(folder, app.settings), env)
+    venvs = [after.get("venv_dir"), after.get("UV_PROJECT_ENVIRONMENT")]
+    if app:
+        venvs += app.venvs
     python = _find_python(folder, [*filter(None, venvs), *_VENVS], env, program)
     app = app or next((one for one in apps() if _has(one.marks, folder, python)), None)
 

@@ -16,7 +16,7 @@ _WHEEL = "_rocm_sdk_"
 
 
 def library_in(folder: str, name: str) -> str | None:
-    """The path of a library in this very folder."""
+    """Return the path of a library that is directly in this folder, or None."""
     paths = sorted(glob(join(escape(folder), f"{name}.so*")))
     named = (path for path in paths if re.fullmatch(rf"{name}\.so[-.\w]*", basename(path)))
     return next(filter(os.path.isfile, named), None)
@@ -29,7 +29,10 @@ def _subfolders(folder: str) -> list[str]:
 
 
 def find_installation(top: str) -> str | None:
-    """The folder nearest to `top` that has the HIP library. That folder names the installation."""
+    """Return the folder nearest to `top` that has the HIP library.
+
+    That folder's path is our name for the installation.
+    """
     level = [os.path.abspath(top)]
     for _ in range(MOST_LEVELS + 1):
         for folder in level:
@@ -40,7 +43,7 @@ def find_installation(top: str) -> str | None:
 
 
 def folders_of(installation: str) -> list[str]:
-    """All the folders in which an installation keeps libraries."""
+    """Return all the folders in which an installation keeps libraries."""
     package = dirname(installation)
     if not basename(package).startswith(_WHEEL):
         return [installation]
@@ -49,7 +52,7 @@ def folders_of(installation: str) -> list[str]:
 
 
 def libraries_of(installation: str) -> dict[str, str]:
-    """The path of each library that an installation has, by the library's name."""
+    """Return the path of each library that an installation has, by the library's name."""
     found: dict[str, str] = {}
     for folder in folders_of(installation):
         for name in (HIP, RUNTIME, ROCBLAS, MIOPEN):
@@ -59,7 +62,7 @@ def libraries_of(installation: str) -> dict[str, str]:
 
 
 def fingerprint(installation: str) -> str:
-    """A short text that changes when one of the libraries gets another name or size."""
+    """Return a short text that changes when one of the libraries gets another name or size."""
     files = [realpath(path) for path in libraries_of(installation).values()]
     if not files:
         return "not found"

@@ -1,4 +1,4 @@
-"""What /proc/PID/stat says of a process."""
+"""Parse /proc/PID/stat."""
 
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.tree import Tree
@@ -8,7 +8,7 @@ _STATE, _PARENT, _THREADS, _START = 0, 1, 17, 19  # among the fields that follow
 
 @frozen
 class ProcessStat:
-    """`start` tells a process from a later one that has the same id."""
+    """The state of a process. `start` tells it from a later process that has the same id."""
 
     name: str
     parent: int
@@ -17,8 +17,10 @@ class ProcessStat:
 
 
 def read_stat(tree: Tree, pid: int) -> ProcessStat | None:
-    """None if there is no such process."""
-    name, _, rest = (tree.text(f"/proc/{pid}/stat") or "").partition("(")[2].rpartition(")")
+    """Return the state of a process, or None if there is no such process."""
+    content = tree.text(f"/proc/{pid}/stat") or ""
+    # The name stands in brackets, and may itself contain brackets and blanks.
+    name, _, rest = content.partition("(")[2].rpartition(")")
     fields = rest.split()
     if len(fields) <= _START:
         return None

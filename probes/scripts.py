@@ -1,4 +1,4 @@
-"""Which Python a program is, or is run by."""
+"""Find out which Python a program is, or which Python runs it."""
 
 import os
 import re
@@ -22,11 +22,15 @@ SHEBANG = regex(
 
 
 def is_python(program: str) -> bool:
+    """Return whether a program has the name of a Python, such as `python3.12`."""
     return _PYTHON.fullmatch(basename(program)) is not None
 
 
 def python_of(program: str, env: Mapping[str, str]) -> str | None:
-    """By its name or its first line. Links are not followed, for a venv's Python is one."""
+    """Return a program's Python, by the program's name or its first line.
+
+    Links are not followed, because a venv's Python is a link.
+    """
     if is_python(program):
         return os.path.abspath(program)
     try:
@@ -35,24 +39,32 @@ def python_of(program: str, env: Mapping[str, str]) -> str | None:
     except OSError:
         debug.swallowed()
         return None
-    python = os.fsdecode(line["long"] or line["short"]) if line else ""
+    if not line:
+        return None
+    python = os.fsdecode(line["long"] or line["short"])
     return shutil.which(python, path=env.get("PATH")) if is_python(python) else None
 
 
 def prefix_of(python: str) -> str:
-    """Its environment's folder."""
+    """Return the folder of a Python's environment."""
     return os.path.realpath(dirname(dirname(python)))
 
 
 def is_an_environment(prefix: str) -> bool:
-    """A venv or a conda environment. Not a system's Python or conda's base, on which tools run."""
+    """Return whether this is a venv or a conda environment.
+
+    A system's Python and conda's base do not count, because other tools depend on them.
+    """
     is_conda = os.path.exists(f"{prefix}/conda-meta") and not os.path.exists(f"{prefix}/condabin")
     return is_conda or os.path.exists(f"{prefix}/pyvenv.cfg")
 
 
 def packages_of(python: str, env: Mapping[str, str]) -> Packages:
-    return Packages(tree := Tree(), read_interpreter(tree, python, env).search_path)
+    """Return the packages that this Python would import."""
+    tree = Tree()
+    return Packages(tree, read_interpreter(tree, python, env).search_path)
 
 
 def has_torch(python: str, env: Mapping[str, str]) -> bool:
+    """Return whether this Python would find a PyTorch."""
     return bool(packages_of(python, env).folder("torch"))

@@ -1,4 +1,4 @@
-"""Whether the kernel insists on signed modules, and whether it trusts the key that DKMS uses."""
+"""Find out whether the kernel demands signed modules, and whether it trusts DKMS's key."""
 
 import re
 
@@ -21,7 +21,7 @@ _ON = b"\1"
 
 @frozen
 class SecureBoot:
-    """`enrolled` is None where the firmware's lists of keys could not be read."""
+    """The state of module signing. `enrolled` is None if the firmware's keys cannot be read."""
 
     enforced: bool = False
     key: str = "/var/lib/dkms/mok.key"
@@ -31,7 +31,7 @@ class SecureBoot:
 
 
 def _flag(tree: Tree, variable: str) -> bool:
-    """A one-byte EFI variable, which follows four bytes of attributes."""
+    """Read a one-byte EFI variable. Its value follows four bytes of attributes."""
     return (tree.data(variable) or b"")[4:] == _ON
 
 
@@ -47,6 +47,7 @@ def _key_files(tree: Tree, usual: tuple[str, str]) -> tuple[str, str]:
 
 
 def is_enforced(tree: Tree) -> bool:
+    """Return whether the kernel refuses modules that are not signed."""
     on = _flag(tree, SECURE_BOOT) and not _flag(tree, _VALIDATION_OFF)
     # Arch's kernel, unlike most, is not locked down by Secure Boot.
     lenient = "[none]" in (tree.word(_LOCKDOWN) or "") and tree.word(_ENFORCE) == "N"
@@ -54,7 +55,10 @@ def is_enforced(tree: Tree) -> bool:
 
 
 def probe_secure_boot(tree: Tree, usual_files: tuple[str, str]) -> SecureBoot:
-    """An enrolled certificate stands whole in a firmware list."""
+    """Read the state of module signing.
+
+    A certificate is enrolled if one of the firmware's lists contains all its bytes.
+    """
     if not is_enforced(tree):
         return SecureBoot()
     key, certificate = _key_files(tree, usual_files)
@@ -62,7 +66,7 @@ def probe_secure_boot(tree: Tree, usual_files: tuple[str, str]) -> SecureBoot:
     if not content:
         return SecureBoot(True, key, certificate, enrolled=False)
     lists = [tree.data(path) for path in _KEY_LISTS]
-    if any(content in keys for keys in lists if keys):
-        return SecureBoot(True, key, certificate, True, True)
-    unreadable = lists[0] is None and tree.exists(_KEY_LISTS[0])
-    return SecureBoot(True, key, certificate, True, None if unreadable else False)
+    enrolled: bool | None = any(content in keys for keys in lists if keys)
+    if not enrolled and lists[0] is None and tree.exists(_KEY_LISTS[0]):
+        enrolled = None
+    return SecureBoot(True, key, certificate, has_certificate=True, enrolled=enrolled)

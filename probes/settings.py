@@ -1,8 +1,7 @@
-"""Where one file sets an override for a whole login or service."""
+"""Find the places in one file that set an override for a whole login or service."""
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
 
 from rdna1fix.probes.environment import OVERRIDE_PATTERN, is_override
 from rdna1fix.probes.facts import Line, Origin, OriginKind
@@ -28,10 +27,12 @@ _Found = tuple[int, str, str, str]
 
 
 def is_script(path: str, kind: OriginKind) -> bool:
+    """Return whether a file is a shell script, and not a table of variables."""
     return kind in ("shell", "activation") and not path.endswith(("/fish_variables", "/state"))
 
 
 def script_of(path: str, content: str) -> Script:
+    """Parse a script, as fish if its name ends in `.fish`."""
     return read_script(content, path.endswith(".fish"))
 
 
@@ -41,7 +42,10 @@ def _of_match(match: re.Match[str], offset: int = 0) -> _Found:
 
 
 def assignments(words: list[ShellWord]) -> Iterator[_Found]:
-    """An assignment before a command is for that command alone."""
+    """Yield the variables that one command sets for the rest of the script.
+
+    An assignment in front of a command does not count, because it is for that command alone.
+    """
     texts = [word.text.rstrip("\r") for word in words]
     alone = all(_ASSIGNMENT.match(word.raw) or re.match(r"\d?[<>]", word.raw) for word in words)
     if alone or texts[0] in _EXPORTERS or "set-environment" in texts[1:3]:
@@ -53,17 +57,18 @@ def assignments(words: list[ShellWord]) -> Iterator[_Found]:
     elif texts[0] in ("set", "setenv"):
         flags = "".join(text for text in texts if text.startswith("-"))
         plain = [word for word in words[1:] if not word.raw.startswith("-")]
-        if not re.search(r"--(?:erase|query|local)|(?<!-)-[a-zA-Z]*[eql]", flags):
-            for name, given_value in list(pairwise(plain))[:1]:
-                shown = " ".join(word.raw for word in words)
-                yield name.at, name.raw, given_value.text.rstrip("\r"), shown
+        is_lasting = not re.search(r"--(?:erase|query|local)|(?<!-)-[a-zA-Z]*[eql]", flags)
+        if is_lasting and len(plain) >= 2:
+            name_word, value_word = plain[:2]
+            shown = " ".join(word.raw for word in words)
+            yield name_word.at, name_word.raw, value_word.text.rstrip("\r"), shown
     if alone or texts[0] in (":", *_EXPORTERS):
         for word in words:
             yield from (_of_match(match, word.at) for match in _DEFAULT.finditer(word.raw))
 
 
 def settings_in(path: str, kind: OriginKind, content: str) -> dict[int, Origin]:
-    """Each setting, by the place of its variable's name in the text."""
+    """Return each override that a file sets, by the offset of its variable's name."""
     if is_script(path, kind):
         found = [one for words in script_of(path, content).commands for one in assignments(words)]
     else:

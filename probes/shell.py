@@ -1,6 +1,6 @@
-"""The commands that a shell runs itself when it reads a file. Nothing is executed.
+"""Find the commands that a shell runs when it reads a file, without running them.
 
-It knows quotes, comments, heredocs, subshells and functions, in sh and its kin and in fish.
+The parser knows quotes, comments, heredocs, subshells and functions, in sh-like shells and fish.
 """
 
 import re
@@ -30,13 +30,13 @@ class ShellWord:
 
     @property
     def text(self) -> str:
-        """Without its quotes, and with its expansions as they stand."""
+        """The word without its quotes. Variables are not expanded."""
         return re.sub(r"""\\\r?\n|\\(.)|["']""", r"\1", self.raw)
 
 
 @frozen
 class Script:
-    """`expansions` are the places where a variable's name follows `$` or `${`."""
+    """A parsed script. `expansions` are the offsets where a name follows `$` or `${`."""
 
     commands: list[list[ShellWord]]
     expansions: list[int]
@@ -50,23 +50,32 @@ def _past_heredocs(text: str, at: int, delimiters: list[str]) -> int:
 
 
 def _words(text: str, expansions: list[int]) -> Iterator[ShellWord | None]:
-    """Each word, and None where a command ends. A subshell is one word."""
-    opened: list[str] = []
+    """Yield each word, and None where a command ends. A subshell is one word."""
+    opened: list[str] = []  # The quotes and brackets that are open, with the innermost last.
     heredocs: list[str] = []
-    at, start = 0, None
-    while match := (_QUOTED if opened[-1:] == ['"'] else _BARE).match(text, at):
+    at = 0
+    start = None  # Where the current word began.
+    while at < len(text):
+        innermost = opened[-1] if opened else ""
+        match = (_QUOTED if innermost == '"' else _BARE).match(text, at)
+        assert match is not None  # Both patterns accept any one character.
         token, here, at = match[0], at, match.end()
-        is_code = not opened or opened[-1] in ("(", "$(")
+        is_code = innermost in ("", "(", "$(")
         if is_code and token == "#" and (not here or text[here - 1] in " \t\n;&|("):
-            at = text.find("\n", at) % (len(text) + 1)
+            at = text.find("\n", at)
+            if at < 0:
+                at = len(text)
             continue
         if is_code and token in ("<<", "<<-") and (name := _DELIMITER.match(text, at)):
             is_shift = "((" in opened or text[:here].rpartition("(")[0].endswith("$(")
-            heredocs += [] if opened and is_shift else [ShellWord(0, name[1]).text]
+            if not (opened and is_shift):
+                heredocs.append(ShellWord(0, name[1]).text)
         elif is_code and token == "\n":
             at = _past_heredocs(text, at, heredocs)
-        if token.startswith("$"):
-            expansions.append(at if token == "${" else here + 1)
+        if token == "${":
+            expansions.append(at)
+        elif token.startswith("$"):
+            expansions.append(here + 1)
         ends_case = token == ")" and not opened
         if not opened and (token in " \t\n;&|" or ends_case):
             if start is not None:
@@ -75,34 +84,45 @@ def _words(text: str, expansions: list[int]) -> Iterator[ShellWord | None]:
             if token not in " \t":
                 yield None
             continue
-        start = here if start is None and token != "\\\n" else start
-        if opened and token == _CLOSERS[opened[-1]]:
+        if start is None and token != "\\\n":
+            start = here
+        is_plain_bracket = token.startswith("(") and innermost in ('"', "${")
+        if opened and token == _CLOSERS[innermost]:
             opened.pop()
-        elif token in _CLOSERS and (token[0] != "(" or opened[-1:] not in (['"'], ["${"])):
-            opened += [token] * (1 + (token == "(("))
+        elif token in _CLOSERS and not is_plain_bracket:
+            opened.append(token)
+            if token == "((":  # It takes two brackets to close this.
+                opened.append(token)
     if start is not None:
         yield ShellWord(start, text[start:])
     yield None
 
 
 def _defined(words: list[ShellWord]) -> tuple[str, int] | None:
-    """The function that these words begin to define, and how many of them that takes."""
+    """Return the function that these words begin to define, and how many words that takes."""
     first = [word.raw for word in words[:3]]
-    skipped = first[:1] == ["function"]
-    name, *rest = first[skipped:] or [""]
+    has_keyword = first[0] == "function"
+    taken = 1
+    if has_keyword:
+        first = first[1:] or [""]
+        taken = 2
+    name, *rest = first
     if head := re.fullmatch(r"([\w.:+-]+)\(\s*\)\{?", name):
-        return head[1], skipped + 1
-    has_brackets = rest and re.fullmatch(r"\(\s*\)\{?", rest[0])
-    return (name, skipped + 1 + bool(has_brackets)) if skipped or has_brackets else None
+        return head[1], taken
+    if rest and re.fullmatch(r"\(\s*\)\{?", rest[0]):
+        return name, taken + 1
+    if has_keyword:
+        return name, taken
+    return None
 
 
 def read_script(text: str, is_fish: bool = False) -> Script:
-    """A function's commands count only if the file itself calls that function."""
+    """Parse a script. A function's commands count only if the file itself calls the function."""
     expansions: list[int] = []
-    commands: list[tuple[set[str], list[ShellWord]]] = []
+    commands: list[tuple[set[str], list[ShellWord]]] = []  # Each with the functions it is in.
     blocks: list[str] = []  # a function's name, or "" for any other block
     words: list[ShellWord] = []
-    coming = ""
+    coming = ""  # The name of the function whose block is about to open.
     for word in _words(text, expansions):
         if word:
             words.append(word)
@@ -110,12 +130,16 @@ def read_script(text: str, is_fish: bool = False) -> Script:
         while words:
             first, taken = words[0].raw.rstrip("\r"), 1
             if is_fish and first in _FISH_BLOCKS:
-                blocks.append(words[1].raw if first == "function" and words[1:] else "")
-                taken = len(words) if first in ("function", "for", "switch") else 1
+                is_function = first == "function" and len(words) > 1
+                blocks.append(words[1].raw if is_function else "")
+                if first in ("function", "for", "switch"):
+                    taken = len(words)
             elif first == ("end" if is_fish else "}"):
-                del blocks[-1:]
+                if blocks:
+                    blocks.pop()
             elif is_fish and first == "else":
-                taken = 1 + (words[1:2] != [] and words[1].raw == "if")
+                if len(words) > 1 and words[1].raw == "if":
+                    taken = 2
             elif not is_fish and (function := _defined(words)):
                 coming, taken = function
                 if words[:taken][-1].raw.endswith("{"):

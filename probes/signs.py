@@ -1,4 +1,4 @@
-"""The signs by which a log shows which program printed it, and on which operating system."""
+"""List the signs by which a log shows which program printed it, and on which system."""
 
 from rdna1fix.faults.clues import PLATFORM, PROGRAM
 from rdna1fix.faults.message import Message
@@ -34,6 +34,6 @@ _PLATFORMS = [
 
 
 def signs() -> dict[str, list[Message]]:
-    """What to search a user's log for, beside its errors."""
+    """Return the signs to search a user's log for, beside its errors."""
     of_programs = [Message(one.id, words) for one in programs().values() for words in one.signs]
     return {PROGRAM: of_programs, PLATFORM: _PLATFORMS}

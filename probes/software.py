@@ -30,7 +30,7 @@ def _path_list(env: Mapping[str, str], name: str) -> list[str]:
 
 
 def rocm_roots(tree: Tree, env: Mapping[str, str]) -> list[str]:
-    """AMD's own installations, the one in use first."""
+    """Return the folders of AMD's own ROCm installations, with the one in use first."""
     versioned = [name for name in tree.names("/opt") if name.startswith("rocm")]
     versioned.sort(key=lambda name: [int(n) for n in re.findall(r"\d+", name)], reverse=True)
     roots = [*_path_list(env, "ROCM_PATH"), "/opt/rocm", *(f"/opt/{name}" for name in versioned)]
@@ -39,20 +39,21 @@ def rocm_roots(tree: Tree, env: Mapping[str, str]) -> list[str]:
 
 
 def library_folders(tree: Tree, env: Mapping[str, str]) -> list[str]:
-    """Where a program that bundles no ROCm gets its libraries from."""
+    """Return the folders from which a program that bundles no ROCm gets its libraries."""
     own = [join(root, "lib") for root in rocm_roots(tree, env)]
     return [*_path_list(env, "LD_LIBRARY_PATH"), *own, *SYSTEM_FOLDERS]
 
 
 def find_others(tree: Tree, env: Mapping[str, str]) -> tuple[Software, ...]:
-    """What is installed, whether or not it has any GPU code."""
+    """Return the installed GPU software other than PyTorch, whether or not it has GPU code."""
     found = [Software("ROCm", (root,)) for root in rocm_roots(tree, env)]
     for name, places in (
         ("distribution", _distribution(tree)),
         ("ollama", _ollama(tree, env)),
         ("llama.cpp", _llama(tree, env)),
     ):
-        if paths := tuple(dict.fromkeys(map(tree.resolve, filter(tree.exists, places)))):
+        existing = [tree.resolve(place) for place in places if tree.exists(place)]
+        if paths := tuple(dict.fromkeys(existing)):
             found.append(Software(name, paths))
     return tuple(found)
 
@@ -84,7 +85,7 @@ def _llama(tree: Tree, env: Mapping[str, str]) -> Iterator[str]:
 
 
 def has_vulkan_driver(tree: Tree, env: Mapping[str, str]) -> bool:
-    """Whether Vulkan's loader will find one of AMD's or Mesa's, or is told which to take."""
+    """Return whether Vulkan's loader will find an AMD or Mesa driver, or is told of a driver."""
     shared = [*_path_list(env, "XDG_DATA_DIRS"), "/etc", "/usr/local/share", "/usr/share"]
     names = (name for folder in shared for name in tree.names(f"{folder}/vulkan/icd.d"))
     is_told = env.get("VK_DRIVER_FILES") or env.get("VK_ICD_FILENAMES")
@@ -94,7 +95,7 @@ def has_vulkan_driver(tree: Tree, env: Mapping[str, str]) -> bool:
 
 
 def rocm_release(tree: Tree, library: str) -> str | None:
-    """The ROCm release of a library that came without PyTorch."""
+    """Return the ROCm release of a library that came without PyTorch."""
     real = tree.resolve(library)
     if match := re.search(r"\.so\.\d+\.\d+\.(\d{1,2})(0\d)(0\d)$", real):  # AMD's: 60204 is 6.2.4
         return ".".join(str(int(number)) for number in match.groups())
@@ -107,26 +108,28 @@ def rocm_release(tree: Tree, library: str) -> str | None:
 
 
 def stated_release(tree: Tree, env: Mapping[str, str]) -> str | None:
-    """The release that the system's ROCm says it is, where its runtime is not to be found."""
+    """Return the release that the system's ROCm states, for when its runtime is not found."""
     stated = (_info_version(tree, root) for root in rocm_roots(tree, env))
     return next(filter(None, stated), None)
 
 
 def _info_version(tree: Tree, root: str) -> str | None:
-    stated = re.match(_RELEASE, tree.word(join(root, ".info/version")) or "", re.ASCII)
-    named = re.fullmatch(f"rocm-({_RELEASE})", basename(root), re.ASCII)
-    return stated[0] if stated else named[1] if named else None
+    if stated := re.match(_RELEASE, tree.word(join(root, ".info/version")) or "", re.ASCII):
+        return stated[0]
+    if named := re.fullmatch(f"rocm-({_RELEASE})", basename(root), re.ASCII):
+        return named[1]
+    return None
 
 
 def _package_version(tree: Tree, library: str) -> str | None:
-    """Debian numbers these two packages by the ROCm release."""
+    """Return a library's ROCm release from Debian's package, which has the same number."""
     if not library.startswith("/usr/lib/"):
         return None
     return dpkg_version(tree, "libmiopen1" if "MIOpen" in library else "libhsa-runtime64-1")
 
 
 def dpkg_version(tree: Tree, package: str) -> str | None:
-    """An installed package's upstream version."""
+    """Return the upstream version of an installed Debian package."""
     path = "/var/lib/dpkg/status"
     record = (
         rf"Package: {re.escape(package)}\nStatus: \w+ ok installed\n(?:.+\n)*?Version: (?:\d+:)?"
@@ -136,6 +139,7 @@ def dpkg_version(tree: Tree, package: str) -> str | None:
 
 
 def glibc_version(tree: Tree) -> str | None:
+    """Return the version of glibc, or None if it is unknown."""
     if tree.live:
         try:
             return (os.confstr("CS_GNU_LIBC_VERSION") or "").partition(" ")[2] or None

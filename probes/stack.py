@@ -1,4 +1,17 @@
-"""The user's PyTorch, the ROCm that it will load, and the GPU code in both."""
+"""Find the user's PyTorch, the ROCm libraries that it will load, and the GPU code in both.
+
+Each ROCm library is taken from the first of these places that has it:
+
+1. The libraries that the process has loaded, with `--pid`.
+2. The folder `lib` of a ROCm PyTorch.
+3. AMD's `_rocm_sdk_*` wheels beside that PyTorch.
+4. The folder `lib` of its conda environment.
+5. The folders of LD_LIBRARY_PATH.
+6. The folder `lib` of ROCM_PATH, of /opt/rocm, and of each /opt/rocm*, newest first.
+7. The distribution's folders, such as /usr/lib/x86_64-linux-gnu.
+
+No library is loaded to find this out.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -43,23 +56,27 @@ class Stack:
     libraries: tuple[Library, ...] = ()
     """The needed libraries, and rocBLAS's data."""
     executable_stacks: tuple[str, ...] = ()
-    """Libraries of torch's that ask for an executable stack."""
+    """The libraries of PyTorch that ask for an executable stack."""
     others: tuple[Software, ...] = ()
     link: EnvironmentLink | None = field(default=None, metadata={"stored": False})
     """The link whose settings the Python applies."""
     is_shared: bool = False
-    """Its PyTorch is one that rdna1fix has laid over it."""
+    """Whether the PyTorch is a shared one, which rdna1fix has laid over the environment."""
 
     @property
     def built_with(self) -> str | None:
+        """The ROCm release that PyTorch was built with, or None."""
         return self.torch.built_with if self.torch else None
 
     def has(self, name: str) -> bool:
+        """Return whether this other software, such as `ollama`, is installed."""
         return any(other.name == name for other in self.others)
 
 
 @frozen
-class _Folders:
+class _Candidates:
+    """Files of one tree that may be ROCm libraries, in the order of their priority."""
+
     tree: Tree
     paths: Sequence[str]
 
@@ -72,50 +89,72 @@ class _Located:
 
 def probe_stack(tree: Tree, env: Mapping[str, str], python: str | None, pid: int | None) -> Stack:
     """Inspect the Python in use, or a running process, whose environment `env` then is."""
-    process = read_process(tree, pid, env) if pid is not None else None
-    system = process.tree if process else tree
-    mapped = process.mapped if process else ()
-    home, executable = _choose_python(tree, env, python, process)
-    interpreter = read_interpreter(home, executable, env) if executable else None
-    search_path = [*_imported_from(mapped), *(interpreter.search_path if interpreter else ())]
-    packages = Packages(home, search_path)
+    process = None
+    system = tree
+    mapped: tuple[str, ...] = ()
+    if pid is not None:
+        process = read_process(tree, pid, env)
+        system, mapped = process.tree, process.mapped
+
+    python_tree, executable = _choose_python(tree, env, python, process)
+    stack = Stack(python=executable)
+    search_path = _imported_from(mapped)
+    if executable:
+        interpreter = read_interpreter(python_tree, executable, env)
+        search_path += interpreter.search_path
+        stack = replace(
+            stack,
+            python_version=interpreter.version,
+            link=interpreter.link_in_effect,
+            is_shared=bool(interpreter.build),
+        )
+    packages = Packages(python_tree, search_path)
     torch = packages.torch()
     rocm_torch = torch if torch and torch.is_rocm else None
 
-    sources = [_Folders(system, mapped), *([_bundled(packages, rocm_torch)] if rocm_torch else [])]
-    installed = _Folders(system, _files_in(system, software.library_folders(system, env)))
+    sources = [_Candidates(system, mapped)]
+    libraries: list[Library] = []
+    executable_stacks: tuple[str, ...] = ()
+    if rocm_torch:
+        sources.append(_bundled(packages, rocm_torch))
+        libraries += _read(python_tree, _own_libraries(packages, rocm_torch))
+        executable_stacks = tuple(_executable_stacks(python_tree, rocm_torch))
+    installed = _Candidates(system, _files_in(system, software.library_folders(system, env)))
     rocm = _first_of_each([*sources, installed])
+    # Without a ROCm PyTorch, only the libraries that a process has loaded are known to be used.
     in_use = rocm if rocm_torch else _first_of_each(sources)
-    libraries = [
-        *_read(home, _own_libraries(packages, rocm_torch) if rocm_torch else ()),
-        *(_process_libraries(process) if process else ()),
-        *_rocm_libraries(in_use),
-        *_tensile_data(in_use.get(_ROCBLAS), packages, rocm_torch, env),
-    ]
+    if process:
+        libraries += _process_libraries(process)
+    libraries += _rocm_libraries(in_use)
+    libraries += _tensile_data(in_use.get(_ROCBLAS), packages, rocm_torch, env)
     for library in libraries:
         if library.problem:
             tree.note(library.path, "unparsable", library.problem)
-    runtime, miopen = rocm.get(_RUNTIME), rocm.get(_MIOPEN)
+
     stated = _stated_release(system, env, rocm_torch)
-    return Stack(
-        python=executable,
-        python_version=interpreter.version if interpreter else None,
+
+    def release_of(name: str) -> str | None:
+        if name in rocm:
+            return _release(rocm[name], packages, rocm_torch)
+        return stated
+
+    runtime = rocm.get(_RUNTIME)
+    return replace(
+        stack,
         torch=torch,
         numpy_version=packages.version("numpy"),
         glibc_version=software.glibc_version(system),
-        runtime_version=_release(runtime, packages, rocm_torch) if runtime else stated,
+        runtime_version=release_of(_RUNTIME),
         runtime_path=runtime.path if runtime else None,
-        miopen_version=_release(miopen, packages, rocm_torch) if miopen else stated,
+        miopen_version=release_of(_MIOPEN),
         libraries=tuple(libraries),
-        executable_stacks=tuple(_executable_stacks(home, rocm_torch)) if rocm_torch else (),
+        executable_stacks=executable_stacks,
         others=software.find_others(system, env),
-        link=interpreter.link_in_effect if interpreter else None,
-        is_shared=bool(interpreter and interpreter.build),
     )
 
 
 def probe_rocm_stack(tree: Tree, installation: str, python: str) -> Stack:
-    """The stack of a test that calls one ROCm installation directly, without PyTorch."""
+    """Return the stack of a test that calls one ROCm installation directly, without PyTorch."""
     packages = Packages(tree, [dirname(dirname(installation))])  # in case it came in a wheel
     files, torch = rocm_libraries.libraries_of(installation), packages.torch()
     releases = {
@@ -131,7 +170,7 @@ def probe_rocm_stack(tree: Tree, installation: str, python: str) -> Stack:
 
 
 def rocm_installations(tree: Tree, env: Mapping[str, str], stack: Stack) -> list[str]:
-    """The folders of all the ROCm installations that we know of on this computer."""
+    """Return the folders of all the ROCm installations that we can find on this computer."""
     usual = software.library_folders(tree, env)
     found = [folder for folder in usual if rocm_libraries.library_in(folder, rocm_libraries.HIP)]
     places = [path for other in stack.others if other.name == "ollama" for path in other.paths]
@@ -145,9 +184,11 @@ def rocm_installations(tree: Tree, env: Mapping[str, str], stack: Stack) -> list
 def _choose_python(
     tree: Tree, env: Mapping[str, str], python: str | None, process: RunningProgram | None
 ) -> tuple[Tree, str | None]:
-    """The Python and its tree. One that is named is looked for on this computer first."""
+    """Return the Python's tree and its path. A named one is looked for on this computer first."""
     if python is None:
-        return (process.tree, process.python) if process else (tree, find_python(None, env, tree))
+        if process:
+            return process.tree, process.python
+        return tree, find_python(None, env, tree)
     if not tree.live:
         live = Tree()
         live.gaps = tree.gaps
@@ -157,7 +198,7 @@ def _choose_python(
 
 
 def _imported_from(mapped: Iterable[str]) -> list[str]:
-    """Where a process has in fact found torch and NumPy, whatever it did to `sys.path`."""
+    """Return where a process has in fact found torch and NumPy, whatever its `sys.path` is."""
     found = (re.match(r"(.+)/(?:torch/lib|numpy/_?core)/[^/]+$", path) for path in mapped)
     return list(dict.fromkeys(match[1] for match in found if match))
 
@@ -167,16 +208,16 @@ def _files_in(tree: Tree, folders: Iterable[str]) -> list[str]:
     return [join(f, name) for f, names in listings for name in names if name.startswith(_FROM_ROCM)]
 
 
-def _bundled(packages: Packages, torch: Torch) -> _Folders:
-    """What a ROCm PyTorch loads before the system's: its own, AMD's wheels', its conda's."""
+def _bundled(packages: Packages, torch: Torch) -> _Candidates:
+    """Return the libraries that a ROCm PyTorch loads before those of the system."""
     folders = [join(torch.folder, "lib"), *(join(sdk, "lib") for sdk in packages.rocm_sdk())]
-    prefix = torch.folder.rsplit("/", 4)[0]
+    prefix = torch.folder.rsplit("/", 4)[0]  # PREFIX/lib/python3.N/site-packages/torch
     if packages.tree.exists(join(prefix, "conda-meta")):
         folders.append(join(prefix, "lib"))
-    return _Folders(packages.tree, _files_in(packages.tree, folders))
+    return _Candidates(packages.tree, _files_in(packages.tree, folders))
 
 
-def _first_of_each(sources: Iterable[_Folders]) -> dict[str, _Located]:
+def _first_of_each(sources: Iterable[_Candidates]) -> dict[str, _Located]:
     found: dict[str, _Located] = {}
     for source in sources:
         for path in source.paths:
@@ -187,18 +228,23 @@ def _first_of_each(sources: Iterable[_Folders]) -> dict[str, _Located]:
 
 
 def _release(found: _Located, packages: Packages, torch: Torch | None) -> str | None:
-    """The ROCm release of a library. One in a wheel has lost its version from its name."""
+    """Return the ROCm release of a library. In a wheel, its file name has no version."""
     real = found.tree.resolve(found.path)
     if "/_rocm_sdk_" in real:
         return packages.version("rocm_sdk_core") or (torch.built_with if torch else None)
     if torch and real.startswith(packages.tree.resolve(torch.folder) + "/"):
         return torch.built_with
-    linked = torch.built_with if torch and found.path.startswith(torch.folder + "/") else None
-    return software.rocm_release(found.tree, real) or linked
+    release = software.rocm_release(found.tree, real)
+    if not release and torch and found.path.startswith(torch.folder + "/"):
+        return torch.built_with
+    return release
 
 
 def _stated_release(system: Tree, env: Mapping[str, str], torch: Torch | None) -> str | None:
-    """For a library that was not found. A `+rocm` wheel brings its own; a source build does not."""
+    """Return the release to assume for a library that was not found.
+
+    A `+rocm` wheel brings its own ROCm. A build from source uses the system's.
+    """
     built_with = torch.built_with if torch else None
     if torch and "+rocm" in torch.version:
         return built_with
@@ -206,9 +252,12 @@ def _stated_release(system: Tree, env: Mapping[str, str], torch: Torch | None) -
 
 
 def _own_libraries(packages: Packages, torch: Torch) -> Iterator[str]:
-    """The files in which torch and torchvision keep their own GPU code."""
+    """Yield the files in which torch and torchvision keep their own GPU code."""
     lib, names = join(torch.folder, "lib"), packages.tree.names
-    yield from [join(lib, name) for name in names(lib) if stem(name) == "libtorch_hip"][:1]
+    for name in names(lib):
+        if stem(name) == "libtorch_hip":
+            yield join(lib, name)
+            break
     if vision := packages.folder("torchvision"):
         yield from (join(vision, name) for name in names(vision) if stem(name))
 
@@ -218,7 +267,7 @@ def _read(tree: Tree, paths: Iterable[str]) -> Iterator[Library]:
 
 
 def _process_libraries(process: RunningProgram) -> Iterator[Library]:
-    """llama.cpp and ollama have their GPU code in a library of ggml's, or in the program."""
+    """Yield the GPU code of llama.cpp or ollama. It is in ggml's library, or in the program."""
     yield from _read(process.tree, (path for path in process.mapped if role_of(path) == "ggml"))
     if process.executable and basename(process.executable).startswith(("llama", "ollama")):
         for program in _read(process.tree, [process.executable]):

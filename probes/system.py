@@ -1,4 +1,4 @@
-"""The kernel, the distribution, and the container or WSL that they run in."""
+"""Identify the kernel, the distribution, and the container or WSL that they run in."""
 
 import re
 
@@ -26,13 +26,16 @@ def _container(tree: Tree) -> str | None:
         if tree.exists(path):
             return name
     named = tree.word("/run/systemd/container")
+    if named == "wsl":
+        return None
     if named:
-        return None if named == "wsl" else named
+        return named
     match = re.search(r"/(docker|kubepods|lxc)[/.-]", tree.text("/proc/1/cgroup") or "")
     return match[1] if match else None
 
 
 def probe_system(tree: Tree) -> System:
+    """Read which kernel, distribution and container this is."""
     release = _os_release(tree)
     kernel = tree.word("/proc/sys/kernel/osrelease", required=True)
     distro = release.get("ID")

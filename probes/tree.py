@@ -1,4 +1,4 @@
-"""Read files below a root, and keep account of those that could not be read."""
+"""Read files below a root folder, and record those that could not be read."""
 
 import errno
 import os
@@ -18,6 +18,8 @@ GapKind = Literal["absent", "not-permitted", "unparsable"]
 
 @frozen
 class Gap:
+    """Something that a probe could not read, and why."""
+
     path: str
     kind: GapKind
     detail: str = ""
@@ -37,9 +39,11 @@ class Tree:
         self._resolved: dict[str, str] = {}
 
     def note(self, path: str, kind: GapKind, detail: str = "") -> None:
+        """Record that something could not be read."""
         self.gaps.append(Gap(path, kind, detail))
 
     def note_error(self, path: str, error: OSError, required: bool = False) -> None:
+        """Record the gap that this error means. A missing file counts only if `required`."""
         if error.errno in (errno.EACCES, errno.EPERM):
             self.note(path, "not-permitted")
         elif error.errno not in (errno.ENOENT, errno.ENOTDIR):
@@ -48,11 +52,13 @@ class Tree:
             self.note(path, "absent")
 
     def resolve(self, path: str) -> str:
+        """Return a path with all its links followed, as the machine itself would see it."""
         if self.live:
             return os.path.realpath(path)
         return self._resolved.get(path) or self._follow("/", path, [_MAX_LINKS])
 
     def _follow(self, base: str, path: str, budget: list[int]) -> str:
+        """Follow the links of a path. `budget[0]` is how many more may be followed in all."""
         here = "/" if path.startswith("/") else base
         for part in path.split("/"):
             if part in ("", "."):
@@ -73,16 +79,18 @@ class Tree:
         return here
 
     def locate(self, path: str) -> Path:
+        """Return the path by which this process can open one of the machine's files."""
         return Path(self._place(path))
 
     def _place(self, path: str) -> str:
         return path if self.live else f"{self.root}{self.resolve(path)}"
 
     def exists(self, path: str) -> bool:
+        """Return whether the machine has this file or folder."""
         return os.path.exists(self._place(path))
 
     def data(self, path: str, required: bool = False, limit: int = MAX_FILE_BYTES) -> bytes | None:
-        """A plain file's bytes. A pipe or a device is never opened."""
+        """Return a plain file's bytes. A pipe or a device is never opened."""
         place = self.locate(path)
         try:
             mode = place.stat().st_mode
@@ -103,15 +111,17 @@ class Tree:
         return content
 
     def text(self, path: str, required: bool = False) -> str | None:
-        """A file's text, with its line ends as they are."""
+        """Return a file's text, with its line ends as they are."""
         content = self.data(path, required)
         return None if content is None else content.decode(errors="replace")
 
     def word(self, path: str, required: bool = False) -> str | None:
+        """Return a file's text without the blanks and line breaks around it."""
         content = self.text(path, required)
         return None if content is None else content.strip()
 
     def number(self, path: str, base: int = 10, required: bool = False) -> int | None:
+        """Return the number in a file, as sysfs gives one."""
         content = self.word(path, required)
         if content is None:
             return None
@@ -121,6 +131,7 @@ class Tree:
         return value
 
     def names(self, path: str, required: bool = False) -> list[str]:
+        """Return the names in a folder, sorted."""
         try:
             return sorted(os.listdir(self._place(path)))
         except OSError as error:
@@ -128,6 +139,7 @@ class Tree:
             return []
 
     def link_name(self, path: str) -> str | None:
+        """Return the last part of the path that a link points to."""
         folder, name = os.path.split(path)
         try:
             return os.path.basename(os.readlink(self.locate(folder) / name))
@@ -137,7 +149,7 @@ class Tree:
 
 
 def unsigned(word: str, base: int = 10) -> int | None:
-    """A number as the kernel prints one, or None."""
+    """Parse an unsigned 64-bit number. Return None if the word is not one."""
     try:
         value = int(word, base)
     except ValueError:

@@ -1,9 +1,11 @@
-"""Bounded reads of binary data. Whatever does not add up raises `Damaged`."""
+"""Read binary data within its bounds. Data that is not consistent raises `Damaged`."""
 
 import struct
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
+
+import zstandard
 
 from rdna1fix.elf import Damaged
 from rdna1fix.frozen import frozen
@@ -26,16 +28,19 @@ class Span:
     size: int
 
     def check(self, offset: int, size: int) -> None:
+        """Raise `Damaged` unless this range lies within the span."""
         if offset < 0 or size < 0 or offset + size > self.size:
             raise Damaged("cut short or corrupt: a header points past the end of the data")
 
     def part(self, offset: int, size: int | None = None) -> "Span":
-        """A stretch within this one; without a size, the rest of it."""
-        size = self.size - offset if size is None else size
+        """Return a part of this span. Without a size, the part reaches to the end."""
+        if size is None:
+            size = self.size - offset
         self.check(offset, size)
         return Span(self.fetch, self.start + offset, size)
 
     def read(self, offset: int, size: int) -> bytes:
+        """Return exactly these bytes, or raise `Damaged`."""
         self.check(offset, size)
         data = self.fetch(size, self.start + offset)
         if len(data) != size:
@@ -43,26 +48,28 @@ class Span:
         return data
 
     def peek(self, offset: int, size: int) -> bytes:
-        """These bytes, or as many of them as there are."""
+        """Return these bytes, or as many of them as there are."""
         return self.read(offset, min(size, self.size - offset))
 
     def unpack(self, layout: str, offset: int) -> tuple[Any, ...]:
-        """A record, by its `struct` layout."""
+        """Read a record by its `struct` layout."""
         return struct.unpack(layout, self.read(offset, struct.calcsize(layout)))
 
     def chunks(self, step: int = _STEP) -> Iterator[bytes]:
-        """All of it, a piece at a time."""
+        """Yield the whole span, a piece at a time."""
         for offset in range(0, self.size, step):
             yield self.peek(offset, step)
 
 
 class Stream:
+    """Bytes that arrive in chunks, and that can be read only from front to back."""
+
     def __init__(self, chunks: Iterable[bytes]) -> None:
         self._chunks = filter(None, chunks)
         self._chunk, self._used = b"", 0
 
     def read(self, size: int) -> bytes:
-        """At most `size` bytes; none at the end."""
+        """Return at most `size` bytes, and none at the end."""
         if self._used == len(self._chunk):
             self._chunk, self._used = next(self._chunks, b""), 0
         data = self._chunk[self._used : self._used + size]
@@ -70,7 +77,7 @@ class Stream:
         return data
 
     def pieces(self, size: int) -> Iterator[bytes]:
-        """Exactly `size` bytes, a piece at a time."""
+        """Yield exactly `size` bytes, a piece at a time."""
         while size:
             data = self.read(size)
             if not data:
@@ -79,8 +86,13 @@ class Stream:
             yield data
 
     def take(self, size: int) -> bytes:
-        data = self.read(size) if size else b""
-        return data if len(data) == size else data + b"".join(self.pieces(size - len(data)))
+        """Return exactly `size` bytes, or raise `Damaged`."""
+        if not size:
+            return b""
+        data = self.read(size)
+        if len(data) == size:
+            return data
+        return data + b"".join(self.pieces(size - len(data)))
 
 
 def check_size(unpacked: int, packed: int, limit: int = MAX_UNPACKED_BYTES) -> None:
@@ -95,9 +107,7 @@ def check_size(unpacked: int, packed: int, limit: int = MAX_UNPACKED_BYTES) -> N
 
 
 def unzstd(packed: Span, step: int = _STEP) -> Iterator[bytes]:
-    """One zstd frame, decompressed only as far as it is read."""
-    import zstandard
-
+    """Yield the data of one zstd frame. It is decompressed only as far as it is read."""
     source: Any = Stream(packed.chunks())
     try:
         decompressor = zstandard.ZstdDecompressor(max_window_size=_MAX_WINDOW)
@@ -115,6 +125,7 @@ class Inflater:
         self.consumed = self.produced = 0
 
     def chunks(self, step: int = _STEP) -> Iterator[bytes]:
+        """Yield the decompressed data, at most `step` bytes at a time."""
         while not self._state.eof:
             source = self._packed.peek(self.consumed, _STEP // 4)
             try:
@@ -130,5 +141,5 @@ class Inflater:
 
 
 def is_bomb(unpacked: int, packed: int) -> bool:
-    """Whether data is both large and packed far tighter than real code or a real log is."""
+    """Return whether data is both large and packed far tighter than real code or a real log."""
     return unpacked > BOMB_BYTES and unpacked > BOMB_RATIO * packed

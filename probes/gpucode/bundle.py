@@ -1,9 +1,10 @@
-"""Clang's offload bundles, plain and compressed: one for each source file of a HIP library."""
+"""Read Clang's offload bundles, plain or compressed. A HIP library has one for each source."""
 
 import struct
-from collections import deque
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
+
+import zstandard
 
 from rdna1fix.elf import Damaged
 from rdna1fix.frozen import frozen
@@ -41,24 +42,28 @@ class _Entry:
 
 
 def read_bundles(span: Span, quick: bool = False) -> Iterator[Bundle]:
-    """The bundles that lie one after another, with zeros between, in a section or a file.
+    """Yield the bundles of a section or a file. They lie in a row, with zeros between them.
 
-    A compressed one's table costs a whole block to unpack. If `quick`, and a sample of those from
-    the smallest to the largest all have the same targets, the others are left out.
+    To read the table of a compressed bundle, a whole block must be unpacked. So `quick` reads a
+    sample of them, from the smallest to the largest. If these all have the same targets, the other
+    compressed bundles are left out.
     """
     if not quick:
         return (read() for _, read in _walk(span))
     found = sorted(_walk(span), key=lambda bundle: bundle[0])
-    plain, packed = ([read for size, read in found if bool(size) == is_] for is_ in (False, True))
+    plain = [read for size, read in found if not size]
+    packed = [read for size, read in found if size]
     if len(packed) > 2 * SAMPLE:
-        sample = [packed[n * (len(packed) - 1) // (SAMPLE - 1)]() for n in range(SAMPLE)]
-        if len({frozenset(code.target for code in bundle) for bundle in sample}) == 1:
-            return iter([*(read() for read in plain), *sample])
+        evenly_spread = [n * (len(packed) - 1) // (SAMPLE - 1) for n in range(SAMPLE)]
+        sample = [packed[index]() for index in evenly_spread]
+        target_sets = {frozenset(code.target for code in bundle) for bundle in sample}
+        if len(target_sets) == 1:
+            return iter([read() for read in plain] + sample)
     return (read() for read in plain + packed)
 
 
 def _walk(span: Span) -> Iterator[tuple[int, Callable[[], Bundle]]]:
-    """Each bundle's unpacked size, which is 0 for a plain one, and how to read it."""
+    """Yield each bundle's unpacked size (0 for a plain one), and a function that reads it."""
     offset = 0
     for _ in range(MAX_BUNDLES + 1):
         offset, start = _next_data(span, offset)
@@ -77,7 +82,7 @@ def _walk(span: Span) -> Iterator[tuple[int, Callable[[], Bundle]]]:
 
 
 def _next_data(span: Span, offset: int) -> tuple[int, bytes]:
-    """Where the zeros end, and the first bytes there."""
+    """Return the offset at which the zeros end, and the first bytes there."""
     aligned = -(span.start + offset) % _PAGE  # as a rule, bundles begin on a page
     data = span.peek(offset, aligned + _HEADER)
     if data[aligned : aligned + 1].strip(b"\0") and data.startswith(bytes(aligned)):
@@ -90,7 +95,7 @@ def _next_data(span: Span, offset: int) -> tuple[int, bytes]:
 
 
 def _entries(stream: Stream, available: int) -> tuple[list[_Entry], int]:
-    """A plain bundle's table, and the bundle's length."""
+    """Return a plain bundle's table, and the bundle's length."""
     magic, count = struct.unpack("<24sQ", stream.take(32))
     if magic != PLAIN:
         raise Damaged("corrupt: compressed data that holds no bundle")
@@ -108,7 +113,9 @@ def _entries(stream: Stream, available: int) -> tuple[list[_Entry], int]:
 
 @lru_cache(maxsize=256)
 def _target_in(entry_id: bytes) -> str | None:
-    match = None if entry_id.startswith(b"host") else TARGET.search(entry_id.decode("latin-1"))
+    if entry_id.startswith(b"host"):
+        return None
+    match = TARGET.search(entry_id.decode("latin-1"))
     return match[0] if match else None
 
 
@@ -121,7 +128,10 @@ def _plain(span: Span) -> tuple[Bundle, int]:
 
 
 def _fields(start: bytes) -> tuple[int, int, list[int], int]:
-    """A compressed bundle's method, header size, total size if it is stated, and unpacked size."""
+    """Return a compressed bundle's method, header size, total size, and unpacked size.
+
+    The total size is a list, which is empty if the header does not state it.
+    """
     try:
         version, method = struct.unpack_from("<4xHH", start)
         if version not in _SIZES or method not in (_ZLIB, _ZSTD):
@@ -134,7 +144,7 @@ def _fields(start: bytes) -> tuple[int, int, list[int], int]:
 
 
 def _sizes(span: Span, offset: int, start: bytes) -> tuple[int, int, int]:
-    """Of a compressed bundle's header, of all of it, and of what it unpacks to."""
+    """Return the sizes of a compressed bundle's header, of all of it, and of its contents."""
     method, header, total, raw_size = _fields(start)
     if total:
         length = total[0] - header
@@ -148,14 +158,16 @@ def _sizes(span: Span, offset: int, start: bytes) -> tuple[int, int, int]:
 
 
 def _compressed(span: Span, offset: int, length: int, start: bytes) -> Bundle:
-    packed, (method, *_, raw_size) = span.part(offset, length), _fields(start)
+    packed = span.part(offset, length)
+    method, _, _, raw_size = _fields(start)
 
     def unpacked(step: int) -> Stream:
         return Stream(unzstd(packed, step) if method == _ZSTD else Inflater(packed).chunks(step))
 
     def chunks(entry: _Entry) -> Iterator[bytes]:
         stream = unpacked(1 << 20)
-        deque(stream.pieces(entry.offset), maxlen=0)
+        for _ in stream.pieces(entry.offset):  # Skip what lies before the entry.
+            pass
         return stream.pieces(entry.size)
 
     entries, _ = _entries(unpacked(_PAGE), raw_size)
@@ -164,18 +176,18 @@ def _compressed(span: Span, offset: int, length: int, start: bytes) -> Bundle:
 
 
 def _zstd_length(packed: Span) -> int:
-    """Where a frame ends, by its block headers alone (RFC 8878, 3.1.1)."""
-    import zstandard
-
+    """Return the length of a zstd frame, from its block headers alone (RFC 8878, 3.1.1)."""
     start = packed.peek(0, 18)
     try:
         offset = zstandard.frame_header_size(start)
-        checksum = 4 * zstandard.get_frame_parameters(start).has_checksum
+        checksum = 4 if zstandard.get_frame_parameters(start).has_checksum else 0
     except zstandard.ZstdError as error:
         raise Damaged(f"corrupt compressed data ({error})") from None
     while True:
         block = int.from_bytes(packed.read(offset, 3), "little")
-        is_last, is_one_byte_repeated, size = block & 1, block >> 1 & 3 == 1, block >> 3
+        is_last = block & 1
+        is_one_byte_repeated = (block >> 1) & 3 == 1
+        size = block >> 3
         offset += 3 + (1 if is_one_byte_repeated else size)
         if is_last:
             return offset + checksum

@@ -1,4 +1,4 @@
-"""What a file of GPU code holds."""
+"""Define the records that say what a file of GPU code holds."""
 
 from typing import Literal
 
@@ -13,7 +13,7 @@ Role = Literal[
 
 @frozen
 class Bundles:
-    """So many bundles that have code for just these targets, such as `gfx1010:xnack-`."""
+    """A count of the bundles that have code for exactly these targets, such as `gfx1010:xnack-`."""
 
     targets: tuple[str, ...] = ()
     count: int = 1
@@ -42,6 +42,8 @@ class Library:
 
 @frozen
 class GpuFunction:
+    """One GPU function, and how many unsafe instructions of each kind it has."""
+
     name: str
     dot_product: int
     flat_offset: int
@@ -49,7 +51,7 @@ class GpuFunction:
 
 @frozen
 class Hazards:
-    """The counts for one library. With a `problem`, they cover only what could be read."""
+    """The unsafe instructions in one library. With a `problem`, only a part was counted."""
 
     code_objects: int = 0
     dot_product: int = 0

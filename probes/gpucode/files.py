@@ -1,4 +1,4 @@
-"""Where libraries lie: on a disk, or (wheel.py) in wheels."""
+"""Open the files on a disk for the readers of GPU code. wheel.py does the same for wheels."""
 
 import contextlib
 import os
@@ -19,7 +19,7 @@ class Files:
 
     @contextlib.contextmanager
     def open(self, path: str) -> Iterator[Span]:
-        """A plain file's contents. A pipe or a device is never opened."""
+        """Open a plain file as a `Span`. A pipe or a device is never opened."""
         place = self._tree.locate(path)
         try:
             status = place.stat()
@@ -35,13 +35,15 @@ class Files:
             os.close(descriptor)
 
     def listing(self, folder: str) -> list[str]:
-        """The paths of what a folder holds."""
+        """Return the paths of all that a folder holds."""
         return [f"{folder.rstrip('/')}/{name}" for name in self._tree.names(folder)]
 
     def resolve(self, path: str) -> str:
+        """Return a path with all its links followed."""
         return self._tree.resolve(path)
 
     def exists(self, path: str) -> bool:
+        """Return whether there is such a file or folder."""
         return self._tree.exists(path)
 
 

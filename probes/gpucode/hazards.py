@@ -1,4 +1,9 @@
-"""Count the instructions in gfx1030 code that an RDNA1 card cannot run safely."""
+"""Count the instructions in gfx1030 code that an RDNA1 card cannot run safely.
+
+This is `audit --deep`. Each code object is written to the temporary folder, disassembled by
+`llvm-objdump`, and deleted as soon as it is counted. One `llvm-objdump` runs on each core, so the
+folder holds at most one code object per core at a time.
+"""
 
 import os
 import re
@@ -9,7 +14,7 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from dataclasses import dataclass, field
-from itertools import count, islice
+from itertools import count, islice, pairwise
 from os.path import basename
 from pathlib import Path
 
@@ -64,13 +69,14 @@ class _Piece:
     path: Path
     functions: frozenset[int]
     limits: tuple[str, ...]
+    """The options of llvm-objdump that select this piece's addresses."""
     share: float
     unread: set[tuple[str, ...]]
-    """The limits of all the code object's pieces that are still to be counted."""
+    """The `limits` of all the code object's pieces that are still to be counted."""
 
 
 def find_objdump(env: Mapping[str, str]) -> str:
-    """ROCm's `llvm-objdump` or the distribution's, which may have its version in its name."""
+    """Return the path of `llvm-objdump`, from PATH or from ROCm. Its name may have a version."""
     tree = Tree()
     own = [f"{root}/{sub}/bin" for root in rocm_roots(tree, env) for sub in ("llvm", "lib/llvm")]
     folders = [*env.get("PATH", os.defpath).split(":"), *own]
@@ -81,7 +87,8 @@ def find_objdump(env: Mapping[str, str]) -> str:
             return found
     raise Refused(
         "--deep needs llvm-objdump, which is not on PATH or in /opt/rocm.",
-        "Install the package llvm (sudo apt install llvm; dnf and pacman name it the same).",
+        "Install the package llvm, for example with `sudo apt install llvm`. "
+        "It has the same name in dnf and pacman.",
     )
 
 
@@ -155,7 +162,10 @@ def _expected(found: Found) -> int:
 def _code_objects(found: Found, path: str) -> Iterator[CodeObject]:
     for bundle in read_contents(found.files, path):
         by_processor = {processor(code.target): code for code in bundle}
-        yield from [by_processor[name] for name in SPOOFED if name in by_processor][:1]
+        for name in SPOOFED:
+            if name in by_processor:
+                yield by_processor[name]
+                break
 
 
 def _pieces(found: Sequence[Found], tallies: Sequence[_Tally], scratch: Path) -> Iterator[_Piece]:
@@ -182,27 +192,33 @@ def _split(code: CodeObject, copy: Path, tally: _Tally) -> Iterator[_Piece]:
         symbols = (symbol for table in tables for symbol in elf.symbols_in(table))
         functions = frozenset(symbol.value for symbol in symbols if symbol.kind == FUNCTION)
     # Each process sorts all the symbols again, so the pieces are few.
-    cuts, step = [0], max(_PIECE_BYTES, span.size // (4 * _cores()))
+    cuts = [0]
+    step = max(_PIECE_BYTES, span.size // (4 * _cores()))
     for address in sorted(functions)[1:]:
         if address - cuts[-1] >= step:
             cuts.append(address)
-    ranges = [
-        (f"--start-address={start}", *(f"--stop-address={stop}" for stop in cuts[n : n + 1]))
-        for n, start in enumerate(cuts, 1)
+    ranges: list[tuple[str, ...]] = [
+        (f"--start-address={start}", f"--stop-address={stop}") for start, stop in pairwise(cuts)
     ]
+    ranges.append((f"--start-address={cuts[-1]}",))
     unread = set(ranges)
     yield from (_Piece(tally, copy, functions, limits, 1 / len(cuts), unread) for limits in ranges)
 
 
 def _count(process: runner.Process, functions: frozenset[int]) -> _Tally:
-    """A label that is no function's is a place inside one, as Tensile's assembly has them."""
+    """Count the unsafe instructions in llvm-objdump's output, by function.
+
+    A label that is not in `functions` is a place inside a function. Tensile's assembly has those.
+    """
     assert process.stdout is not None
     tally, kernel = _Tally(), b"(unnamed)"
     with process.stdout as output:
         while text := output.read(1 << 20):
             for dot, address, label in _LINE.findall(b"\n" + text + output.readline()):
-                if not address:
-                    (tally.dots if dot else tally.flats)[kernel] += 1
+                if dot:
+                    tally.dots[kernel] += 1
+                elif not address:
+                    tally.flats[kernel] += 1
                 elif not functions or int(address, 16) in functions:
                     kernel = label
     if process.wait():

@@ -1,7 +1,9 @@
-"""kpack archives, in which AMD's newer builds keep a library's GPU code, one file a target."""
+"""Read kpack archives. AMD's newer builds keep GPU code in them, in one file for each target."""
 
 from collections.abc import Iterator
 from typing import Any
+
+import msgpack
 
 from rdna1fix.elf import Damaged
 from rdna1fix.frozen import frozen
@@ -22,9 +24,7 @@ class Reference:
 
 
 def _message(span: Span) -> dict[Any, Any]:
-    """The MessagePack map that a span begins with."""
-    import msgpack
-
+    """Return the MessagePack map that a span begins with."""
     check_size(span.size, span.size, MAX_TABLE_BYTES)
     try:
         value = msgpack.unpackb(span.read(0, span.size))
@@ -42,6 +42,7 @@ def _typed(value: object, kind: type) -> Any:
 
 
 def read_reference(section: Span) -> Reference:
+    """Read the section in which a library says where its archives are."""
     fields = _message(section)
     paths = [_typed(path, str) for path in _typed(fields.get("kpack_search_paths"), list)]
     if len(paths) > 256 or any("\0" in path or len(path) > 4096 for path in paths):
@@ -65,7 +66,7 @@ class Archive:
         }
 
     def chunks(self, span: Span, key: str, target: str) -> Iterator[bytes]:
-        """One code object, from the archive's file."""
+        """Yield the bytes of one code object. `span` is the archive's file."""
         entry = _typed(_typed(self._table.get("toc"), dict).get(key, {}).get(target), dict)
         ordinal = _typed(entry.get("ordinal"), int)
         if self._table.get("compression_scheme") == "zstd-per-kernel":

@@ -1,4 +1,13 @@
-"""Read one file of GPU code, whichever form it has."""
+"""Read one file of GPU code, whichever form it has.
+
+The form is told by the file's first bytes, and not by its name:
+
+- an ELF library or program with offload bundles in its section `.hip_fatbin`;
+- an ELF library whose section `.rocm_kpack_ref` points to kpack archives;
+- a bare code object, such as a `.hsaco` or `.co` file;
+- an offload bundle, plain or compressed with zlib or zstd (header versions 1 to 3);
+- a kpack archive.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -38,12 +47,13 @@ class NoArchive(Damaged):
 
 
 def stem(path: str) -> str | None:
-    """A shared library's name without `.so` and its version; None for another file."""
+    """Return a shared library's name without `.so` and its version, or None for another file."""
     match = _LIBRARY.fullmatch(basename(path))
     return match[1] if match else None
 
 
 def role_of(path: str) -> Role:
+    """Return what a library is for, by its name and its folder."""
     name = stem(path)
     if name and basename(dirname(path)) == "torchvision":
         return "torchvision"
@@ -53,7 +63,7 @@ def role_of(path: str) -> Role:
 def read_library(
     files: Files, path: str, named: bool = False, quick: bool = False
 ) -> Library | None:
-    """A file's targets. None if it has no GPU code, and none was to be expected of it."""
+    """Read a file's targets. Return None if it has no GPU code, and none is expected of it."""
     role = role_of(path)
     expected = named or role in ("torch", "ggml")
     groups: Counter[tuple[str, ...]] = Counter()
@@ -66,7 +76,8 @@ def read_library(
         debug.swallowed()
         note = _IN_PACKAGES
     except NotCode as error:
-        problem = str(error) if expected or role != "other" else None
+        if expected or role != "other":
+            problem = str(error)
     except Damaged as error:
         problem = str(error)
     if not (groups or problem or note or expected):
@@ -76,7 +87,7 @@ def read_library(
 
 
 def read_contents(files: Files, path: str, quick: bool = False) -> Iterator[Bundle]:
-    """A file's bundles. A code object can be read until the next bundle is asked for."""
+    """Yield a file's bundles. A code object can be read until the next bundle is asked for."""
     with files.open(path) as span:
         magic = span.peek(0, len(bundle.PLAIN))
         if magic.startswith(elf.MAGIC):
@@ -113,7 +124,7 @@ def _archives(files: Files, path: str, reference: kpack.Reference) -> list[str]:
 
 
 def _matching(files: Files, pattern: str) -> list[str]:
-    """The paths that there are with some target in the placeholder's stead."""
+    """Return the paths that fit a pattern, with any target in place of its placeholder."""
     before, placeholder, after = pattern.partition(kpack.PLACEHOLDER)
     folder, prefix = dirname(before), basename(before)
     suffix, slash, rest = after.partition("/")
@@ -122,14 +133,16 @@ def _matching(files: Files, pattern: str) -> list[str]:
 
 
 def _in_archives(files: Files, paths: list[str], library: str | None) -> list[Bundle]:
-    """One library's bundles, put together from its archives; or all that an archive holds."""
+    """Return one library's bundles from these archives, or all bundles if `library` is None."""
     bundles = defaultdict(list)
     for path in paths:
         try:
             with files.open(path) as span:
                 archive = kpack.Archive(span)
         except Damaged as error:
-            raise Damaged(f"its archive {path}: {error}" if library else str(error)) from None
+            if library:
+                raise Damaged(f"its archive {path}: {error}") from None
+            raise
         for key, targets in (archive.bundles or {"": archive.targets}).items():
             if library in (None, key, key.rpartition("#")[0]):
                 for target in targets:

@@ -1,4 +1,19 @@
-"""Find every file of GPU code in the places that a user names, or on the whole machine."""
+"""Find the files of GPU code for `audit`, in the places that a user names or on the machine.
+
+A file that the user names is always read. In a folder or a wheel, only these are considered:
+
+- programs, which are the files whose names have no dot;
+- libraries (`.so`), code objects, bundles and archives (`.hsaco`, `.co`, `.hipfb`, `.bundle`, `.o`,
+  `.out`, `.kpack`);
+- wheels (`.whl`), which are read without being unpacked;
+- Tensile's indexes and MIOpen's `.kdb` files, whose targets are taken from their names.
+
+For a Python, that search covers the packages whose names begin with `torch`, `_rocm_sdk` or
+`llama_cpp`, and the system's libraries that its PyTorch loads. If nothing is named, it covers the
+active Python, ROCm, the distribution's ROCm libraries, ollama and llama.cpp.
+
+library.py lists the forms of GPU code that are read.
+"""
 
 import os
 import re
@@ -38,6 +53,8 @@ _PSEUDO_FILE_SYSTEMS = ("/proc", "/sys", "/dev")
 
 @frozen
 class Found:
+    """A library that was found, and the `Files` through which it can be read again."""
+
     files: Files
     library: Library
 
@@ -45,7 +62,10 @@ class Found:
 def survey(
     paths: Sequence[str], python: str | None, env: Mapping[str, str], progress: Progress
 ) -> list[Found]:
-    """The GPU code in these places and this Python; with neither, in all that is installed."""
+    """Find the GPU code in these places and this Python.
+
+    With neither, search all that is installed.
+    """
     search = _Survey(env, progress)
     search.add_named(paths)
     if python or not paths:
@@ -70,8 +90,8 @@ class _Survey:
             if not os.path.exists(name):
                 raise BadInput(
                     f"{name} does not exist.",
-                    "Name a library, a folder, a Python environment or a wheel; or name nothing, "
-                    "to audit all that is installed.",
+                    "Name a library, a folder, a Python environment or a wheel. "
+                    "To audit all that is installed, name nothing.",
                 )
         paths = [os.path.abspath(name) for name in names]
         wheels = [path for path in paths if _is_wheel(path) or self._is_zip(path)]
@@ -89,7 +109,7 @@ class _Survey:
                 self._add_file(path)
 
     def add_python(self, python: str | None) -> None:
-        """A Python's GPU packages, and the system's libraries if its PyTorch loads those."""
+        """Add a Python's GPU packages, and the system's libraries if its PyTorch loads those."""
         executable = find_python(python, self._env)
         if executable is None:
             return
@@ -145,7 +165,7 @@ class _Survey:
             self._add_wheel(wheel, named=False)
 
     def _walk(self, top: str) -> Iterator[str]:
-        """The files that could hold GPU code. Links to folders are not followed."""
+        """Yield the files that could hold GPU code. Links to folders are not followed."""
         folders, count = [top], 0
         while folders:
             folder = folders.pop()
@@ -197,7 +217,7 @@ class _Survey:
                     self.found.append(Found(files, replace(library, role=data.role)))
 
     def _open_wheels(self, wheels: Iterable[str], named: bool) -> None:
-        """All at once, since a library in one may have its code in another."""
+        """Open all these wheels before any is read. A library in one may have code in another."""
         for wheel in wheels:
             if self._is_new(self._disk, wheel):
                 try:

@@ -1,4 +1,4 @@
-"""LLVM's names for AMD's processors."""
+"""Read LLVM's names for AMD's processors from targets, file names and code objects."""
 
 import re
 
@@ -34,23 +34,30 @@ GENERIC = {
 
 
 def processor(target: str) -> str:
+    """Return a target without its features: `gfx1010` for `gfx1010:xnack-`."""
     return target.partition(":")[0]
 
 
 def in_file_name(name: str) -> str | None:
-    """The target in a name such as `Kernels.so-000-gfx90a-xnack-.hsaco`."""
+    """Return the target in a name such as `Kernels.so-000-gfx90a-xnack-.hsaco`."""
     match = re.search(rf"({PROCESSOR})(?:[-:](xnack[+-]))?", name, re.ASCII)
     return ":".join(filter(None, match.groups())) if match else None
 
 
 def of_code_object(file: Elf) -> str | None:
-    """The target of a bare code object; None for a file of the host's."""
+    """Return the target of a bare code object, or None if the file is for the CPU."""
     if file.machine != _AMDGPU:
         return None
     if (number := file.flags & 0xFF) not in MACHINES:
         raise Damaged(f"a code object for an unknown processor (number {number:#x})")
+    target = MACHINES[number]
     if file.abi < _CODE_OBJECT_V4:
-        return MACHINES[number] + (":xnack+" if file.flags & 0x100 else "")
-    states = {2: "-", 3: "+"}
-    features = (("sramecc", file.flags >> 10 & 3), ("xnack", file.flags >> 8 & 3))
-    return MACHINES[number] + "".join(f":{n}{states[s]}" for n, s in features if s in states)
+        if file.flags & 0x100:
+            target += ":xnack+"
+        return target
+    signs = {2: "-", 3: "+"}  # Each feature has two bits. 0 is "not supported", and 1 is "any".
+    for feature, shift in (("sramecc", 10), ("xnack", 8)):
+        state = (file.flags >> shift) & 3
+        if state in signs:
+            target += f":{feature}{signs[state]}"
+    return target

@@ -1,4 +1,7 @@
-"""The Tensile data of rocBLAS and hipBLASLt, and MIOpen's databases, by their file names."""
+"""Read the targets of Tensile's data and of MIOpen's databases from their file names.
+
+Tensile's data holds the matrix kernels of rocBLAS and hipBLASLt.
+"""
 
 from collections.abc import Iterable
 from os.path import basename, dirname, join
@@ -15,22 +18,26 @@ _OPTIONAL = {"hipblaslt", "hipsparselt"}
 
 
 def is_tensile(name: str) -> bool:
+    """Return whether a file of this name belongs to Tensile's data."""
     return name.startswith(("TensileLibrary", "Kernels.so-"))
 
 
 def is_index(name: str) -> bool:
-    """Whether it is one of those that say which kernel to use, and hold no code."""
+    """Return whether this is one of Tensile's indexes, which choose kernels and hold no code."""
     return is_tensile(name) and name.endswith((".dat", ".yaml", ".zlib"))
 
 
 def folder_of(path: str) -> str:
-    """The folder of Tensile data that a file belongs to. Some have a subfolder for each target."""
+    """Return the folder of Tensile data that a file belongs to.
+
+    Some such folders have a subfolder for each target.
+    """
     parent = dirname(path)
     return dirname(parent) if _TARGET_FOLDER.fullmatch(basename(parent)) else parent
 
 
 def find_folder(files: Files, rocblas: str) -> str:
-    """Where this rocBLAS library looks for its data, whether or not that is there."""
+    """Return where this rocBLAS library looks for its data, whether or not the data is there."""
     base = dirname(files.resolve(rocblas))
     versions = (join(version, "library") for version in files.listing(join(base, "rocblas")))
     major = basename(files.resolve(rocblas)).partition(".so.")[2].partition(".")[0]
@@ -47,11 +54,15 @@ def _parts(files: Files, folder: str) -> list[list[str]]:
 
 
 def code_files(files: Files, folder: str) -> list[str]:
+    """Return the code objects in a folder of Tensile data."""
     return [p for part in _parts(files, folder) for p in part if p.endswith((".co", ".hsaco"))]
 
 
 def read_folder(files: Files, folder: str) -> Library:
-    """The targets for which rocBLAS finds an index. Code without one is of no use: it aborts."""
+    """Return the targets for which rocBLAS finds an index in this folder.
+
+    Code without an index does not count, because rocBLAS aborts without one.
+    """
     targets: set[str] = set()
     notes = []
     for paths in _parts(files, folder):
@@ -73,13 +84,17 @@ def read_folder(files: Files, folder: str) -> Library:
 
 
 def read_index(files: Files, path: str) -> Library:
-    """One data file. The index that all targets share stands for its folder's code."""
+    """Return the targets of one index.
+
+    An index that all targets share stands for the code in its folder.
+    """
     target = in_file_name(basename(path))
     targets = {target} if target else _coded(files.listing(dirname(path)))
     return Library(path, "tensile", _one_bundle(targets))
 
 
 def read_databases(path: str, names: Iterable[str]) -> Library:
+    """Return the targets of MIOpen's `.kdb` files of these names."""
     matches = filter(None, map(_DATABASE.fullmatch, names))
     bundles = _one_bundle({match[1] for match in matches})
     return Library(path, "kdb", bundles, is_folder=not path.endswith(".kdb"))

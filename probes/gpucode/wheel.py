@@ -45,7 +45,10 @@ class WheelFiles(Files):
 
     @contextlib.contextmanager
     def open(self, path: str) -> Iterator[Span]:
-        """zipfile inflates from the start at each step back, so the last blocks are kept."""
+        """Open a member as a `Span`.
+
+        zipfile inflates from the start at each step back, so the last blocks are kept in memory.
+        """
         if path not in self._members:
             raise Damaged("not a file in the wheel")
         archive, info = self._members[path]
@@ -72,7 +75,7 @@ class WheelFiles(Files):
             yield Span(fetch, 0, info.file_size)
 
     def listing(self, folder: str) -> list[str]:
-        """What a folder holds. One that its own wheel lacks is looked for in the others."""
+        """Return what a folder holds. If its own wheel lacks it, look in the other wheels."""
         own = next((w for w in self._folders if f"{folder}/".startswith(f"{w}/")), None)
         if own is None:
             return []
@@ -81,8 +84,9 @@ class WheelFiles(Files):
         return sorted(w + member for w in wheels for member in self._folders[w].get(name, ()))
 
     def resolve(self, path: str) -> str:
-        """A wheel holds no links."""
+        """Return the path in its normal form. A wheel holds no links."""
         return posixpath.normpath(path)
 
     def exists(self, path: str) -> bool:
+        """Return whether the wheels have such a file or folder."""
         return path in self._members or bool(self.listing(path))
