@@ -23,7 +23,7 @@ _VALUE = (
     rf"(?:(?P<quote>[bfr]?(?P<mark>{_QUOTE})))?"
     r"""(?P<value>(?(quote)(?:(?!(?P=mark))(?:\\.|[^\n\u2019\u201d])){1,2000}|[^\s"']{1,2000}))"""
 )
-#: Bounds keep a long word from costing its square.
+#: The bounds keep the time linear, even for a very long word.
 _NAMED = regex(
     rf"(?P<name>{_NAME_END})(?P<between>"
     rf"(?:{_QUOTE})?\]?(?:: ?str)?[ \t]{{0,40}}(?:=>|:=|=(?!=)|:(?!:))[ \t]{{0,40}}"
@@ -61,7 +61,7 @@ def _holds_a_secret(match: re.Match[str]) -> bool:
 
 
 def without_secrets(text: str) -> str:
-    """The text with `HIDDEN` in place of each secret."""
+    """Return the text with `HIDDEN` in place of each secret."""
     text = _OTHERS.sub(lambda match: match[match.lastgroup or 0] + HIDDEN, text)
     pieces, copied, searched = [], 0, 0
     while match := _NAMED.search(text, searched):

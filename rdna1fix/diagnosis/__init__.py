@@ -1,1 +1,1 @@
-"""Pure rules from facts to findings and ranked routes."""
+"""Turn facts into findings and ranked routes, by pure rules."""

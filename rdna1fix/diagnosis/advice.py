@@ -1,4 +1,4 @@
-"""What to tell the owner beside the findings: what we cannot repair, and what works instead."""
+"""Decide what to tell the owner beside the findings: what we cannot repair, and what works."""
 
 from dataclasses import replace
 
@@ -33,7 +33,7 @@ _OTHERS_ON_LINUX = (
     "{gfx}."
 )
 _NO_WHEELS = "AMD has no PyTorch for the BC-250, so it must be built from source for gfx1013."
-#: The answer of the table cannot help with these.
+#: The table of programs has no answer that helps with these findings.
 _OWN_CURE = ("out-of-memory", "vulkan-device-lost", "igpu-dropped")
 
 
@@ -47,14 +47,14 @@ class Answer:
 
 
 def cause_of(diagnosis: Diagnosis) -> Finding | None:
-    """The finding to act on: the first error, or else a log that was not understood."""
+    """Return the finding to act on: the first error, or else a log that was not understood."""
     if not diagnosis.ok:
         return diagnosis.findings[0]
     return next((one for one in diagnosis.findings if one.id == UNRECOGNISED), None)
 
 
 def limit(situation: Situation) -> str:
-    """What rdna1fix cannot repair in this case. It is empty if there is no such thing."""
+    """Return a sentence on what rdna1fix cannot repair here, or "" if there is no such thing."""
     program = situation.program
     if situation.platform in LIMITS:
         return LIMITS[situation.platform]
@@ -64,19 +64,21 @@ def limit(situation: Situation) -> str:
 
 
 def is_for_fix(diagnosis: Diagnosis) -> bool:
-    """Whether one of the routes is what it takes."""
-    situation, ids = diagnosis.situation, [finding.id for finding in diagnosis.findings]
+    """Return whether one of the routes of `fix` is what the owner needs."""
+    situation = diagnosis.situation
     if diagnosis.fixed or not diagnosis.routes or limit(situation) or situation.uses_vulkan:
         return False
     if not diagnosis.ok:
-        is_for_vulkan = ids[0] == "build-lacks-target" and situation.repair == "vulkan"
-        is_beyond = ids[0] in (*BLOCKERS, *NOT_FOR_FIX) or not diagnosis.findings[0].routes_help
-        return is_for_vulkan or not is_beyond
+        cause = diagnosis.findings[0]
+        if cause.id == "build-lacks-target" and situation.repair == "vulkan":
+            return True
+        return cause.routes_help and cause.id not in (*BLOCKERS, *NOT_FOR_FIX)
+    ids = [finding.id for finding in diagnosis.findings]
     return queues.FINDING in ids and diagnosis.routes[0].id != VULKAN and UNRECOGNISED not in ids
 
 
 def has_own_cure(diagnosis: Diagnosis) -> bool:
-    """Whether the first error's own advice is all that there is to say."""
+    """Return whether the advice of the first error is all that the owner needs."""
     if (cause := cause_of(diagnosis)) is None:
         return False
     if cause.id in BLOCKERS:
@@ -85,15 +87,18 @@ def has_own_cure(diagnosis: Diagnosis) -> bool:
 
 
 def complaint_cure(diagnosis: Diagnosis) -> str:
-    """What to do about a trouble that a post tells in words, where no error explains it."""
+    """Return advice for a problem that a post describes in words, with no error message."""
     report, program = diagnosis.situation.machine.report, diagnosis.situation.program
     if not (report and report.complaint and diagnosis.ok):
         return ""
     cure = cure_for(report.complaint, program)
-    return f"{NO_AVX} {cure or FOR_OLDER_CPUS}" if report.complaint == "no-avx" else cure
+    if report.complaint == "no-avx":
+        return f"{NO_AVX} {cure or FOR_OLDER_CPUS}"
+    return cure
 
 
 def target_of(situation: Situation) -> str:
+    """Return the target of the first RDNA1 card, or gfx1010 if none is known."""
     return next((card.gfx for card in situation.rdna1 if card.gfx), "gfx1010")
 
 
@@ -105,20 +110,26 @@ def _of_one(situation: Situation, program: KnownProgram, platform: str) -> Answe
         return Answer(f"Here {program.name} {said}")
     if gfx == hardware.BC250 and "{gfx}" in support.answer:
         return Answer(_NO_WHEELS)
-    where = f"On {PLATFORM_NAMES[platform]}: " if platform != situation.platform else ""
-    return Answer(where + support.answer.replace("{gfx}", gfx), support)
+    text = support.answer.replace("{gfx}", gfx)
+    if platform != situation.platform:
+        text = f"On {PLATFORM_NAMES[platform]}: {text}"
+    return Answer(text, support)
 
 
 def _platforms(diagnosis: Diagnosis) -> list[str]:
-    """Those to answer for. A question that names no system gets the answer for both."""
+    """Return the systems to answer for. A question that names none gets Linux and Windows."""
     platform = diagnosis.situation.platform
     if platform is None:
         return ["linux"] if cause_of(diagnosis) else ["linux", "windows"]
-    return {"linux": ["linux"], "windows": ["windows"], "wsl": ["windows"], "macos": []}[platform]
+    if platform == "macos":
+        return []
+    if platform == "wsl":
+        return ["windows"]
+    return [platform]
 
 
 def _libraries(diagnosis: Diagnosis) -> list[KnownProgram]:
-    """The libraries that a question names beside the program that is built on PyTorch."""
+    """Return the libraries that a question names beside a program that is built on PyTorch."""
     report, main = diagnosis.situation.machine.report, diagnosis.situation.program
     if not (report and main and diagnosis.ok) or "pytorch" not in main.uses:
         return []
@@ -127,8 +138,10 @@ def _libraries(diagnosis: Diagnosis) -> list[KnownProgram]:
 
 
 def answers(diagnosis: Diagnosis) -> list[Answer]:
-    """Whether and how the owner's program works on RDNA1, where that is what they need to know."""
-    situation, cause, platforms = diagnosis.situation, cause_of(diagnosis), _platforms(diagnosis)
+    """Return whether and how the owner's program works on RDNA1, if they need to know that."""
+    situation = diagnosis.situation
+    cause = cause_of(diagnosis)
+    platforms = _platforms(diagnosis)
     is_another_card = situation.cards and not situation.rdna1
     is_cured = has_own_cure(diagnosis) and cause is not None and cause.id != NEEDS_NVIDIA
     if is_another_card or is_cured or not platforms:
@@ -145,20 +158,25 @@ def answers(diagnosis: Diagnosis) -> list[Answer]:
         return []
     if cause and (shows_pytorch(situation) or not is_for_fix(diagnosis)):
         return []
-    where = "On Linux: " if situation.platform is None else ""
-    said = _OTHERS_ON_LINUX if cause else f"{_PYTORCH_ON_LINUX} {_OTHERS_ON_LINUX}"
-    return [Answer(where + said.format(gfx=target_of(situation)))]
+    text = _OTHERS_ON_LINUX
+    if not cause:
+        text = f"{_PYTORCH_ON_LINUX} {text}"
+    if situation.platform is None:
+        text = f"On Linux: {text}"
+    return [Answer(text.format(gfx=target_of(situation)))]
 
 
 def pytorch_route(diagnosis: Diagnosis) -> Route | None:
-    """The best route to a PyTorch for the card, if the owner needs one or asks for one."""
+    """Return the route to a PyTorch for the card, if it is the best route and is wanted."""
     situation = diagnosis.situation
     asks = diagnosis.ok and situation.repair == "pytorch" and not complaint_cure(diagnosis)
     if limit(situation) or not (asks or is_for_fix(diagnosis)):
         return None
-    return next((route for route in diagnosis.routes[:1] if route.id == NATIVE), None)
+    if diagnosis.routes and diagnosis.routes[0].id == NATIVE:
+        return diagnosis.routes[0]
+    return None
 
 
 def shows_pytorch(situation: Situation) -> bool:
-    """Whether anything shows that the owner's program uses PyTorch."""
+    """Return whether anything shows that the owner's program uses PyTorch."""
     return situation.repair == "pytorch" or situation.machine.stack.torch is not None

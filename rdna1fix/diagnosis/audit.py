@@ -1,4 +1,4 @@
-"""Whether a library's GPU code will load on a target."""
+"""Decide whether a library's GPU code will load on a target."""
 
 from collections.abc import Sequence
 from os.path import basename
@@ -30,16 +30,19 @@ _MAY_HAVE_XNACK = regex(r"gfx[89]..")
 
 @frozen
 class Coverage:
+    """How much of one library's code loads on one target."""
+
     target: str
     state: State
     bundles_with: int
     bundles: int
     fails: bool
-    """The library is needed, and has less than it takes."""
+    """Whether the library is needed, and lacks code that the target needs."""
     reason: str | None = None
 
 
 def parse_target(text: str) -> str:
+    """Return a target that the user typed in its normal form, or raise `BadInput`."""
     target = text.strip().lower()
     if not TARGET.fullmatch(target) or processor(target) not in MACHINES.values():
         raise BadInput(
@@ -50,7 +53,7 @@ def parse_target(text: str) -> str:
 
 
 def running_as(gfx: str, hsa_xnack: str | None) -> str:
-    """A card's target with the xnack mode that it will run in, if that is not the usual one."""
+    """Return a card's target, with `:xnack+` added if the card will run in that mode."""
     return f"{gfx}:xnack+" if hsa_xnack == "1" and _MAY_HAVE_XNACK.fullmatch(gfx) else gfx
 
 
@@ -59,9 +62,10 @@ def _features(target: str) -> dict[str, str]:
 
 
 def loads_on(code: str, target: str, portable: bool = True) -> bool:
-    """HIP's rule: the same processor, and no feature in the other state. xnack is off by default.
+    """Return whether HIP loads code that was built for `code` on this target.
 
-    `portable` says that the runtime is new enough for generic targets and SPIR-V.
+    The processor must be the same, and no feature may be in the other state. xnack is off by
+    default. `portable` says that the runtime is new enough for generic targets and SPIR-V.
     """
     built_for, wanted = processor(code), processor(target)
     covers = portable and (built_for == SPIRV or wanted in GENERIC.get(built_for, ()))
@@ -71,36 +75,42 @@ def loads_on(code: str, target: str, portable: bool = True) -> bool:
 
 
 def is_needed(library: Library, target: str) -> bool:
-    """Whether work on this target depends on the library."""
+    """Return whether work on this target depends on the library."""
     if library.role == "tensile" and not (library.is_folder or library.named):
         return loads_on(in_file_name(basename(library.path)) or target, target)
     return library.named or library.role in NEEDED_ROLES
 
 
 def judge(library: Library, target: str, portable: bool = True) -> Coverage:
+    """Work out how much of a library's code loads on a target."""
     lacking = [
-        g for g in library.bundles if not any(loads_on(c, target, portable) for c in g.targets)
+        group
+        for group in library.bundles
+        if not any(loads_on(code, target, portable) for code in group.targets)
     ]
     total = sum(group.count for group in library.bundles)
     having = total - sum(group.count for group in lacking)
-    state: State = "missing" if not having else "partial" if lacking else "present"
+    needed = is_needed(library, target)
     if library.problem:
-        return Coverage(target, "unreadable", having, total, is_needed(library, target))
-    special = state == "partial" and _only_for_instinct(lacking) and not _INSTINCT.match(target)
-    fails = is_needed(library, target) and state != "present" and not special
-    reason = (
-        "the rest are for Instinct GPUs alone" if special else _reason(library, target, portable)
-    )
-    return Coverage(target, state, having, total, fails, reason)
+        return Coverage(target, "unreadable", having, total, fails=needed)
+    reason = _reason(library, target, portable)
+    if not having:
+        return Coverage(target, "missing", having, total, fails=needed, reason=reason)
+    if not lacking:
+        return Coverage(target, "present", having, total, fails=False, reason=reason)
+    if _only_for_instinct(lacking) and not _INSTINCT.match(target):
+        reason = "the rest are for Instinct GPUs alone"
+        return Coverage(target, "partial", having, total, fails=False, reason=reason)
+    return Coverage(target, "partial", having, total, fails=needed, reason=reason)
 
 
 def _only_for_instinct(groups: Sequence[Bundles]) -> bool:
-    """Such source files are built for those GPUs on purpose, in builds that work elsewhere."""
+    """Return whether these bundles are only for Instinct GPUs, as some are in working builds."""
     return all(_INSTINCT.match(code) for group in groups for code in group.targets)
 
 
 def _reason(library: Library, target: str, portable: bool) -> str | None:
-    """What a glance at the list of targets would get wrong."""
+    """Return a note for the cases in which the list of targets alone would mislead."""
     codes = sorted({code for group in library.bundles for code in group.targets})
     loading = [processor(code) for code in codes if loads_on(code, target, portable)]
     if loading:
@@ -111,13 +121,16 @@ def _reason(library: Library, target: str, portable: bool) -> str | None:
     return f"its code is for {near[0]} only" if near else None
 
 
-def loads_portable_code(stack: "Stack") -> bool:
-    """ROCr 6.2.4 knows no generic target. An unknown version is taken for the newest."""
+def loads_portable_code(stack: Stack) -> bool:
+    """Return whether the runtime loads generic targets and SPIR-V.
+
+    ROCr 6.2.4 knows no generic target. An unknown version is taken for the newest.
+    """
     return not older_than(stack.runtime_version, "6.3")
 
 
-def has_code(stack: "Stack", gfx: str) -> bool | None:
-    """Whether PyTorch itself has any code for a target. None if that could not be read."""
+def has_code(stack: Stack, gfx: str) -> bool | None:
+    """Return whether PyTorch itself has any code for a target, or None if that is unknown."""
     for library in stack.libraries:
         if library.role == "torch" and not library.problem:
             return judge(library, gfx, loads_portable_code(stack)).state != "missing"
@@ -126,12 +139,15 @@ def has_code(stack: "Stack", gfx: str) -> bool | None:
 
 @frozen
 class Row:
+    """One library in an audit, with its coverage of each target."""
+
     library: Library
     verdicts: tuple[Coverage, ...]
     hazards: Hazards | None = None
 
     @property
     def needed(self) -> bool:
+        """Whether work on any of the targets depends on the library."""
         targets = [verdict.target for verdict in self.verdicts]
         if not targets:
             return self.library.named or self.library.role in NEEDED_ROLES
@@ -151,7 +167,7 @@ class Row:
 
 @frozen
 class Audit:
-    """Libraries against targets. `presented_as` is what an override makes of the cards."""
+    """The result of an audit. `presented_as` has the targets that an override gives the cards."""
 
     targets: tuple[str, ...]
     rows: tuple[Row, ...]
@@ -159,7 +175,7 @@ class Audit:
 
     @property
     def exit_code(self) -> int:
-        """2 if all that is wrong is a file that the user named and we cannot use."""
+        """0 if all is well, 2 if only files that the user named are unreadable, and else 1."""
         faults = [row for row in self.rows if row.lacks or row.unreadable]
         if not faults:
             return 0
@@ -174,8 +190,8 @@ def judge_all(
 ) -> Audit:
     """Judge each library for each target. `hazards` are the libraries' own, in the same order."""
     distinct = tuple(dict.fromkeys(targets))
-    rows = (
-        Row(library, tuple(judge(library, t) for t in distinct), hazards[n] if hazards else None)
-        for n, library in enumerate(libraries)
-    )
+    rows = []
+    for number, library in enumerate(libraries):
+        coverages = tuple(judge(library, target) for target in distinct)
+        rows.append(Row(library, coverages, hazards[number] if hazards else None))
     return Audit(distinct, tuple(rows), tuple(dict.fromkeys(presented_as)))

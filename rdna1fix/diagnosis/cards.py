@@ -1,4 +1,4 @@
-"""One record for each GPU, joined from what PCI and KFD say of it."""
+"""Join what PCI and KFD say of each GPU into one record."""
 
 from rdna1fix.diagnosis import hardware
 from rdna1fix.frozen import frozen
@@ -22,7 +22,7 @@ class Card:
     pci: PciDevice | None = None
     node: KfdNode | None = None
     links_without_atomics: tuple[tuple[int, int], ...] = ()
-    """Each as the node that the link starts from, and its flags."""
+    """Each link's flags, after the number of the node that it starts from."""
     node_id: int | None = None
     """Its number in `HSA_OVERRIDE_GFX_VERSION_<n>`; None if the runtime passes it over."""
     override: str | None = None
@@ -46,53 +46,67 @@ class Card:
 
     @property
     def label(self) -> str:
-        return f"{self.gfx or 'AMD'} GPU" + (f" at {self.pci_slot}" if self.pci_slot else "")
+        """A short description for a sentence, such as `gfx1010 GPU at 0000:03:00.0`."""
+        label = f"{self.gfx or 'AMD'} GPU"
+        return f"{label} at {self.pci_slot}" if self.pci_slot else label
 
     @property
     def family(self) -> str | None:
+        """The family, such as `RDNA1`, or None if it is unknown."""
         return hardware.family(self.gfx)
 
     @property
     def is_rdna1(self) -> bool:
+        """Whether the card's real target is an RDNA1 one."""
         return self.family == hardware.RDNA1
 
     @property
     def integrated(self) -> bool:
+        """Whether the GPU is part of a CPU."""
         return hardware.is_integrated(self.gfx) or bool(self.kfd("cpu_cores_count"))
 
     @property
     def hive_id(self) -> int:
+        """The id of the XGMI hive that the card is in, or 0."""
         return self.kfd("hive_id") or 0
 
     @property
     def render_minor(self) -> int | None:
+        """The number N of its /dev/dri/renderDN."""
         return self.kfd("drm_render_minor") or (self.pci.render_minor if self.pci else None)
 
     @property
     def compute_units(self) -> int | None:
+        """How many compute units KFD reports."""
         simds, per_unit = self.kfd("simd_count"), self.kfd("simd_per_cu")
         return simds // per_unit if simds and per_unit else None
 
     @property
     def vram_total(self) -> int | None:
-        """Bytes of VRAM, by the driver, else by KFD's memory banks."""
-        banks = self.node.banks if self.node else ()
-        by_kfd = sum(bank.size or 0 for bank in banks if bank.heap_type in _VRAM_HEAPS)
-        return (self.pci.vram_total if self.pci else None) or by_kfd or None
+        """The bytes of VRAM, as the driver reports them, or else as KFD does."""
+        if self.pci and self.pci.vram_total:
+            return self.pci.vram_total
+        if not self.node:
+            return None
+        banks = [bank for bank in self.node.banks if bank.heap_type in _VRAM_HEAPS]
+        return sum(bank.size or 0 for bank in banks) or None
 
     @property
     def atomics(self) -> bool | None:
         """Whether its link has PCIe atomics; None where no link tells."""
-        links = self.node.links if self.node else ()
-        told = any((link.flags or 0) & _FLAGS_VALID for link in links)
-        return False if self.links_without_atomics else told or None
+        if self.links_without_atomics:
+            return False
+        if self.node and any((link.flags or 0) & _FLAGS_VALID for link in self.node.links):
+            return True
+        return None
 
     def kfd(self, name: str) -> int | None:
+        """Return a property of the card's KFD node, or None if it has none."""
         return self.node.properties.get(name) if self.node else None
 
 
 def is_gpu(node: KfdNode) -> bool:
-    """Whether a node that could be read is a GPU, or an APU's one node."""
+    """Return whether a node that could be read is a GPU, or an APU's one node."""
     return bool(node.properties.get("simd_count") or node.properties.get("device_id"))
 
 
@@ -102,22 +116,35 @@ def _slot(node: KfdNode) -> str | None:
 
 
 def _device_of(node: KfdNode, by_slot: dict[str, PciDevice]) -> PciDevice | None:
-    """By slot; by render node where old kernels give no domain; a partition has function 0's."""
+    """Return the PCI device of a node.
+
+    It is found by its slot, or by its render node because old kernels give no PCI domain. A
+    partition of a GPU belongs to the device with function 0.
+    """
     slot, minor = _slot(node) or "", node.properties.get("drm_render_minor")
     by_minor = (device for device in by_slot.values() if minor and device.render_minor == minor)
     return by_slot.get(slot) or next(by_minor, None) or by_slot.get(slot[:-1] + "0")
 
 
 def _links_without_atomics(node: KfdNode, cpus: list[KfdNode]) -> tuple[tuple[int, int], ...]:
-    """Only the links between the GPU and a CPU count, in either direction."""
-    hosts = {cpu.index for cpu in cpus}
-    links = [(node.index, link.flags or 0) for link in node.links if link.node_to in hosts]
-    links += [(c.index, k.flags or 0) for c in cpus for k in c.links if k.node_to == node.index]
-    return tuple(link for link in links if link[1] & _FLAGS_VALID and link[1] & _NO_ATOMICS)
+    """Return the links between this GPU and a CPU, in either direction, that lack atomics."""
+    cpu_numbers = {cpu.index for cpu in cpus}
+    links = [(node.index, link.flags or 0) for link in node.links if link.node_to in cpu_numbers]
+    for cpu in cpus:
+        links += [(cpu.index, link.flags or 0) for link in cpu.links if link.node_to == node.index]
+    return tuple(
+        (start, flags) for start, flags in links if flags & _FLAGS_VALID and flags & _NO_ATOMICS
+    )
+
+
+def _pci_order(card: Card) -> tuple[bool, int, str]:
+    """Return a key that sorts cards by slot. A longer slot has a higher PCI domain."""
+    slot = card.pci_slot or ""
+    return not slot, len(slot), slot
 
 
 def find_cards(machine: Machine) -> list[Card]:
-    """Every AMD GPU in PCI order, those known to PCI alone or to KFD alone too."""
+    """Return every AMD GPU in PCI order, also those that only PCI or only KFD knows."""
     by_slot = {device.slot: device for device in machine.pci}
     cpus = [node for node in machine.nodes if not node.denied and not is_gpu(node)]
     cards = []
@@ -132,4 +159,4 @@ def find_cards(machine: Machine) -> list[Card]:
         if device.slot not in in_kfd:
             gfx = hardware.identify(device.device_id, None)
             cards.append(Card(device.slot, device.device_id, gfx, device))
-    return sorted(cards, key=lambda card: (len(card.pci_slot or "~" * 99), card.pci_slot or ""))
+    return sorted(cards, key=_pci_order)

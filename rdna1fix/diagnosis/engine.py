@@ -18,7 +18,7 @@ from rdna1fix.probes.machine import Machine
 Rule = Callable[[Situation], Iterable[Finding]]
 
 FIXED = "fixed"
-#: What keeps ROCm from reaching the card, whatever the PyTorch: the lowest layer first.
+#: These keep ROCm from reaching the card with any PyTorch. The lowest layer comes first.
 BLOCKERS = (
     "driver-blacklisted",
     "module-key-rejected",
@@ -59,34 +59,45 @@ class Diagnosis:
 
     @property
     def fixed(self) -> Finding | None:
-        return next((one for one in self.findings[:1] if one.id == FIXED), None)
+        """The finding that says that the program is already fixed, if it comes first."""
+        if self.findings and self.findings[0].id == FIXED:
+            return self.findings[0]
+        return None
 
     @property
     def ok(self) -> bool:
+        """Whether no finding is an error."""
         return all(finding.severity != "error" for finding in self.findings)
 
 
 def _all_rules() -> list[Rule]:
-    """Logs come last: of equally grave findings, the first gives the words and commands."""
+    """Return the public functions of all the modules in rules/.
+
+    The rules about logs come last, because among equally severe findings of one id, the first
+    gives the words and the commands.
+    """
     files = sorted(os.listdir(rules.__path__[0]), key=lambda name: (name == "logs.py", name))
-    names = (name.removesuffix(".py") for name in files if name.endswith(".py") and name[0] != "_")
-    modules = (importlib.import_module(f"{rules.__name__}.{name}") for name in names)
-    return [
-        rule
-        for module in modules
-        for name, rule in vars(module).items()
-        if name[0] != "_" and getattr(rule, "__module__", "") == module.__name__
-    ]
+    found = []
+    for file in files:
+        if file.startswith("_") or not file.endswith(".py"):
+            continue
+        module = importlib.import_module(f"{rules.__name__}.{file.removesuffix('.py')}")
+        for name, value in vars(module).items():
+            is_defined_there = getattr(value, "__module__", "") == module.__name__
+            if is_defined_there and not name.startswith("_"):
+                found.append(value)
+    return found
 
 
 def _importance(finding: Finding) -> tuple[int, int, str]:
     place = _ORDER.index(finding.id) if finding.id in _ORDER else len(_ORDER)
-    place += finding.id in SYMPTOMS
+    if finding.id in SYMPTOMS:
+        place += 1
     return get_args(Severity).index(finding.severity), place, finding.id
 
 
 def _merged(findings: list[Finding]) -> list[Finding]:
-    """One finding for each id: the gravest, with the evidence of all."""
+    """Return one finding for each id: the most severe one, with the evidence of all."""
     by_id: dict[str, list[Finding]] = {}
     for finding in sorted(findings, key=_importance):
         by_id.setdefault(finding.id, []).append(finding)
@@ -107,7 +118,7 @@ def diagnose(machine: Machine) -> Diagnosis:
     """Judge the facts. This reads nothing more of the machine and changes nothing."""
     if not machine.report:
         return _judged(assess(machine))
-    from rdna1fix.diagnosis import pasted
+    from rdna1fix.diagnosis import pasted  # Most runs have no post, and this saves them 5 ms.
 
     found = _judged(pasted.assess_report(machine))
     quoted = (pasted.quoting(found.situation.machine, finding) for finding in found.findings)

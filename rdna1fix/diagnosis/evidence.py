@@ -1,4 +1,4 @@
-"""Pieces of evidence and advice that several rules give."""
+"""Build the pieces of evidence and advice that several rules give."""
 
 import shlex
 from collections.abc import Iterable
@@ -14,14 +14,17 @@ _SYSTEM_FOLDERS = ("/etc/", "/usr/", "/lib/", "/run/", "/opt/")
 
 
 def of_line(line: Line) -> Evidence:
+    """Return a line of a file as evidence."""
     return Evidence(f"{line.path}:{line.number}" if line.number else line.path, line.text)
 
 
 def of_node(card: Card, file: str, value: str) -> Evidence:
+    """Return a value in one of the files of a card's KFD node as evidence."""
     return Evidence(f"{NODES}/{card.node.index if card.node else '*'}/{file}", value)
 
 
 def of_identity(card: Card) -> Evidence:
+    """Return the evidence for which card this is."""
     if card.pci:
         return Evidence(f"{DEVICES}/{card.pci.slot}/device", f"{card.device_id:#06x} ({card.gfx})")
     if number := card.kfd("gfx_target_version"):
@@ -35,29 +38,32 @@ def _origins(situation: Situation, names: Iterable[str]) -> list[Origin]:
 
 
 def of_variables(situation: Situation, *names: str) -> tuple[Evidence, ...]:
-    """Variables with their values, then each place where one of them is set."""
+    """Return these variables with their values, and then each place that sets one of them."""
     values = (Evidence(name, situation.variables[name]) for name in dict.fromkeys(names))
     return (*values, *(of_line(origin.line) for origin in _origins(situation, names)))
 
 
 def shell_path(path: str) -> str:
-    """A path quoted for a shell. A snapshot's `~` is left for the shell to expand."""
+    """Quote a path for a shell. A snapshot's `~` is left for the shell to expand."""
     return "~/" + shlex.quote(path[2:]) if path.startswith("~/") else shlex.quote(path)
 
 
 def edit_command(line: Line) -> str:
+    """Return the command that opens this line's file in an editor."""
     if line.path.startswith(_SYSTEM_FOLDERS):
         return f"sudoedit {shell_path(line.path)}"
     return f"${{EDITOR:-nano}} +{line.number} {shell_path(line.path)}"
 
 
 def fix_command(situation: Situation) -> str:
-    project = situation.machine.project
-    return "rdna1fix fix" + (f" --app {shell_path(project.folder)}" if project else "")
+    """Return the `fix` command, with the app's folder if there is one."""
+    if project := situation.machine.project:
+        return f"rdna1fix fix --app {shell_path(project.folder)}"
+    return "rdna1fix fix"
 
 
 def removal(situation: Situation, *names: str) -> tuple[str, ...]:
-    """Commands that unset variables now, and open the files that would set them again."""
+    """Return commands that unset variables now, and open the files that would set them again."""
     origins, project = _origins(situation, names), situation.machine.project
     if project and any(origin.kind == "app" for origin in origins):
         return (fix_command(situation),)
@@ -66,7 +72,7 @@ def removal(situation: Situation, *names: str) -> tuple[str, ...]:
 
 
 def runtime_caveat(situation: Situation) -> str:
-    """A sentence to add where a judgement hangs on the runtime's version, and that is unknown."""
+    """Return a sentence that says that ROCm's version is unknown, or "" if it is known."""
     if situation.runtime.version:
         return ""
-    return " ROCm's version is unknown here, so this goes by the newest."
+    return " ROCm's version is unknown here, so the newest is assumed."

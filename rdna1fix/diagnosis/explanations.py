@@ -1,4 +1,6 @@
-"""The long text of each finding."""
+"""Read the long text of each finding, which `explain` shows."""
+
+import difflib
 
 from rdna1fix import resources
 from rdna1fix.errors import BadInput
@@ -8,14 +10,13 @@ _TEXTS = resources.PACKAGE / "diagnosis/texts"
 
 
 def finding_ids() -> list[str]:
+    """Return the ids of all findings, sorted."""
     return sorted(path.stem for path in _TEXTS.glob("*.md"))
 
 
 def explanation(finding_id: str) -> str:
-    """A finding's text in Markdown: a title, the text, and `## Sources`."""
+    """Return a finding's text in Markdown. It has a title, the text, and `## Sources`."""
     if finding_id not in finding_ids():
-        import difflib
-
         near = difflib.get_close_matches(finding_id, [*finding_ids(), *programs()], 1, 0.6)
         guess = f"Did you mean {near[0]}? " if near else ""
         raise BadInput(
@@ -26,6 +27,6 @@ def explanation(finding_id: str) -> str:
 
 
 def title(finding_id: str) -> str:
-    """Of a finding that a rule gave, so it has a text."""
+    """Return the title of a finding's text. The id must be one that a rule gives."""
     text = (_TEXTS / f"{finding_id}.md").read_text(encoding="utf-8")
     return text.partition("\n")[0].removeprefix("# ")

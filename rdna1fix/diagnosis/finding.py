@@ -1,4 +1,4 @@
-"""What a rule reports."""
+"""Define the findings that rules report."""
 
 from dataclasses import field
 from typing import Literal
@@ -42,4 +42,4 @@ class Finding:
     advice: str = ""
     commands: tuple[str, ...] = ()
     routes_help: bool = field(default=True, kw_only=True, metadata={"stored": False})
-    """False where the advice is the whole cure, though other findings of this id need a route."""
+    """False if the advice alone solves it, though other findings of this id need a route."""

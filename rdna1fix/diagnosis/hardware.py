@@ -1,7 +1,8 @@
-"""What we know of AMD's GPUs: PCI ids, targets, families, and what each target lacks.
+"""List what we know of AMD's GPUs: PCI ids, targets, families, and what each target lacks.
 
-The ids up to RDNA2 are those of `amdgpu_drv.c` in Linux 6.12. Later chips are bound by class, so
-the kernel has no list: the common ones are here, and the rest are known by `gfx_target_version`.
+The ids up to RDNA2 are those of `amdgpu_drv.c` in Linux 6.12. The kernel has no list of later
+chips, because it binds them by class. The common ones are here, and the rest are known by
+`gfx_target_version`.
 """
 
 import re
@@ -13,6 +14,8 @@ Version3 = tuple[int, int, int]
 
 @frozen
 class Chip:
+    """A GPU chip, with its target and its name for people."""
+
     gfx: str
     name: str
 
@@ -81,17 +84,17 @@ _INTEGRATED_LATER = ("gfx1036", "gfx1037", "gfx1103", "gfx115")
 
 
 def target_name(version: Version3) -> str:
-    """`gfx90a` for 9.0.10."""
+    """Return the target of a version: `gfx90a` for 9.0.10."""
     return f"gfx{version[0]}{version[1]:x}{version[2]:x}"
 
 
 def target_version(gfx: str) -> Version3:
-    """9.0.10 for `gfx90a`."""
+    """Return the version of a target: 9.0.10 for `gfx90a`."""
     return int(gfx[3:-2]), int(gfx[-2], 16), int(gfx[-1], 16)
 
 
 def identify(device_id: int | None, gfx_target_version: int | None) -> str | None:
-    """A GPU's real target. As in the runtime, the PCI id wins over the kernel up to gfx10."""
+    """Return a GPU's real target. As in the runtime, the PCI id counts first up to gfx10."""
     number = gfx_target_version or 0
     version = (number // 10000 % 100, number // 100 % 100, number % 100)
     if device_id in CHIPS and version[0] <= 10:
@@ -100,24 +103,29 @@ def identify(device_id: int | None, gfx_target_version: int | None) -> str | Non
 
 
 def family(gfx: str | None) -> str | None:
+    """Return a target's family, such as `RDNA1`, or None if it is unknown."""
     return next((name for start, name in _FAMILIES.items() if (gfx or "").startswith(start)), None)
 
 
 def is_integrated(gfx: str | None) -> bool:
-    """Whether a target is found only inside CPUs. The BC-250 is its machine's card, so is not."""
+    """Return whether a target is found only inside CPUs. The BC-250 counts as a card."""
     return (gfx or "").startswith(_INTEGRATED + _INTEGRATED_LATER)
 
 
 def has_dot_products(gfx: str) -> bool:
+    """Return whether an RDNA1 target has the dot-product instructions."""
     return gfx in ("gfx1011", "gfx1012")
 
 
 def runs_safely(gfx: str, code_for: str) -> bool:
-    return family(code_for) == RDNA1 and (has_dot_products(gfx) or not has_dot_products(code_for))
+    """Return whether an RDNA1 card has every instruction that code for another target may use."""
+    if family(code_for) != RDNA1:
+        return False
+    return has_dot_products(gfx) or not has_dot_products(code_for)
 
 
 def lacks(gfx: str | None) -> tuple[str, ...]:
-    """What an RDNA1 target cannot do that programs may ask for. We keep no list for others."""
+    """Return the features that an RDNA1 target lacks. We keep no such list for other targets."""
     if gfx is None or family(gfx) != RDNA1:
         return ()
     dots = () if has_dot_products(gfx) else ("dot products",)
@@ -150,9 +158,15 @@ _MODELS = {
 
 
 def target_named(name: str | None) -> str | None:
-    """The real target of a card, by its chip's name or its model's."""
-    if not name or "Ryzen" in name or name.startswith("gfx"):
-        return name if name and name.startswith("gfx") else None
-    chips = ((chip.gfx, re.split(r" \(| and ", chip.name)[0]) for chip in _IDS)
-    ways = (*chips, *_MODELS.items())
-    return next((gfx for gfx, way in ways if re.search(way, name, re.IGNORECASE)), None)
+    """Return the real target of a card, by the name of its chip or its model."""
+    if not name:
+        return None
+    if name.startswith("gfx"):
+        return name
+    if "Ryzen" in name:  # Its model numbers look like those of cards.
+        return None
+    chips = [(chip.gfx, re.split(r" \(| and ", chip.name)[0]) for chip in _IDS]
+    for gfx, pattern in (*chips, *_MODELS.items()):
+        if re.search(pattern, name, re.IGNORECASE):
+            return gfx
+    return None

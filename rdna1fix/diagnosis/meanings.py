@@ -1,4 +1,4 @@
-"""What a log shows when it has one of the catalogue's messages, and what to do about it."""
+"""Say what each of the catalogue's messages means, and what to do about it."""
 
 from rdna1fix.diagnosis.finding import Finding
 from rdna1fix.frozen import frozen
@@ -7,7 +7,10 @@ from rdna1fix.probes.ollama import JOURNAL
 
 @frozen
 class Meaning:
-    """`on_rdna1` takes the place of `advice` where the card is one."""
+    """What one kind of message shows, and the advice for it.
+
+    `shows` ends the sentence "The log shows ...". `on_rdna1` replaces `advice` for an RDNA1 card.
+    """
 
     shows: str
     advice: str
@@ -21,11 +24,11 @@ KERNEL_LOG = "sudo dmesg | rdna1fix diagnose --log -"
 _AUDIT, _SMOKE = ("rdna1fix audit",), ("rdna1fix smoke",)
 _CRASH = "This has many causes on any card. See whether a plain Conv2d does it too."
 _CRASH_ON_RDNA1 = (
-    "On RDNA1, first suspect an override to gfx1030. Launchers and services set their own: check a "
-    "running one with --pid. With no override, see whether a plain Conv2d does it too."
+    "On RDNA1, first suspect an override to gfx1030. Launchers and services set their own, so "
+    "check a running one with --pid. With no override, see whether a plain Conv2d does it too."
 )
 _OTHER_BUILD = "Use a build that has this GPU's target. The audit shows what each library has."
-_RDNA1_BUILD = "Most builds leave out RDNA1. Use one that has it; an override to gfx1030 is unsafe."
+_RDNA1_BUILD = "Most builds leave out RDNA1. Use one that has it. An override to gfx1030 is unsafe."
 
 #: By the id of the finding. Messages of any other id have a rule of their own.
 MEANINGS = {
@@ -47,11 +50,12 @@ MEANINGS = {
         routes_help=False,
     ),
     "exec-stack": Meaning(
-        "a library that glibc would not load, as it asks for an executable stack",
-        "Clear the flag with patchelf. Diagnose with that program's --python for the commands.",
+        "a library that glibc would not load, because it asks for an executable stack",
+        "Clear the flag with patchelf. To get the commands, run `diagnose` with that program's "
+        "--python.",
     ),
     "numpy-abi": Meaning(
-        "a module that was built for NumPy 1 and met NumPy 2",
+        "a module that was built for NumPy 1 and was loaded with NumPy 2",
         "Go back to NumPy 1 in that program's environment.",
         ("python -m pip install 'numpy<2'",),
     ),
@@ -59,7 +63,7 @@ MEANINGS = {
         "a kernel that MIOpen could not find or compile",
         "The compiler's lines above it say why. Another of MIOpen's solvers may work.",
         ("rdna1fix fallback",),
-        "Some of MIOpen's kernels, BatchNorm's above all, use instructions that RDNA1 lacks. "
+        "Some of MIOpen's kernels use instructions that RDNA1 lacks, most often for BatchNorm. "
         "Search for settings that avoid them.",
     ),
     "miopen-db-missing": Meaning(
@@ -73,7 +77,7 @@ MEANINGS = {
     ),
     "override-invalid": Meaning(
         "an override that the runtime could not parse",
-        "Remove it from that program's environment. Do not set it to nothing.",
+        "Remove it from that program's environment. An empty value is an error too.",
         ("unset HSA_OVERRIDE_GFX_VERSION",),
     ),
     "isa-mismatch": Meaning(
@@ -87,11 +91,12 @@ MEANINGS = {
     ),
     "kfd-rejected-gpu": Meaning(
         "that the compute driver refused a GPU",
-        "The line says why. A newer kernel and firmware are the usual cure.",
+        "The line says why. A newer kernel and newer firmware usually solve this.",
     ),
     "kfd-permission": Meaning(
         "a program that could not open the GPU's device nodes",
-        "The user that it runs as must be in their group, and have logged in since joining.",
+        "The program's user must be in the group of those nodes, and must log in again after "
+        "joining it.",
         ("ls -l /dev/kfd /dev/dri", "id"),
     ),
     "kfd-missing": Meaning(
@@ -120,7 +125,7 @@ MEANINGS = {
     ),
     "dkms-build-failed": Meaning(
         "that DKMS could not build amdgpu",
-        "Its make.log says why; most often the kernel is newer than the driver. The kernel's own "
+        "Its make.log says why. Most often the kernel is newer than the driver. The kernel's own "
         "amdgpu needs no DKMS.",
         ("dkms status",),
     ),
@@ -178,21 +183,21 @@ MEANINGS = {
     ),
     "gpu-not-found": Meaning(
         "a program that found no GPU",
-        "Its user may lack access, its variables may hide the card, or it has no code for it. "
+        "Its user may lack access, a variable may hide the card, or it may have no code for it. "
         "Check it while it runs with --pid, and see whether ROCm finds the card:",
         ("rocminfo",),
     ),
     "program-crashed": Meaning(
-        "a crash, and nothing of its cause",
+        "a crash, but not its cause",
         "Run the program again with AMD_LOG_LEVEL=1 PYTHONFAULTHANDLER=1 before its name, and "
         "give that log. The kernel's log may have the cause too:",
         (KERNEL_LOG,),
     ),
 }
 
-#: What `miopen-compile-failed` means when clang is who complains.
+#: What `miopen-compile-failed` means when the message is from clang.
 NO_HEADERS = Meaning(
-    "that MIOpen could not compile a kernel, as the C++ headers are missing",
+    "that MIOpen could not compile a kernel, because the C++ headers are missing",
     "That happens on any card. Install the headers of the newest GCC that is here: on Ubuntu 22.04 "
     "the package is libstdc++-12-dev. This shows which:",
     ("ls /usr/lib/gcc/*/",),
@@ -221,13 +226,13 @@ ON_A_BC250 = (
     "cure that with a patch to the driver."
 )
 
-#: These are told only of a log that shows no cause.
+#: These are reported only if the log shows no cause.
 SYMPTOMS = ("gpu-not-found", "program-crashed")
 FIX_OLLAMA = "rdna1fix fix --route vulkan"
 
 
 def is_of_ollama(finding: Finding) -> bool:
-    """Whether it is about ollama's service, and not the caller's own programs."""
+    """Return whether a finding is about ollama's service, and not the caller's own programs."""
     return FIX_OLLAMA in finding.commands or any(JOURNAL in one.source for one in finding.evidence)
 
 

@@ -1,4 +1,4 @@
-"""Which program the owner runs, and on which operating system."""
+"""Work out which program the owner runs, and on which operating system."""
 
 from typing import cast, get_args
 
@@ -13,24 +13,27 @@ def _signs(machine: Machine, kind: str) -> list[str]:
 
 
 def program_of(machine: Machine) -> KnownProgram | None:
-    """The program that the logs, the post, the process or the folder show. None if none does."""
+    """Return the program that the logs, the post, the process or the folder show, or None."""
     named = machine.report.programs if machine.report else machine.environment.programs
     return main_program(_signs(machine, PROGRAM), named)
 
 
 def platform_of(machine: Machine) -> Platform | None:
-    """The operating system on which the program failed. None if a post does not tell.
+    """Return the operating system on which the program failed, or None if a post does not say.
 
     In a post, a form's field counts most, then the first output, then the writer's words.
     """
     known = (name for name in _signs(machine, PLATFORM) if name in get_args(Platform))
-    printed, report = cast(list[Platform], list(known)), machine.report
+    printed = cast(list[Platform], list(known))
+    report = machine.report
     if machine.system.wsl or "wsl" in printed or (report and "wsl" in report.spoken_platforms):
         return "wsl"
     if report is None:  # a Linux machine, though its user may have a log from elsewhere
         return printed[0] if printed and "linux" not in printed else "linux"
-    if report.stated_platform or printed:
-        return report.stated_platform or printed[0]
+    if report.stated_platform:
+        return report.stated_platform
+    if printed:
+        return printed[0]
     if len(report.spoken_platforms) == 1:
         return report.spoken_platforms[0]
     return "linux" if machine.system.kernel or report.has_rocminfo else None

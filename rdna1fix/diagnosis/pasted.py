@@ -1,4 +1,4 @@
-"""The GPUs of a machine that is known from a pasted text. What that does not say stays unknown."""
+"""Work out the GPUs of a machine from a pasted text. What it does not say stays unknown."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
@@ -23,7 +23,7 @@ _SPEECH = regex(r"(?i)\b(?:I|my|mine|me|on|with|for|here)\b")
 
 
 def _real(gpu: GpuMention) -> str | None:
-    """An override changes the target that is shown, but neither the PCI id nor the name."""
+    """Return a GPU's real target, from its PCI id or its name. An override changes neither."""
     chip = hardware.CHIPS.get(gpu.device_id or 0)
     return chip.gfx if chip else hardware.target_named(gpu.name)
 
@@ -33,6 +33,7 @@ def _is_rdna1(gpu: GpuMention) -> bool:
 
 
 def _is_same(known: GpuMention, other: GpuMention) -> bool:
+    """Return whether two mentions are of the same GPU."""
     for place in ("slot", "node", "device_id"):
         if getattr(known, place) and getattr(other, place):
             return bool(getattr(known, place) == getattr(other, place))
@@ -42,28 +43,36 @@ def _is_same(known: GpuMention, other: GpuMention) -> bool:
     if known.shown and known.shown in (theirs, other.shown):
         return not (known.printer == other.printer == "rocminfo" and known.name != other.name)
     # A bare target is of the card that is named elsewhere, unless an integrated GPU has it.
-    bare = other.shown if ours else known.shown if theirs and not known.device_id else None
+    if ours:
+        bare = other.shown
+    elif theirs and not known.device_id:
+        bare = known.shown
+    else:
+        return False
     return bool(bare) and hardware.is_integrated(bare) == hardware.is_integrated(ours or theirs)
 
 
 def _spoken_cards(mentions: Sequence[GpuMention], override: str | None) -> list[GpuMention]:
-    """The cards in prose that are the writer's. Prose may speak of anybody's cards.
+    """Return the cards that the writer names in words, and that seem to be their own.
 
-    So it counts only if no output names a card. Then the cards count whose targets the output has,
-    or else the first RDNA1 card. A target that the override asks for points to no card.
+    People also write about others' cards, so words count only if no output names a card. Then we
+    take the cards whose targets the output shows, or else the first RDNA1 card. A target that the
+    override asks for points to no card.
     """
     printed = [gpu for gpu in mentions if gpu.printer not in _IN_WORDS]
     if any(not hardware.is_integrated(gfx) for gfx in filter(None, map(_real, printed))):
         return []
     spoken = [gpu for gpu in mentions if gpu.printer == "prose" and _real(gpu)]
-    asked = parse_override(override or "")
-    targets = {gpu.shown for gpu in printed} - {asked and hardware.target_name(asked)}
+    targets = {gpu.shown for gpu in printed}
+    targets.discard(None)
+    if asked := parse_override(override or ""):
+        targets.discard(hardware.target_name(asked))
     models = [gpu for gpu in spoken if _real(gpu) in targets and gpu.name != _real(gpu)]
     return models or sorted(spoken, key=lambda gpu: not _is_rdna1(gpu))[:1]
 
 
 def _merged(mentions: Sequence[GpuMention], override: str | None) -> list[GpuMention]:
-    """Each of the writer's cards once."""
+    """Return each of the writer's cards once, with all that its mentions say."""
     spoken = _spoken_cards(mentions, override)
     printed = [gpu for gpu in mentions if gpu.printer not in _IN_WORDS]
     named = [gpu for gpu in printed if gpu.printer != "target"]
@@ -80,19 +89,30 @@ def _merged(mentions: Sequence[GpuMention], override: str | None) -> list[GpuMen
 
 
 def _target(gpu: GpuMention) -> str | None:
-    """A card of no known name is taken for what it is shown as, unless overrides name that."""
-    return _real(gpu) or (None if gpu.shown in hardware.OVERRIDE_TARGETS else gpu.shown)
+    """Return a GPU's target.
+
+    One with no known name is taken for what ROCm shows, unless that is a usual target of the
+    override.
+    """
+    if real := _real(gpu):
+        return real
+    if gpu.shown in hardware.OVERRIDE_TARGETS:
+        return None
+    return gpu.shown
 
 
 def _is_renamed(gpu: GpuMention) -> bool:
-    """Releases of ROCm disagree about the targets of integrated GPUs, without any override."""
+    """Return whether ROCm shows a GPU as another target than its real one.
+
+    Integrated GPUs do not count. Releases of ROCm disagree about them, even with no override.
+    """
     real = _real(gpu)
     both_integrated = hardware.is_integrated(real) and hardware.is_integrated(gpu.shown)
     return bool(real and gpu.shown and real != gpu.shown and not both_integrated)
 
 
 def _is_for_another_card(report: PastedReport, setting: Line) -> bool:
-    """Whether a setting follows words about a card that is not RDNA1, in a text that has both."""
+    """Return whether a setting follows words about another card, in a text that has both."""
     earlier = [
         gpu
         for gpu in report.gpus
@@ -112,7 +132,7 @@ def _node(index: int, gpu: GpuMention, kernel: str | None) -> KfdNode:
         gfx_target_version=major * 10000 + minor * 100 + step,
         device_id=gpu.device_id,
         simd_count=gpu.units or 1,
-        simd_per_cu=gpu.units and 1,
+        simd_per_cu=1 if gpu.units else None,
     )
     if kernel:
         known |= queues.usual_properties(kernel, _target(gpu) or "", gpu.units)
@@ -120,7 +140,10 @@ def _node(index: int, gpu: GpuMention, kernel: str | None) -> KfdNode:
 
 
 def _decidable(report: PastedReport, name: str, value: str) -> bool:
-    """A variable that numbers the GPUs says nothing unless the text lists them all."""
+    """Return whether the text says enough to judge a variable.
+
+    One that selects GPUs by number can be judged only if the text lists them all.
+    """
     if name in VISIBILITY:
         all_listed = any(gpu.printer in ("rocminfo", "lspci") for gpu in report.gpus)
         return value in ("", "-1") or (all_listed and name != ROCR_VISIBLE)
@@ -137,7 +160,12 @@ def _as_told(card: Card, gpu: GpuMention, stated: Mapping[str, str]) -> Card:
 
 
 def assess_report(machine: Machine) -> Situation:
-    """Stand a node in for each GPU, predict as for any machine, and keep only what was told."""
+    """Return the situation of a machine that is known only from a pasted text.
+
+    1. Make a KFD node for each GPU that the text mentions.
+    2. Predict what ROCm will do, as for any machine.
+    3. Replace the predictions that the text does not support with what it says.
+    """
     report = machine.report
     assert report is not None
     quotes = dict(report.quotes)
@@ -168,17 +196,17 @@ def assess_report(machine: Machine) -> Situation:
 
 
 def quoting(machine: Machine, finding: Finding) -> Finding:
-    """With the text's own lines for evidence, in place of files that nobody has read."""
+    """Return the finding with lines of the pasted text as evidence, in place of files."""
     quotes = machine.report.quotes if machine.report else {}
 
     def quoted(evidence: Evidence) -> Evidence:
-        source = evidence.source
-        keys = (
-            key for key in quotes if source == key or (key[-1] == "/" and source.startswith(key))
-        )
-        return next((of_line(quotes[key]) for key in keys), evidence)
+        for key, line in quotes.items():
+            is_in_folder = key.endswith("/") and evidence.source.startswith(key)
+            if evidence.source == key or is_in_folder:
+                return of_line(line)
+        return evidence
 
-    seen = [*map(quoted, finding.evidence)]
+    seen = [quoted(evidence) for evidence in finding.evidence]
     if finding.id == queues.FINDING and KERNEL in quotes:
         seen.append(of_line(quotes[KERNEL]))
     return replace(finding, evidence=tuple(dict.fromkeys(seen)))

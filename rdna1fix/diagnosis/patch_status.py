@@ -1,4 +1,4 @@
-"""Where the kernel patch stands, in plain words: for `status`, `verify` and `patch-inactive`."""
+"""Describe the state of the kernel patch, for `status`, `verify` and `patch-inactive`."""
 
 from typing import Literal
 
@@ -17,8 +17,11 @@ Phase = Literal[
     "inactive",
     "rolled-back",
 ]
-"""The patch is installed and the stock driver runs in `awaiting-reboot`, `resting` (kept, but
-the last boot ended badly), `not-built` (for this kernel) and `inactive` (until its owner acts)."""
+"""In four phases the patch is installed, but the stock driver runs.
+
+They are `awaiting-reboot`, `resting` (the patch is kept, but the last boot ended badly),
+`not-built` (for this kernel) and `inactive` (until the owner acts).
+"""
 
 HEADLINES: dict[Phase, str] = {
     "not-installed": "No kernel patch is installed.",
@@ -33,17 +36,17 @@ HEADLINES: dict[Phase, str] = {
     "rolled-back": "Rolled back.",
 }
 
-#: The boot guard's words for what will stop the next boot's try too.
+#: The boot guard's reasons for not loading our module that will also hold at the next boot.
 _LASTING = {
     "overruled": "A modprobe file or the kernel command line blocks amdgpu or has an install rule "
     "for it.",
     "preloaded": "The stock module was loaded before the boot guard ran: by an initramfs without "
     "our rule, or through a `softdep amdgpu` line.",
     "changed": "The stock or the patched module has changed since the install.",
-    "forgetful": "/var/lib forgets what is written to it, so a try could not be used up.",
-    "unwritable": "/var/lib could not be written, so a try could not be used up.",
+    "forgetful": "/var/lib loses what is written to it, so a trial boot could not be recorded.",
+    "unwritable": "/var/lib could not be written, so a trial boot could not be recorded.",
 }
-#: Its words for what concerns this boot alone.
+#: Its reasons that hold for this boot alone.
 _PASSING = {
     "unclean": "The boot before this one did not end cleanly, or ended with the power button.",
     "updating": "This boot is for an offline update.",
@@ -58,7 +61,10 @@ _PENDING = (
 
 @frozen
 class PatchStatus:
-    """`command` is the next step: the arguments of an rdna1fix command, to be run as root."""
+    """The phase of the patch, the reason for it, and the next step.
+
+    `command` has the arguments of an rdna1fix command that is to be run as root.
+    """
 
     phase: Phase
     reason: str = ""
@@ -67,15 +73,17 @@ class PatchStatus:
 
     @property
     def headline(self) -> str:
+        """The phase in one line, for the owner."""
         return HEADLINES[self.phase]
 
 
 def _unfinished(journal: Journal, busy: bool) -> PatchStatus:
     step = f" at the step '{journal.steps[-1]}'" if journal.steps else ""
     if busy:
-        return PatchStatus("busy", f"Process {journal.pid} is{step} of its {journal.action}.")
+        return PatchStatus("busy", f"Process {journal.pid} is running its {journal.action}{step}.")
     reason = f"The {journal.action} stopped{step}. Every boot is stock until it is undone."
-    finish = "status" if journal.kernel else "rollback"  # which would take the other kernels' too
+    # `rollback` would also remove the patch from the other kernels.
+    finish = "status" if journal.kernel else "rollback"
     return PatchStatus("interrupted", reason, "To finish the undoing:", (finish,))
 
 
@@ -97,12 +105,15 @@ def _running(trial: KernelTrial) -> PatchStatus:
     if trial.kept and not trial.testing:
         reason = "It passed verification, and loads at each boot that follows a clean shutdown."
         return PatchStatus("kept", reason)
-    news = _failed_checks(trial) or ("A test has given no verdict yet." if trial.testing else "")
+    news = _failed_checks(trial)
+    if trial.testing and not news:
+        news = "A test has given no verdict yet."
     reason = f"{news} The next boot is stock unless verification passes in this one.".strip()
     return PatchStatus("on-trial", reason, "Save your work, then:", ("verify",))
 
 
 def _why_spent(trial: KernelTrial, attempt: Load) -> str:
+    """Return why the patched module is not tried again."""
     if trial.testing:
         return "The Conv2d test gave no verdict: the machine froze or went down during it."
     if attempt.stage == "loading":
@@ -151,7 +162,10 @@ def _other_kernel(install: InstallState, kernel: str | None) -> PatchStatus:
 def patch_status(
     install: InstallState, on_disk: bool, running: bool, kernel: str | None
 ) -> PatchStatus:
-    """Where things stand for the running kernel, given whether our module is on disk and runs."""
+    """Return the state of the patch on the running kernel.
+
+    `on_disk` says that our module is on disk, and `running` that it is loaded.
+    """
     if install.journal:
         return _unfinished(install.journal, install.busy)
     if not install.installed:
@@ -165,7 +179,7 @@ def patch_status(
 
 
 def outlook(trial: KernelTrial) -> str:
-    """What a kernel that is not running will do when it is next booted."""
+    """Return what a kernel that is not running will do when it is next booted."""
     if trial.not_built:
         return f"stock. {trial.not_built.reason}"
     phase = _stock(trial, None).phase

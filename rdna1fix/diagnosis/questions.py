@@ -1,4 +1,4 @@
-"""What a pasted text leaves open, and the command that would tell it on the writer's machine."""
+"""List what a pasted text does not say, and the commands by which its writer can find out."""
 
 from collections.abc import Iterator
 
@@ -19,6 +19,8 @@ _CARD = "the card"
 
 @frozen
 class Unknown:
+    """A fact that the text does not give, and the command that shows it."""
+
     subject: str
     command: str
 
@@ -35,7 +37,7 @@ def _for_pytorch(situation: Situation) -> Iterator[Unknown]:
 
 
 def unknowns(situation: Situation) -> Iterator[Unknown]:
-    """What the text leaves open, the weightiest first. There is always something."""
+    """Yield what the text does not say, the most important first. There is always something."""
     cards, program = situation.rdna1 or situation.cards, situation.program
     is_pytorch = program is None or program.repair == "pytorch"
     elsewhere = _CARD_COMMANDS.get(situation.platform or "")
@@ -52,7 +54,7 @@ def unknowns(situation: Situation) -> Iterator[Unknown]:
 
 
 def worth_asking(diagnosis: Diagnosis) -> list[Unknown]:
-    """The unknowns, or none where the advice would be the same whatever the answer."""
+    """Return the unknowns, or none if the advice would be the same whatever the answer."""
     situation = diagnosis.situation
     found = list(unknowns(situation))
     if advice.has_own_cure(diagnosis) or advice.complaint_cure(diagnosis):
@@ -61,4 +63,6 @@ def worth_asking(diagnosis: Diagnosis) -> list[Unknown]:
         return [one for one in found if one.subject == _CARD]
     if situation.repair == "vulkan" and advice.is_for_fix(diagnosis):
         return []
-    return found[:-1] or found
+    if len(found) > 1:  # The last one is a general question, for when there is no other.
+        return found[:-1]
+    return found

@@ -1,6 +1,7 @@
-"""The queue-size bug: whether KFD refuses the queues that a newer ROCm runtime makes on RDNA1.
+"""Predict whether KFD refuses the queues that a newer ROCm runtime makes on RDNA1.
 
-docs/queue-patch.md has both sides' formulas, and how they were compared with the real code.
+We call this the queue-size bug. docs/queue-patch.md has the formulas of both sides, and says how
+they were compared with the real code.
 """
 
 import re
@@ -50,17 +51,24 @@ class Sizes:
 
 
 def _pages(size: int) -> int:
-    return -(-size // 4096) * 4096
+    """Round a size up to whole pages."""
+    return (size + 4095) // 4096 * 4096
 
 
 def sizes(units: int, waves: int, published: bool = False) -> Sizes:
-    """For so many waves a compute unit. A runtime takes KFD's stack where that is `published`."""
+    """Return a queue's sizes for this many compute units, and waves on each unit.
+
+    If KFD has `published` its own size of the stack, the runtime uses that.
+    """
     stack = _pages(48 + units * (_KFDS_WAVES if published else waves) * 12)
     return Sizes(stack, _pages(stack + units * _STATE_PER_UNIT + units * waves * 32))
 
 
 def kernel_checks(situation: Situation, card: Card) -> bool:
-    """Whether the driver checks a queue's sizes. AMD's own is not of its kernel's age."""
+    """Return whether the driver checks a queue's sizes.
+
+    AMD's DKMS driver is judged by its own source or version, and not by the kernel's.
+    """
     driver, version = situation.machine.driver, situation.machine.system.kernel
     if card.kfd("cwsr_size") or (situation.machine.report and version is None):
         return True
@@ -73,10 +81,10 @@ def kernel_checks(situation: Situation, card: Card) -> bool:
 
 
 def usual_properties(kernel: str, gfx: str, units: int | None) -> dict[str, int]:
-    """What KFD most likely says of an RDNA1 card under this kernel, where only a post is known.
+    """Return what KFD most likely says of an RDNA1 card under this kernel, for a pasted post.
 
-    Kernels have SVM as a rule, but Debian's 6.12 has none. 6.12.95 and 7.2 publish their sizes.
-    The kernels between are taken not to, since the older PyTorch works on both kinds.
+    Most kernels have SVM, but Debian's 6.12 has none. 6.12.95 and 7.2 publish their sizes. We
+    assume that the kernels between do not, because the older PyTorch works on both kinds.
     """
     version = re.split(r"[^\d.]", kernel)[0].rstrip(".")
     is_6_12 = version.split(".")[:2] == ["6", "12"]
@@ -92,77 +100,95 @@ def usual_properties(kernel: str, gfx: str, units: int | None) -> dict[str, int]
 
 
 def is_affected(release: str | None) -> bool:
-    """Whether a ROCm release sizes queues for 40 waves. One that is unknown is the newest."""
+    """Return whether a ROCm release sizes queues for 40 waves. Unknown means the newest."""
     known = route_table()["queue_sizes"]
     repaired = "repaired_in" in known and not older_than(release, known["repaired_in"])
     return not (older_than(release, known["first_release"]) or repaired)
 
 
 def uses_svm(situation: Situation) -> bool:
-    """The runtime puts a queue's area in shared virtual memory only if every GPU can have that."""
+    """Return whether the runtime puts queues in shared virtual memory (SVM).
+
+    It does so only if every GPU supports SVM.
+    """
     nodes = (card for card in situation.cards if card.node_id is not None)
     capable = all((card.kfd("capability") or 0) & SVM_CAPABLE for card in nodes)
     return capable and situation.variables.get(USE_SVM) != "0"
 
 
 def refusal(situation: Situation, card: Card) -> tuple[Sizes, Sizes] | None:
-    """What an affected runtime would ask and what stock KFD wants, if it would be refused."""
+    """Return the sizes that an affected runtime asks for and those that stock KFD wants.
+
+    Return None if KFD would accept the queue.
+    """
     units, per_simd = card.compute_units, card.kfd("max_waves_per_simd")
     if not (card.is_rdna1 and units and per_simd and kernel_checks(situation, card)):
         return None
     waves = per_simd * (card.kfd("simd_per_cu") or 0)
-    asked, wanted = sizes(units, waves, bool(card.kfd("cwsr_size"))), sizes(units, _KFDS_WAVES)
+    asked = sizes(units, waves, published=bool(card.kfd("cwsr_size")))
+    wanted = sizes(units, _KFDS_WAVES)
     passes = asked.stack == wanted.stack and (asked == wanted or uses_svm(situation))
     return None if passes else (asked, wanted)
 
 
 def is_patched(situation: Situation) -> bool:
+    """Return whether our queue patch is turned on in the running driver."""
     return QUEUE_SIZES in situation.machine.driver.patches
 
 
 def _names_both_sizes(text: str) -> bool:
-    """Whether KFD's own complaint has a 32-wave size and the 40-wave one of the same card."""
+    """Return whether KFD's message has the 32-wave size and the 40-wave size of one card."""
     numbers = {int(word, 16) for word in re.findall(r"\bsize (0x[0-9a-f]{1,16})\b", text)}
-    return len(numbers) == 2 and any(
-        numbers in ({asked.stack, wanted.stack}, {asked.mapping, wanted.mapping})
-        for units in range(1, _MOST_UNITS + 1)
-        for wanted in [sizes(units, _KFDS_WAVES)]
-        for asked in (sizes(units, _RDNA1_WAVES), sizes(units, _RDNA1_WAVES, published=True))
-    )
+    if len(numbers) != 2:
+        return False
+    for units in range(1, _MOST_UNITS + 1):
+        wanted = sizes(units, _KFDS_WAVES)
+        for published in (False, True):
+            asked = sizes(units, _RDNA1_WAVES, published)
+            if numbers in ({asked.stack, wanted.stack}, {asked.mapping, wanted.mapping}):
+                return True
+    return False
 
 
 def shown(situation: Situation, events: Iterable[LogEvent] | None = None) -> list[LogEvent]:
-    """The messages that show the fault. HIP's has other causes, so the facts must allow this one.
+    """Return the log messages that show the queue-size bug.
 
-    A patched KFD still logs its first try, at its own size.
+    HIP's message has other causes too, so it counts only if the facts allow this one. None counts
+    with a patched KFD, which still logs its first try at its own size.
     """
     if is_patched(situation) or (situation.cards and not situation.rdna1):
         return []
     possible = is_affected(situation.runtime.version) and any(
         kernel_checks(situation, card) for card in situation.rdna1
     )
-    return [
-        event
-        for event in (situation.machine.log_events if events is None else events)
-        if event.kind == FINDING and event.boot != "last"
-        if (_names_both_sizes(event.text) if event.program == "kernel" else possible)
-    ]
+    if events is None:
+        events = situation.machine.log_events
+
+    def shows_it(event: LogEvent) -> bool:
+        if event.kind != FINDING or event.boot == "last":
+            return False
+        if event.program == "kernel":
+            return _names_both_sizes(event.text)
+        return possible
+
+    return [event for event in events if shows_it(event)]
 
 
 def expected(situation: Situation) -> bool:
-    """Whether AMD's newest wheels should be expected to fail on this driver."""
+    """Return whether AMD's newest wheels should be expected to fail on this driver."""
     predicted = any(refusal(situation, card) for card in situation.rdna1)
     return bool(shown(situation)) or (predicted and not is_patched(situation))
 
 
 def finding_for(situation: Situation, events: Sequence[LogEvent]) -> Finding:
+    """Return the finding for these log messages, which show the queue-size bug."""
     certain = any(event.program == "kernel" for event in events) or any(
         refusal(situation, card) for card in situation.rdna1
     )
     places = (f"{e.source}:{e.line}" if e.line else e.source for e in events[:_MAX_EVIDENCE])
     return Finding(
         FINDING,
-        "The kernel refused ROCm's queue for the RDNA1 card, so no GPU work can start: the two "
+        "The kernel refused ROCm's queue for the RDNA1 card, so no GPU work can start. The two "
         "disagree about its size.",
         tuple(Evidence(place, event.text) for place, event in zip(places, events, strict=False)),
         ADVICE if certain else f"{_UNEXPECTED} {ADVICE}",

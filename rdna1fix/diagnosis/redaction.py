@@ -1,4 +1,4 @@
-"""Take what is personal out of the facts, and leave the findings as they are."""
+"""Take what is personal out of the facts, without changing the findings that they give."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -13,7 +13,7 @@ from rdna1fix.probes.machine import Machine
 from rdna1fix.probes.people import Personal
 from rdna1fix.text import regex
 
-# Names that single nobody out, and that the facts need with their usual meaning.
+# These names identify nobody, and the facts need them with their usual meaning.
 _COMMON_NAMES = (
     "root user admin localhost linux debian ubuntu fedora arch suse dev sys proc etc usr lib bin "
     "opt run var boot tmp amd amd64 amdgpu gpu kfd dri dkms rocm torch python ollama docker "
@@ -30,19 +30,28 @@ def _any_of(names: Iterable[str]) -> str:
 
 
 def scrubber(personal: Personal) -> Callable[[str], str]:
-    """A function that takes secrets, home paths and names out of a text."""
+    """Return a function that takes secrets, home paths and names out of a text."""
 
     def whole(names: frozenset[str]) -> re.Pattern[str]:
-        rare = (name for name in names if name.lower() not in _COMMON_NAMES.split() and name[1:])
+        rare = [
+            name for name in names if len(name) > 1 and name.lower() not in _COMMON_NAMES.split()
+        ]
         return re.compile(rf"(?<![^\W_])(?:{_any_of(rare)})(?![^\W_])", re.IGNORECASE)
 
     homes = re.compile(rf"(?:{_any_of(personal.homes)}|(?<![\w.]){_ANY_HOME})(?![\w.-])")
     hosts, users = whole(personal.hosts), whole(personal.users)
-    return lambda text: users.sub("USER", hosts.sub("HOST", homes.sub("~", without_secrets(text))))
+
+    def scrub(text: str) -> str:
+        text = without_secrets(text)
+        text = homes.sub("~", text)
+        text = hosts.sub("HOST", text)
+        return users.sub("USER", text)
+
+    return scrub
 
 
 def _stand_ins(nodes: tuple[KfdNode, ...], name: str) -> dict[int, int]:
-    """Small numbers for serial ones. Equal stays equal, and 0 stays 0."""
+    """Return a small number for each serial number. Equal ones stay equal, and 0 stays 0."""
     serials = dict.fromkeys(node.properties[name] for node in nodes if node.properties.get(name))
     return {serial: number for number, serial in enumerate(serials, 1)}
 
@@ -51,11 +60,14 @@ def _without_serials(machine: Machine) -> Machine:
     stand_ins = {name: _stand_ins(machine.nodes, name) for name in ("unique_id", "hive_id")}
 
     def renumbered(node: KfdNode) -> KfdNode:
-        items = node.properties.items()
-        return replace(node, properties={k: stand_ins.get(k, {}).get(v, v) for k, v in items})
+        properties = dict(node.properties)
+        for name, numbers in stand_ins.items():
+            if properties.get(name) in numbers:
+                properties[name] = numbers[properties[name]]
+        return replace(node, properties=properties)
 
     def rewritten(name: str, value: str) -> str:
-        """A UUID becomes the stand-in's that it chose, by the rules of the variable it is in."""
+        """Replace each UUID in a variable's value, so that it still selects the same GPU."""
 
         def stand_in(match: re.Match[str]) -> str:
             given = "GPU-" + match[0][4:].lower() if name == ROCR_VISIBLE else match[0]
@@ -76,5 +88,6 @@ def _without_serials(machine: Machine) -> Machine:
 
 
 def redact(machine: Machine, personal: Personal) -> Machine:
+    """Return the facts without serial numbers, secrets, home paths and names."""
     document = codec.to_json(_without_serials(machine))
     return codec.from_json(Machine, codec.each_text(document, scrubber(personal), _FIXED_FIELDS))

@@ -1,4 +1,7 @@
-"""The ways out that apply to this card, stack and distribution, best record first."""
+"""Rank the routes that apply to this card, stack and distribution, with the best first.
+
+A route is one way to get the card working. The texts of the routes are in routes.toml.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,15 +18,14 @@ from rdna1fix.probes.facts import System
 from rdna1fix.probes.stack import Stack
 from rdna1fix.text import regex
 
-NATIVE, MIOPEN, ROCM_52, KERNEL_PATCH, VULKAN, QUEUE_PATCH, DETOUR = ROUTE_IDS = (
-    "native-build",
-    "miopen-only",
-    "rocm-5.2",
-    "kernel-patch",
-    "vulkan",
-    "queue-patch",
-    "detour",
-)
+NATIVE = "native-build"
+MIOPEN = "miopen-only"
+ROCM_52 = "rocm-5.2"
+KERNEL_PATCH = "kernel-patch"
+VULKAN = "vulkan"
+QUEUE_PATCH = "queue-patch"
+DETOUR = "detour"
+ROUTE_IDS = (NATIVE, MIOPEN, ROCM_52, KERNEL_PATCH, VULKAN, QUEUE_PATCH, DETOUR)
 #: The entry in the data file that stands for `NATIVE` under the queue-size bug.
 OLDER_NATIVE = "older-native-build"
 #: Where a distribution keeps its rocBLAS. One that has failed is not offered again.
@@ -32,6 +34,8 @@ PACKAGED_ROCBLAS = regex(r"(?<!\w)/(?:usr/)?lib(?:64|/x86_64-linux-gnu)?/(?:lib)
 
 @frozen
 class Route:
+    """One way to get the card working: its commands, its cost, and the evidence for it."""
+
     id: str
     title: str
     commands: tuple[str, ...]
@@ -42,6 +46,7 @@ class Route:
 
 
 def general_route(route_id: str, gfx: str, *commands: str) -> Route:
+    """Return a route as routes.toml has it, with these commands in front of its own."""
     entry = route_table()["routes"][route_id]
     return Route(
         NATIVE if route_id == OLDER_NATIVE else route_id,
@@ -54,13 +59,13 @@ def general_route(route_id: str, gfx: str, *commands: str) -> Route:
 
 
 def _variants(situation: Situation, gfx: str) -> tuple[Variant, ...]:
-    """The distribution's own builds for the card, then one from source."""
+    """Return the distribution's own builds for the card, and then a build from source."""
     system, events = situation.machine.system, situation.machine.log_events
-    own = [
-        variant
-        for since, variant in (system.family.native_builds if gfx != hardware.BC250 else ())
-        if not since or not (system.is_derivative or older_than(system.distro_version, since))
-    ]
+    own = []
+    if gfx != hardware.BC250:
+        for since, variant in system.family.native_builds:
+            if not since or not (system.is_derivative or older_than(system.distro_version, since)):
+                own.append(variant)
     if any(e.kind == "tensile-missing" and PACKAGED_ROCBLAS.search(e.text) for e in events):
         own = [variant for variant in own if "rocblas" not in " ".join(variant.commands)]
     entry = route_table()["source_build"]
@@ -96,6 +101,7 @@ def _native(situation: Situation, gfx: str, unset: tuple[str, ...]) -> Route:
 
 
 def can_patch(system: System) -> bool:
+    """Return whether a kernel module can be installed on this system."""
     return not (system.container or system.wsl or system.immutable)
 
 
@@ -103,7 +109,7 @@ def _may_have_code(stack: Stack, gfx: str) -> bool:
     return stack.torch is None or bool(stack.built_with and has_code(stack, gfx) is not False)
 
 
-#: Best record first: each route, and whether it is open to this machine with this card.
+#: The routes with the best evidence come first. Each has a test of whether it applies here.
 _OPEN: dict[str, Callable[[Situation, str], bool]] = {
     NATIVE: lambda now, gfx: True,
     QUEUE_PATCH: lambda now, gfx: queues.expected(now) and can_patch(now.machine.system),
@@ -121,11 +127,13 @@ def _route(route_id: str, situation: Situation, gfx: str) -> Route:
     if route_id == NATIVE:
         return _native(situation, gfx, unset)
     if wheels := wheels_for(route_id, gfx):
-        installed = older_than(stack.built_with, "5.3")
-        commands = install_commands(wheels, stack)[-1 if installed else 0 :]
+        commands = install_commands(wheels, stack)
+        if older_than(stack.built_with, "5.3"):  # It is installed, and needs only the override.
+            commands = commands[-1:]
         return general_route(route_id, gfx, *commands, "rdna1fix smoke")
-    first = (*family.install(family.vulkan_driver), *unset) if route_id == VULKAN else ()
-    return general_route(route_id, gfx, *first)
+    if route_id == VULKAN:
+        return general_route(route_id, gfx, *family.install(family.vulkan_driver), *unset)
+    return general_route(route_id, gfx)
 
 
 def _route_ids(situation: Situation, gfx: str) -> list[str]:
@@ -143,7 +151,10 @@ def _route_ids(situation: Situation, gfx: str) -> list[str]:
 
 
 def rank_routes(situation: Situation) -> tuple[Route, ...]:
-    """The routes for the first RDNA1 card and the owner's program; none without such a card."""
+    """Return the routes for the first RDNA1 card and the owner's program.
+
+    There are none without such a card.
+    """
     gfx = next((card.gfx for card in situation.rdna1), None)
     if gfx is None:
         return ()

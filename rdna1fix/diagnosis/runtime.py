@@ -1,4 +1,4 @@
-"""How each release of the ROCm runtime treats an override."""
+"""Predict how each release of the ROCm runtime treats an override."""
 
 from rdna1fix.diagnosis.hardware import Version3, target_version
 from rdna1fix.diagnosis.visibility import C_SPACE
@@ -33,7 +33,7 @@ _DROPPED = {(9, 4, 0): "6.4", (9, 4, 1): "6.4"}
 
 
 def _c_unsigned(sign: str, digits: str) -> int:
-    """What `%u` stores: strtoul saturates at 64 bits and negates, then 32 bits are kept."""
+    """Return what C's `%u` stores. strtoul stops at 64 bits and negates; 32 bits are kept."""
     digits = digits.lstrip("0") or "0"
     if len(digits) > 20 or int(digits) >= 1 << 64:
         return (1 << 32) - 1
@@ -41,7 +41,7 @@ def _c_unsigned(sign: str, digits: str) -> int:
 
 
 def parse_override(value: str) -> Version3 | None:
-    """The version that an override names, or None if the runtime refuses to start on it."""
+    """Return the version that an override names, or None if the runtime refuses that value."""
     match = _OVERRIDE.fullmatch(value)
     if match is None:
         return None
@@ -52,11 +52,17 @@ def parse_override(value: str) -> Version3 | None:
 
 def _numbers(version: str | None) -> list[int] | None:
     found = _RELEASE.match(version or "")
-    return [*map(int, found[0].split(".")), 0, 0, 0][:4] if found else None
+    if not found:
+        return None
+    numbers = [int(part) for part in found[0].split(".")]
+    return numbers + [0] * (4 - len(numbers))
 
 
 def older_than(version: str | None, release: str) -> bool:
-    """Whether a version is known to come before a release. Its previews count as that release."""
+    """Return whether a version is known to come before a release.
+
+    A preview of the release counts as that release.
+    """
     own, other = _numbers(version), _numbers(release)
     return bool(own and other and own < other)
 
@@ -69,17 +75,20 @@ class Runtime:
 
     @property
     def reads_per_node(self) -> bool:
+        """Whether it reads the per-node variables, `HSA_OVERRIDE_GFX_VERSION_<n>`."""
         return not older_than(self.version, "6.3")
 
     def read(self, value: str) -> Version3 | None:
-        """Like `parse_override`; but up to 6.2 a major version of 0 fails an assertion."""
+        """Parse an override as this runtime does. Up to 6.2, a major version of 0 aborts."""
         version = parse_override(value)
         aborts = version is not None and version[0] == 0 and older_than(self.version, "6.3")
         return None if aborts else version
 
     def knows(self, target: Version3) -> bool:
+        """Return whether this runtime supports a target."""
         dropped = target in _DROPPED and not older_than(self.version, _DROPPED[target])
         return target in _SINCE and not dropped and not self.predates(target)
 
     def predates(self, target: Version3) -> bool:
+        """Return whether only a later runtime supports a target."""
         return target in _SINCE and older_than(self.version, _SINCE[target])

@@ -50,11 +50,12 @@ class Situation:
 
     @property
     def rdna1(self) -> tuple[Card, ...]:
+        """The RDNA1 cards."""
         return tuple(card for card in self.cards if card.is_rdna1)
 
     @property
     def compute_cards(self) -> tuple[Card, ...]:
-        """The GPUs that ROCm should reach: not those too old for it, or lent to a guest."""
+        """The GPUs that ROCm should reach. Those too old, or given to a VM, are left out."""
         return tuple(
             card
             for card in self.cards
@@ -66,14 +67,15 @@ class Situation:
     @property
     def works(self) -> bool:
         """Whether the compute driver is known to have taken the cards that matter."""
-        cards, report = self.rdna1 or self.compute_cards, self.machine.report
-        is_known = report is None or report.has_rocminfo
-        return (
-            is_known and self.machine.driver.loaded and bool(cards) and all(c.node for c in cards)
-        )
+        report = self.machine.report
+        if report and not report.has_rocminfo:
+            return False
+        cards = self.rdna1 or self.compute_cards
+        return self.machine.driver.loaded and bool(cards) and all(card.node for card in cards)
 
     @property
     def variables(self) -> Mapping[str, str]:
+        """The ROCm variables that the program runs under."""
         return self.machine.environment.variables
 
 
@@ -86,7 +88,10 @@ def _render_access(machine: Machine, minor: int | None) -> Access:
 
 
 def _number(machine: Machine, runtime: Runtime, cards: list[Card]) -> dict[int, Card]:
-    """The cards that the thunk keeps, by KFD node. It renumbers the nodes, CPUs included."""
+    """Return the cards that the runtime keeps, by their KFD node.
+
+    The runtime leaves out the nodes that it cannot reach, and numbers the rest anew, CPUs included.
+    """
     by_node = {card.node.index: card for card in cards if card.node}
     usable = (
         node
@@ -108,7 +113,7 @@ def _number(machine: Machine, runtime: Runtime, cards: list[Card]) -> dict[int, 
 
 
 def _starts(machine: Machine, runtime: Runtime, cards: list[Card]) -> bool:
-    """One forbidden render node or one bad override stops the runtime for every GPU."""
+    """Return whether the runtime starts. One forbidden render node or bad override stops it."""
     values = (machine.environment.variables[card.override] for card in cards if card.override)
     return (
         machine.driver.loaded
@@ -127,7 +132,10 @@ def _target(card: Card, runtime: Runtime, variables: Mapping[str, str]) -> str |
 
 
 def _present(machine: Machine, runtime: Runtime, kept: dict[int, Card]) -> dict[int, Card]:
-    """ROCr filters, then drops unknown targets; HIP filters what is left."""
+    """Apply the visibility variables and the overrides to the cards.
+
+    First ROCr filters the cards and drops those of unknown targets. Then HIP filters what is left.
+    """
     variables = machine.environment.variables
     targets = {index: _target(card, runtime, variables) for index, card in kept.items()}
 
@@ -156,16 +164,23 @@ def _present(machine: Machine, runtime: Runtime, kept: dict[int, Card]) -> dict[
 
 
 def _has_fine_pool(card: Card, variables: Mapping[str, str]) -> bool:
-    """ROCr's `InitRegionList`: a hive id or the variable, whatever the target or bank flags."""
+    """Return whether a card gets a fine-grained VRAM pool.
+
+    In ROCr's `InitRegionList`, only a hive id or the variable gives one. The target and the bank's
+    flags do not matter.
+    """
     has_banks = card.node is not None and card.kfd("mem_banks_count") != 0
     return has_banks and (card.hive_id != 0 or variables.get(FINE_GRAIN) == "1")
 
 
 def assess(machine: Machine) -> Situation:
+    """Predict what ROCm will make of each of the machine's GPUs."""
     runtime = Runtime(machine.stack.runtime_version)
     found = find_cards(machine)
     seen = _present(machine, runtime, _number(machine, runtime, found))
-    cards = (seen.get(card.node.index, card) if card.node else card for card in found)
     variables = machine.environment.variables
-    pooled = (replace(card, fine_grained_vram=_has_fine_pool(card, variables)) for card in cards)
-    return Situation(machine, tuple(pooled), runtime, program_of(machine), platform_of(machine))
+    cards = []
+    for card in found:
+        as_seen = seen.get(card.node.index, card) if card.node else card
+        cards.append(replace(as_seen, fine_grained_vram=_has_fine_pool(card, variables)))
+    return Situation(machine, tuple(cards), runtime, program_of(machine), platform_of(machine))

@@ -1,4 +1,4 @@
-"""A machine's facts as a file: one that a user saved, or a bundled example."""
+"""Prepare a machine's facts for sharing, and load them from a snapshot or an example."""
 
 import os
 from collections.abc import Iterable
@@ -21,15 +21,17 @@ _EXAMPLES = resources.PACKAGE / "examples"
 
 
 def shareable(machine: Machine, root: Path | None = None) -> Machine:
-    """The facts without anything personal of the machine that they were read from."""
+    """Return the facts without anything personal of the machine that they were read from."""
     return redact(machine, probe_personal(Tree(root), os.environ))
 
 
 def shareable_lines(lines: Iterable[str]) -> list[str]:
+    """Return these lines without secrets or anything personal of this machine."""
     return list(map(scrubber(probe_personal(Tree(), os.environ)), lines))
 
 
 def load_snapshot(path: Path | str) -> Machine:
+    """Load the facts that `rdna1fix snapshot` saved, or raise `BadInput`."""
     machine = SNAPSHOT.load(Path(path))
     if max(len(machine.nodes), len(machine.pci), len(machine.devices)) > MAX_NODES:
         raise BadInput(f"The snapshot {path} has more than {MAX_NODES} devices.", SNAPSHOT.remedy)
@@ -39,6 +41,7 @@ def load_snapshot(path: Path | str) -> Machine:
 
 
 def load_example(name: str) -> Machine:
+    """Load one of the bundled made-up machines, or raise `BadInput`."""
     names = sorted(path.stem for path in _EXAMPLES.glob("*.json"))
     if name not in names:
         raise BadInput(f"There is no example called {name!r}.", f"Try: {', '.join(names)}.")

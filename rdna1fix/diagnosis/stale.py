@@ -1,4 +1,4 @@
-"""Which settings of the override, in files, do the RDNA1 card harm."""
+"""Find the overrides in files that harm the RDNA1 card."""
 
 from rdna1fix.diagnosis import hardware
 from rdna1fix.diagnosis.runtime import older_than
@@ -8,7 +8,10 @@ from rdna1fix.probes.facts import Origin
 
 
 def harms(situation: Situation, origin: Origin) -> bool:
-    """Whether it would stop the runtime, lose an RDNA1 card, or give one unsafe code."""
+    """Return whether an override would stop the runtime, lose an RDNA1 card, or harm one.
+
+    It harms a card if it makes the card run code that is not safe for it.
+    """
     version = situation.runtime.read(origin.value)
     reached = [
         card.gfx
@@ -29,7 +32,7 @@ def _serves_another_card(situation: Situation, origin: Origin) -> bool:
 
 
 def stale_origins(situation: Situation) -> tuple[Origin, ...]:
-    """The harmful settings that nothing needs: not a ROCm 5.2 PyTorch, nor another card."""
+    """Return the harmful overrides that neither a ROCm 5.2 PyTorch nor another card needs."""
     if older_than(situation.machine.stack.built_with, "5.3"):
         return ()
     return tuple(

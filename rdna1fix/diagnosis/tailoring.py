@@ -13,7 +13,7 @@ from rdna1fix.probes.facts import Complaint
 from rdna1fix.probes.programs import KnownProgram, programs
 
 HIP_SDK = "Owners report that HIP SDK 7.1 finds no RDNA1 card, and that 6.2 and 6.4 do."
-_NO_CODE = "This build of the program has no code for the GPU. An override is no safe cure."
+_NO_CODE = "This build of the program has no code for the GPU. An override is not a safe fix."
 _NO_CAUSE = "This has many causes on any card."
 #: How the ids of the findings about the driver begin.
 _OF_THE_DRIVER = ("driver-", "kfd-", "dkms-", "module-", "pcie-", "queue-")
@@ -54,8 +54,14 @@ _WITHOUT_LINUX = {
 
 
 def cure_for(complaint: Complaint, program: KnownProgram | None) -> str:
-    """What to do about this trouble, by the program or one that it is built on. It may be empty."""
-    for one in (program, *(programs()[name] for name in program.uses)) if program else ():
+    """Return the advice for a problem, from the program or from one that it is built on.
+
+    Return "" if there is none.
+    """
+    if program is None:
+        return ""
+    built_on = [programs()[name] for name in program.uses]
+    for one in (program, *built_on):
         cures = {
             "out-of-memory": one.out_of_memory,
             "wrong-output": one.wrong_output,
@@ -95,14 +101,14 @@ def _away_from_linux(finding: Finding, situation: Situation) -> Finding:
 
 
 def _is_about_the_program(finding: Finding, situation: Situation) -> bool:
-    """Whether it is from a post or a log. What was read of a live machine is about that machine."""
+    """Return whether a finding is from a post or a log, and not from the live machine."""
     logs = tuple(f"{event.source}:" for event in situation.machine.log_events)
     is_logged = any(one.source.startswith(logs) for one in finding.evidence)
     return bool(situation.machine.report) or (is_logged and not is_of_ollama(finding))
 
 
 def tailored(finding: Finding, situation: Situation) -> Finding:
-    """The finding, with advice and commands that its owner can follow."""
+    """Return the finding with advice and commands that this owner can follow."""
     if not _is_about_the_program(finding, situation):
         return finding
     if situation.program:

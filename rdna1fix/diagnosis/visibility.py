@@ -1,6 +1,6 @@
-"""The visibility variables, read as ROCr (`RvdFilter`) and HIP (`Device::init`) read them.
+"""Read the visibility variables as ROCr (`RvdFilter`) and HIP (`Device::init`) read them.
 
-Each function takes the `unique_id` of every GPU that its layer starts with, and returns the
+Each function takes the `unique_id` of every GPU that its layer starts with. It returns the
 positions of those that stay, in their new order.
 """
 
@@ -13,10 +13,12 @@ _STRTOL = regex(r"([+-]?)(?:0X([0-9A-F]+)|(0[0-7]*)|([1-9][0-9]*))")
 
 
 def uuid(unique_id: int) -> str:
+    """Return the UUID by which a visibility variable can name a GPU."""
     return f"GPU-{unique_id:016x}" if unique_id else "GPU-XX"
 
 
 def _rocr_index(item: str, unique_ids: Sequence[int]) -> int:
+    """Return the position that one item of ROCR_VISIBLE_DEVICES names, or -1."""
     if item.startswith("G"):
         matches = [
             n for n, id_ in enumerate(unique_ids) if id_ and uuid(id_).upper().startswith(item)
@@ -26,14 +28,18 @@ def _rocr_index(item: str, unique_ids: Sequence[int]) -> int:
     if match is None or len(item.lstrip("+-0X")) > 24:
         return -1
     sign, hexadecimal, octal, decimal = match.groups()
-    number = int(
-        sign + (hexadecimal or octal or decimal), 16 if hexadecimal else 8 if octal else 10
-    )
-    return max(-(1 << 63), min(number, (1 << 63) - 1)) % (1 << 32)  # a long, put into an int
+    if hexadecimal:
+        number = int(sign + hexadecimal, 16)
+    elif octal:
+        number = int(sign + octal, 8)
+    else:
+        number = int(sign + decimal)
+    as_long = max(-(1 << 63), min(number, (1 << 63) - 1))
+    return as_long % (1 << 32)  # ROCr stores the result of strtol in 32 bits.
 
 
 def rocr_visible(value: str | None, unique_ids: Sequence[int]) -> list[int]:
-    """ROCR_VISIBLE_DEVICES: the list ends at the first item that is invalid or repeated."""
+    """Apply ROCR_VISIBLE_DEVICES. The list ends at the first item that is invalid or repeated."""
     if value is None:
         return list(range(len(unique_ids)))
     chosen: list[int] = []
@@ -49,7 +55,7 @@ def rocr_visible(value: str | None, unique_ids: Sequence[int]) -> list[int]:
 
 
 def hip_visible(value: str | None, unique_ids: Sequence[int]) -> list[int]:
-    """HIP_VISIBLE_DEVICES: the list ends at the first invalid item, and repeats are passed over."""
+    """Apply HIP_VISIBLE_DEVICES. The list ends at the first invalid item. Repeats are skipped."""
     if value is None:
         return list(range(len(unique_ids)))
     chosen: list[int] = []

@@ -1,4 +1,4 @@
-"""The sets of PyTorch wheels that a route installs, and the commands that install one by hand."""
+"""Describe the PyTorch wheels that each route installs, and the commands to do it by hand."""
 
 import functools
 import shlex
@@ -11,12 +11,13 @@ from rdna1fix.frozen import frozen
 from rdna1fix.probes.environment import OVERRIDE
 from rdna1fix.probes.stack import Stack
 
-#: Older ones discard a dependency whose name an index's metadata spells otherwise.
+#: An older pip discards a dependency whose name is spelled differently in the index's metadata.
 SOUND_PIP = "pip>=23.2"
 
 
 @functools.cache
 def route_table() -> dict[str, Any]:
+    """Return the contents of routes.toml."""
     return resources.read_toml("diagnosis/routes.toml")
 
 
@@ -33,38 +34,45 @@ class Wheels:
     override: str | None = None
     exec_stack_refused_from_glibc: str | None = None
     disk_bytes: int = 8 << 30
-    """What installing them takes at its height: about 6 GB, and the download beside it."""
+    """The most disk space that installing takes: about 6 GB, and the download beside it."""
 
     @property
     def pythons(self) -> str:
+        """The versions of Python that the wheels are for, in words."""
         if self.oldest_python == self.newest_python:
             return f"Python {self.oldest_python}"
         return f"Python {self.oldest_python} to {self.newest_python}"
 
     def up_to(self, python: str) -> "Wheels":
-        """For an app that takes no later Python."""
-        newest, to_get = (
-            python if older_than(python, own) else own
-            for own in (self.newest_python, self.python_to_get)
+        """Return these wheels for an app that works with no later Python than this one."""
+
+        def capped(version: str) -> str:
+            return python if older_than(python, version) else version
+
+        return replace(
+            self, newest_python=capped(self.newest_python), python_to_get=capped(self.python_to_get)
         )
-        return replace(self, newest_python=newest, python_to_get=to_get)
 
     def for_python(self, version: str) -> "Wheels":
+        """Return these wheels for exactly this version of Python."""
         return replace(self, oldest_python=version, newest_python=version, python_to_get=version)
 
     def fits(self, python_version: str | None) -> bool:
+        """Return whether there are wheels for this version of Python."""
+        if python_version is None:
+            return False
         too_old = older_than(python_version, self.oldest_python)
-        return not (
-            python_version is None or too_old or older_than(self.newest_python, python_version)
-        )
+        too_new = older_than(self.newest_python, python_version)
+        return not (too_old or too_new)
 
     def need_patching(self, glibc: str | None) -> bool:
-        """Whether this glibc refuses their libraries. One that is unknown is taken to be new."""
+        """Return whether this glibc refuses their libraries. Unknown means a new glibc."""
         limit = self.exec_stack_refused_from_glibc
         return limit is not None and not older_than(glibc, limit)
 
 
 def wheels_for(route: str, gfx: str) -> Wheels | None:
+    """Return the wheels of a route for a target, or None if there are none."""
     entry = dict(route_table()["wheels"].get(route, {}))
     if gfx not in entry.pop("targets", ()):
         return None
@@ -74,7 +82,10 @@ def wheels_for(route: str, gfx: str) -> Wheels | None:
 
 
 def install_commands(wheels: Wheels, stack: Stack) -> tuple[str, ...]:
-    """Make a venv, fill it from the one index, and pin it so that pip never replaces its torch."""
+    """Return the commands that make a venv and install the wheels in it.
+
+    They also pin the versions, so that pip never replaces that PyTorch.
+    """
     venv = f"~/{wheels.folder}"
     if wheels.fits(stack.python_version):
         make = [f"python{stack.python_version} -m venv {venv}"]
@@ -84,13 +95,16 @@ def install_commands(wheels: Wheels, stack: Stack) -> tuple[str, ...]:
         make = ["pipx install uv", f"uv venv --seed --python {wheels.python_to_get} {venv}"]
     pinned = "-E '^(torch|numpy)'" if wheels.override else "'^torch'"
     pins = f"{venv}/constraints.txt"
-    patch = f"patchelf --clear-execstack {venv}/lib/python*/site-packages/torch/lib/lib*hip*.so"
-    return (
+    commands = [
         *make,
         f". {venv}/bin/activate && pip install {shlex.quote(SOUND_PIP)}",
         f"pip install --index-url {wheels.index} --isolated {shlex.join(wheels.packages)}",
         f"pip freeze | grep {pinned} > {pins}",
         f"pip config --site set install.constraint {pins}",
-        *([patch] if wheels.need_patching(stack.glibc_version) else []),
-        *([f"export {OVERRIDE}={wheels.override}"] if wheels.override else []),
-    )
+    ]
+    if wheels.need_patching(stack.glibc_version):
+        libraries = f"{venv}/lib/python*/site-packages/torch/lib/lib*hip*.so"
+        commands.append(f"patchelf --clear-execstack {libraries}")
+    if wheels.override:
+        commands.append(f"export {OVERRIDE}={wheels.override}")
+    return tuple(commands)

@@ -1,4 +1,4 @@
-"""The messages that we know, and finding them in a log. `LogEvent` is what is found."""
+"""Describe the error messages that we know, and find them in a log as `LogEvent`s."""
 
 from typing import Literal
 
@@ -9,7 +9,10 @@ Boot = Literal["this", "last"]
 
 @frozen
 class LogEvent:
-    """A message that we know. Of those that differ only in detail, the first stands for all."""
+    """A known message that was found in a log.
+
+    Of those that differ only in detail, only the first is kept.
+    """
 
     kind: str
     """The id of the finding that it is evidence for."""
@@ -18,7 +21,7 @@ class LogEvent:
     text: str
     """The message, without its prefix of time and host."""
     program: str = ""
-    """Who prints it."""
+    """The program or library that prints it."""
     gfx: str | None = None
     pci_slot: str | None = None
     device_id: int | None = None

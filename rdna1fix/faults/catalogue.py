@@ -1,4 +1,4 @@
-"""The one catalogue of error messages, as their sources print them."""
+"""List the error messages that we know, as their sources print them."""
 
 from collections.abc import Iterable
 
@@ -247,5 +247,5 @@ NO_CODE = ("kernels-missing", "tensile-missing")
 
 
 def lines_showing(lines: Iterable[str], *kinds: str) -> list[str]:
-    """Every line of a short log that shows one of these faults, whole and in order."""
+    """Return every line of a short log that shows one of these faults, whole and in order."""
     return lines_with(lines, [message for kind in kinds for message in (FINDINGS | OTHERS)[kind]])

@@ -1,4 +1,4 @@
-"""What a log tells beside its known errors: its program's settings, and errors of any kind."""
+"""List what else a log can show: its program's settings and GPUs, and unknown errors."""
 
 from rdna1fix.faults.message import GFX, Message
 
@@ -13,13 +13,15 @@ _VARIABLES = (
     *(f"{n}_VISIBLE_DEVICES" for n in ("HIP", "ROCR", "CUDA")),
 )
 
-#: Lines of healthy runs that have an error's words. The kernel's count only if about the GPU.
+#: Lines of healthy runs that contain words of errors. A kernel line counts only if it is about
+#: the GPU.
 _HEALTHY = (
     r"(?i:\bwarn(?:ing)?\b)|\wWarning: |level=(?:INFO|DEBUG)|\b(?:0|[Nn]o) (?:fail|error)"
     r"|amdgpu\.ids|Cannot find (?:CO in|the function)|hipErrorNotReady|tainting kernel"
     r"|(?:\[ *\d+\.\d{6}\]|(?:^|\d \S+ )kernel:) (?!.*(?:amdgpu|kfd|\[drm))|ucode is not available"
     r"|CRAT table not found|runtime pm|Optional firmware|[Dd]irect firmware load"
 )
+#: Words that may begin with a capital stand without their first letter, which the pattern checks.
 _ERROR_WORDS = {
     "rror": r"(?<=[Ee]rror)(?:[!\]]|: (?![-+]?\d*\.\d)|=\"|\s*$"
     r"| (?:while|in|at|code|loading|-?\d+\b(?!\.)))",

@@ -1,4 +1,4 @@
-"""The catalogue's messages about faults, hangs and crashes. The checks at boot need only these."""
+"""List the messages about faults, hangs and crashes. The checks at boot need only these."""
 
 from collections.abc import Iterable
 
@@ -88,10 +88,10 @@ OTHERS = {
     ],
 }
 
-#: What fails a trial boot, whatever the stock driver's log held.
+#: These fail a trial boot, even if the stock driver's log had them too.
 GRAVE = ("gpu-fault", "gpu-hang", "kernel-crash")
 
 
 def crash_lines(lines: Iterable[str], *kinds: str) -> list[str]:
-    """Every line of a short log that has a message of these kinds, which must be of this file."""
+    """Return every line of a short log that has one of this file's kinds of message."""
     return lines_with(lines, [message for kind in kinds for message in (CRASHES | OTHERS)[kind]])

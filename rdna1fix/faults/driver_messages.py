@@ -1,4 +1,4 @@
-"""The catalogue's messages about loading, building and reaching the driver."""
+"""List the messages about loading, building and reaching the driver."""
 
 from rdna1fix.faults.message import Message
 

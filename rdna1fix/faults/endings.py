@@ -1,4 +1,4 @@
-"""How an earlier boot ended, by its journal."""
+"""Find out from the journal how an earlier boot ended."""
 
 from rdna1fix import debug, runner
 from rdna1fix.errors import Rdna1fixError
@@ -15,7 +15,10 @@ _ORDERLY = regex(
 
 
 def went_down(boot_id: str) -> bool | None:
-    """None where there is no journal to tell. The power button also ends a frozen desktop."""
+    """Return whether a boot ended in a crash or a freeze, or None if there is no journal.
+
+    An end by the power button counts as a freeze, because that is how people end a frozen desktop.
+    """
     try:
         said = runner.run([*_LAST_LINES, boot_id.replace("-", "")], timeout=10).stdout
     except Rdna1fixError:

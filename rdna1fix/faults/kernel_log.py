@@ -1,4 +1,4 @@
-"""The one reader of the running kernel's messages."""
+"""Read the running kernel's messages."""
 
 import re
 from collections.abc import Mapping
@@ -16,8 +16,14 @@ _ABOUT_GPU = regex(r"amdgpu|\bkfd\b|\[drm")
 
 
 def read(boot: Boot = "this", env: Mapping[str, str] | None = None) -> str:
-    """Nothing, where it may not be read. `dmesg` is often for root, and the journal for a group."""
-    ways = [("dmesg",), (*_JOURNAL, "-b", "0")] if boot == "this" else [(*_JOURNAL, "-b", "-1")]
+    """Return the kernel's messages of a boot, or "" if the user may not read them.
+
+    Both `dmesg` and the journal are tried, because each is often closed to ordinary users.
+    """
+    if boot == "this":
+        ways = [("dmesg",), (*_JOURNAL, "-b", "0")]
+    else:
+        ways = [(*_JOURNAL, "-b", "-1")]
     for argv in ways:
         with debug.ignoring(Rdna1fixError):
             if said := runner.run(argv, env=env, timeout=5 if env is None else None).stdout:
@@ -26,24 +32,26 @@ def read(boot: Boot = "this", env: Mapping[str, str] | None = None) -> str:
 
 
 def messages(env: Mapping[str, str] | None = None) -> list[str]:
+    """Return the kernel's messages of this boot, without their time stamps."""
     return [text for _, text in _LINE.findall(read(env=env))]
 
 
 def kernel_clock() -> float:
-    """The time of the newest message. The kernel's stamps drift from our own clocks."""
+    """Return the time of the newest message. The kernel's stamps drift from our own clocks."""
     return max((float(stamp or 0) for stamp, _ in _LINE.findall(read())), default=0.0)
 
 
 def gpu_messages_since(moment: float) -> tuple[str, ...]:
-    """The GPU driver's messages after a moment that `kernel_clock` gave."""
+    """Return the GPU driver's messages after a moment that `kernel_clock` gave."""
     later = (text for stamp, text in _LINE.findall(read()) if float(stamp or 0) > moment)
     return tuple(filter(_ABOUT_GPU.search, later))
 
 
 def gist(line: str) -> str:
-    """A line without the numbers and paths that differ between boots and builds."""
+    """Return a line without the numbers and paths that differ between boots and builds."""
     return _DETAILS.sub("", line).strip()
 
 
 def minor_complaints(lines: list[str]) -> tuple[str, ...]:
+    """Return the driver's warnings in these lines, in a form that two boots can compare."""
     return tuple(sorted(set(map(gist, crash_lines(lines, "driver-warning")))))

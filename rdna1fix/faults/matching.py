@@ -8,7 +8,9 @@ from rdna1fix.faults.message import Message, Where
 from rdna1fix.identity import DKMS_PACKAGE
 from rdna1fix.text import regex
 
+#: How many bytes before and after a message are its context.
 BEHIND, AHEAD = 3000, 2000
+#: How many bytes before and after the start of a message are quoted as evidence.
 SHOWN_BEFORE, SHOWN = 160, 320
 _OURS = (b"amdgpu", DKMS_PACKAGE.encode())
 _NAME = rb"([A-Za-z0-9][\w.+-]{0,60}?)"
@@ -33,10 +35,12 @@ _REFUSED = regex(rb"(?:insert(?: module)?|inserting) ['\"]?([^\s'\":]{1,200})")
 
 
 def _holds(condition: Where, before: bytes, line: bytes, after: bytes) -> bool:
-    """Whether a message's condition is met. `before` and `after` are the text around its line."""
+    """Return whether a message's condition is met by its line and the text around that."""
     if signs := _SIGNS.get(condition.removeprefix("not-")):
         near = re.search(signs, before[-1000:] + line + after[:300])
-        return bool(near) != condition.startswith("not-")
+        if condition.startswith("not-"):
+            return near is None
+        return near is not None
     following = b"\n".join(after.split(b"\n", 3)[:3])
     if condition == "our-insert":
         return any(map(_is_ours, _REFUSED.findall(line)))
@@ -47,7 +51,10 @@ def _holds(condition: Where, before: bytes, line: bytes, after: bytes) -> bool:
 
 
 def _module(before: bytes, line: bytes, following: bytes) -> bytes | None:
-    """DKMS names the module in the error, in the advice right after it, or when it began."""
+    """Return the module that an error of DKMS is about.
+
+    DKMS names it in the error, in the advice right after it, or earlier when it began the build.
+    """
     advice = following if re.search(rb"Consult |File: |Directory: ", following) else b""
     for match in (_MODULE.search(line), _MODULE.search(advice)):
         if match:
@@ -62,11 +69,12 @@ def _is_ours(name: bytes) -> bool:
 
 @cache
 def pattern(message: Message) -> re.Pattern[bytes]:
+    """Return the compiled pattern of a message."""
     return re.compile((re.escape(message.words) + message.rest).encode())
 
 
 def line_of(match: re.Match[bytes], reach: int) -> tuple[int, int]:
-    """Where its line begins and ends. A progress bar's carriage return ends one too."""
+    """Return where a match's line begins and ends. A carriage return ends a line too."""
     text, at = match.string, match.start()
     earliest, latest = max(at - reach, 0), min(at + SHOWN, len(text))
     begins = max(earliest, *(text.rfind(end, earliest, at) + 1 for end in (b"\n", b"\r")))
@@ -75,6 +83,7 @@ def line_of(match: re.Match[bytes], reach: int) -> tuple[int, int]:
 
 
 def is_meant(message: Message, match: re.Match[bytes]) -> bool:
+    """Return whether a match really is this message, by its line and the lines around it."""
     text, (begins, ends) = match.string, line_of(match, BEHIND)
     if not re.search(message.on_line.encode(), text[begins:ends]):
         return False
@@ -86,7 +95,7 @@ def is_meant(message: Message, match: re.Match[bytes]) -> bool:
 
 
 def lines_with(lines: Iterable[str], messages: Iterable[Message]) -> list[str]:
-    """Every line of a short log that has one of these messages, whole and in order."""
+    """Return every line of a short log that has one of these messages, whole and in order."""
     text = "\n".join(lines).encode(errors="replace")
     found = (m for one in messages for m in pattern(one).finditer(text) if is_meant(one, m))
     starts = sorted({text.rfind(b"\n", 0, match.start()) + 1 for match in found})

@@ -1,4 +1,10 @@
-"""Search a log for the messages that we know, in time and memory that no content can blow up."""
+"""Search a log for the messages that we know, in bounded memory and linear time.
+
+1. The log is read in windows, each with some context before and after it.
+2. Each line is reduced to its shape, which has no numbers or blanks. A long log has few shapes.
+3. Only the messages whose words occur in those shapes are searched for in the text itself.
+4. A message that a terminal has wrapped is found by joining neighbouring lines.
+"""
 
 import re
 from collections import Counter
@@ -16,7 +22,7 @@ from rdna1fix.text import WINDOWS, regex
 MAX_EVENTS_OF_A_KIND = 8
 #: A message is no longer searched for once it has been seen so often.
 MAX_REPEATS = 200
-#: Nor when it has so often turned out to be about something else.
+#: Nor is it once its words have so often turned out to be about something else.
 MAX_OTHERS = 5000
 
 _PREFIX = regex(
@@ -29,12 +35,15 @@ _MOST_WRAPPED_LINES = 5
 
 
 def _shape(text: bytes) -> bytes:
-    """Text without numbers and blanks. A long log has few shapes, so those are searched first."""
+    """Return the text without its decimal and hexadecimal digits and its blanks."""
     return text.translate(None, b"0123456789abcdef" + _MARGIN)
 
 
 def _windows(chunks: Iterable[bytes]) -> Iterator[tuple[bytes, int, int, int]]:
-    """Text; the stretch of it that is new, and has its context; and that stretch's first line."""
+    """Yield the text of a window, the start and end of its new part, and that part's line number.
+
+    The text around the new part is only context.
+    """
     text, start, line = b"", 0, 1
     for chunk in chunks:
         text += chunk
@@ -48,7 +57,7 @@ def _windows(chunks: Iterable[bytes]) -> Iterator[tuple[bytes, int, int, int]]:
 
 
 def _unwrapped(message: Message, lines: list[bytes], at: int) -> re.Match[bytes] | None:
-    """A message that begins in this line, and that a terminal cut within or between words."""
+    """Find a message that begins in this line, and that a terminal has wrapped."""
     if len(lines[at]) > AHEAD:
         return None
     as_it_is = b"\n".join(line[:AHEAD] for line in lines[at : at + _MOST_WRAPPED_LINES])
@@ -68,7 +77,7 @@ def _unwrapped(message: Message, lines: list[bytes], at: int) -> re.Match[bytes]
 def _matches(
     message: Message, text: bytes, start: int, end: int, pairs: Set[tuple[bytes, bytes]]
 ) -> Iterator[tuple[re.Match[bytes] | None, int]]:
-    """Each match, or None for a try in vain, with the number of lines from `start` to it.
+    """Yield each match, or None for a failed try, with the number of lines from `start` to it.
 
     `pairs` are the shapes of neighbouring lines in which the message may be wrapped.
     """
@@ -76,7 +85,8 @@ def _matches(
     for match in pattern(message).finditer(text, start):
         if match.start() >= end:
             break
-        lines_passed += text.count(b"\n", counted, counted := match.start())
+        lines_passed += text.count(b"\n", counted, match.start())
+        counted = match.start()
         yield match, lines_passed
     if pairs:
         lines, first = text.split(b"\n"), text.count(b"\n", 0, start)
@@ -92,14 +102,15 @@ def scan(
     boot: Boot | None = None,
     signs: Mapping[str, list[Message]] | None = None,
 ) -> list[LogEvent]:
-    """What the log shows. One with nothing in it gives an unrecognised event without text.
+    """Return the events in a log. An empty log gives one unrecognised event with no text.
 
-    `signs` are messages that tell the program or the platform. Each is searched for until found.
+    `signs` are messages that show the program or the platform. Each is searched for until found.
     """
     searched = {**FINDINGS, **CLUES, **(signs or {})}
     kinds = {message: kind for kind, all_of in searched.items() for message in all_of}
     wanted = {message: _shape(message.words.encode()) for message in kinds}
-    seen: Counter[tuple[Message, bool]] = Counter()
+    hits: Counter[Message] = Counter()
+    misses: Counter[Message] = Counter()
     events: dict[tuple[object, ...], LogEvent] = {}
     is_empty = True
     for text, start, end, line in _windows(chunks):
@@ -108,22 +119,21 @@ def scan(
         shapes = b"\n".join(map(b"".join, pairs))
         for message, shape in [item for item in wanted.items() if item[1] in shapes]:
             kind = kinds[message]
-            may_wrap = (
-                kind in FINDINGS and len(shape) > 2 and seen[message, False] < MAX_OTHERS // 2
-            )
-            wraps = {pair for pair in pairs if shape in b"".join(pair)} if may_wrap else set()
+            wraps = set()
+            if kind in FINDINGS and len(shape) > 2 and misses[message] < MAX_OTHERS // 2:
+                wraps = {pair for pair in pairs if shape in b"".join(pair)}
             enough = 1 if kind in (PROGRAM, PLATFORM) else MAX_REPEATS
             for match, lines_passed in _matches(message, text, start, end, wraps):
                 if match and is_meant(message, match):
                     event = _event(kind, message, match, source, line + lines_passed, boot)
                     words = _shape(event.text.encode()) if kind == UNRECOGNISED else message
                     events.setdefault((words, event.gfx, event.pci_slot, event.device_id), event)
-                    seen[message, True] += 1
-                elif match or seen[message, False] < MAX_OTHERS // 2:
-                    seen[message, False] += 1
-                else:  # it is still found where it is not wrapped
+                    hits[message] += 1
+                elif match or misses[message] < MAX_OTHERS // 2:
+                    misses[message] += 1
+                else:  # Stop trying to unwrap it. It is still found where it is not wrapped.
                     break
-                if seen[message, True] >= enough or seen[message, False] >= MAX_OTHERS:
+                if hits[message] >= enough or misses[message] >= MAX_OTHERS:
                     del wanted[message]
                     break
     if is_empty:
@@ -143,7 +153,7 @@ def _first_of_each_kind(events: Iterable[LogEvent]) -> list[LogEvent]:
 
 
 def _line(match: re.Match[bytes]) -> str:
-    """The message's line, without its prefix. A word that the cut would split is left out."""
+    """Return the message's line without its prefix. A word that the cut splits is left out."""
     text, (begins, ends) = match.string, line_of(match, SHOWN_BEFORE)
     lead, rest = text[begins : match.start()], text[match.start() : ends]
     if text[begins - 1 : begins].strip():  # the cut must not part a secret from its name
@@ -166,6 +176,16 @@ def _event(
     if "override" in groups:
         major, minor, step = map(int, groups["override"].split("."))
         groups["gfx"] = f"gfx{major}{minor:x}{step:x}"
-    slot, device = _SLOT.search(line), _DEVICE.search(line)
-    place = slot[0] if slot else None, int(device[1], 16) if device else None
-    return LogEvent(kind, source, number, line, message.program, groups.get("gfx"), *place, boot)
+    slot = _SLOT.search(line)
+    device = _DEVICE.search(line)
+    return LogEvent(
+        kind,
+        source,
+        number,
+        line,
+        message.program,
+        gfx=groups.get("gfx"),
+        pci_slot=slot[0] if slot else None,
+        device_id=int(device[1], 16) if device else None,
+        boot=boot,
+    )

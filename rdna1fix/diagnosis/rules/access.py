@@ -1,4 +1,4 @@
-"""Whether the user can open the device nodes that ROCm needs."""
+"""Check that the user can open the device nodes that ROCm needs."""
 
 import shlex
 from collections.abc import Iterator
@@ -15,6 +15,7 @@ _UDEV = ("sudo udevadm trigger", "ls -l /dev/kfd /dev/dri")
 
 
 def kfd_missing(situation: Situation) -> Iterator[Finding]:
+    """Report that /dev/kfd does not exist."""
     machine = situation.machine
     if not situation.compute_cards or DeviceNode(KFD, "absent") not in machine.devices:
         return
@@ -24,14 +25,14 @@ def kfd_missing(situation: Situation) -> Iterator[Finding]:
     elif machine.system.container:
         advice, commands = _PASS_DEVICES, (_DOCKER,)
     else:
-        advice = "The kernel needs CONFIG_HSA_AMD=y; if it has that, have udev make the node."
+        advice = "The kernel needs CONFIG_HSA_AMD=y. If it has that, let udev make the node."
         commands = ('grep CONFIG_HSA_AMD= "/boot/config-$(uname -r)"', *_UDEV)
     summary = f"{KFD}, through which ROCm reaches every GPU, does not exist."
     yield Finding("kfd-missing", summary, (Evidence(KFD, "absent"),), advice, commands)
 
 
 def _closed(situation: Situation) -> list[DeviceNode]:
-    """The nodes that matter and cannot be opened. A container may leave out GPUs on purpose."""
+    """Return the needed nodes that cannot be opened. A container may leave out other GPUs."""
     in_kfd = {render_node(c.render_minor) for c in situation.cards if c.node and c.render_minor}
     wanted = situation.rdna1 or situation.compute_cards
     served = any(card.node_id is not None for card in wanted)
@@ -50,30 +51,34 @@ def _closed(situation: Situation) -> list[DeviceNode]:
 
 def _describe(device: DeviceNode) -> str:
     if device.access == "denied" and device.mode is not None:
-        return f"mode {device.mode:04o}" + (f", group {device.group}" if device.group else "")
-    return (
-        "blocked by the container's device rules" if device.access == "blocked" else device.access
-    )
+        mode = f"mode {device.mode:04o}"
+        return f"{mode}, group {device.group}" if device.group else mode
+    if device.access == "blocked":
+        return "blocked by the container's device rules"
+    return device.access
 
 
 def _remedy(situation: Situation, closed: list[DeviceNode]) -> tuple[str, tuple[str, ...]]:
     denied = [device for device in closed if device.access == "denied"]
     if situation.machine.system.container:
-        groups = (f'--group-add "$(stat -c %g {device.path})" ' for device in denied[:1])
-        return _PASS_DEVICES, (_DOCKER.replace("IMAGE", "".join(groups) + "IMAGE"),)
+        command = _DOCKER
+        if denied:
+            group = f'--group-add "$(stat -c %g {denied[0].path})"'
+            command = command.replace("IMAGE", f"{group} IMAGE")
+        return _PASS_DEVICES, (command,)
     if not denied:
-        return "A sandbox withholds it, or udev did not make it.", _UDEV
+        return "A sandbox hides it, or udev did not make it.", _UDEV
     if any(d.group == "root" or (d.mode is not None and d.mode & 0o60 != 0o60) for d in denied):
-        return "No group that you should join may use it. Have udev apply its rules again.", _UDEV
+        return "Its group or its mode is wrong. Let udev apply its rules again.", _UDEV
     if all(device.joined_group for device in denied):
-        return "You are in its group, but this login is older. Log out and in again.", ("id",)
+        return "You joined its group after you logged in. Log out and in again.", ("id",)
     names = ",".join(dict.fromkeys(device.group or "render" for device in denied))
-    return "Join its group, then log out and in.", (
-        f'sudo usermod -aG {shlex.quote(names)} "$USER"',
-    )
+    command = f'sudo usermod -aG {shlex.quote(names)} "$USER"'
+    return "Join its group, then log out and in.", (command,)
 
 
 def kfd_permission(situation: Situation) -> Iterator[Finding]:
+    """Report that the user cannot open /dev/kfd, a render node or the card's KFD node."""
     wanted = situation.rdna1 or situation.compute_cards
     closed = _closed(situation) if wanted else []
     seen = [Evidence(device.path, _describe(device)) for device in closed]

@@ -1,4 +1,4 @@
-"""Whether amdgpu runs, and whether KFD took the card."""
+"""Check that amdgpu runs, and that KFD has accepted the card."""
 
 from collections.abc import Iterator
 
@@ -20,6 +20,7 @@ def _other_driver(card: Card) -> str | None:
 
 
 def driver_not_loaded(situation: Situation) -> Iterator[Finding]:
+    """Report that the amdgpu driver is not loaded."""
     if situation.compute_cards and not situation.machine.driver.loaded:
         where = " on the host" if situation.machine.system.container else ""
         yield Finding(
@@ -32,21 +33,28 @@ def driver_not_loaded(situation: Situation) -> Iterator[Finding]:
 
 
 def driver_blacklisted(situation: Situation) -> Iterator[Finding]:
+    """Report a modprobe rule or a kernel argument that keeps amdgpu from loading."""
     driver, system = situation.machine.driver, situation.machine.system
     if not situation.compute_cards or not driver.blocks:
         return
     files = [line for line in driver.blocks if line.path != CMDLINE]
-    commands = (
-        [*map(evidence.edit_command, files), *system.family.rebuild_initramfs] if files else []
-    )
-    advice = "Remove that line, rebuild the initramfs and reboot. " if files else ""
+    commands = []
+    advice = ""
+    cause = "The kernel command line"
+    if files:
+        commands += [evidence.edit_command(line) for line in files]
+        commands += system.family.rebuild_initramfs
+        advice = "Remove that line, rebuild the initramfs and reboot. "
+        cause = "A modprobe file"
+    summary = f"{cause} keeps amdgpu from loading at boot"
+    if driver.loaded:
+        summary += ", though it is loaded now"
     if len(files) < len(driver.blocks):
         advice += "Take that word out of the boot loader's settings (for GRUB, as below)."
         commands += ["sudoedit /etc/default/grub", *system.family.update_grub]
     yield Finding(
         "driver-blacklisted",
-        f"{'A modprobe file' if files else 'The kernel command line'} keeps amdgpu from loading "
-        f"at boot{', though it is loaded now' if driver.loaded else ''}.",
+        f"{summary}.",
         tuple(map(evidence.of_line, driver.blocks)),
         advice.strip(),
         tuple(dict.fromkeys(commands)),
@@ -54,6 +62,7 @@ def driver_blacklisted(situation: Situation) -> Iterator[Finding]:
 
 
 def kfd_rejected_gpu(situation: Situation) -> Iterator[Finding]:
+    """Report an RDNA1 card that is on the PCI bus, but not in KFD's topology."""
     machine = situation.machine
     unread = any(not node.properties for node in machine.nodes) or any(
         gap.path.endswith("/topology/nodes") for gap in machine.gaps
@@ -70,8 +79,8 @@ def kfd_rejected_gpu(situation: Situation) -> Iterator[Finding]:
             advice = f"It is bound to {other}, not amdgpu. Undo that, and reboot."
         else:
             advice = (
-                "The kernel's log says why: most often no PCIe atomics with old firmware, missing "
-                "firmware, or a kernel older than the card."
+                "The kernel's log says why. The usual causes are old firmware without PCIe "
+                "atomics, missing firmware, and a kernel that is older than the card."
             )
         yield Finding(
             "kfd-rejected-gpu",
@@ -83,20 +92,24 @@ def kfd_rejected_gpu(situation: Situation) -> Iterator[Finding]:
 
 
 def pcie_atomics(situation: Situation) -> Iterator[Finding]:
+    """Warn of a card whose PCIe link has no atomics."""
     for card in situation.cards:
         if card.integrated or not card.links_without_atomics:
             continue
-        firmware = f" RDNA1 needs firmware {_FIRMWARE_WITHOUT_ATOMICS} or later to run without."
+        advice = "Move the card to a slot that is wired to the CPU, with no riser."
+        if card.is_rdna1:
+            advice += (
+                f" Without atomics, RDNA1 needs firmware {_FIRMWARE_WITHOUT_ATOMICS} or later."
+            )
         yield Finding(
             "pcie-atomics",
-            f"The link to the {card.label} has no PCIe atomics; HIP refuses kernels that use "
+            f"The link to the {card.label} has no PCIe atomics. HIP refuses kernels that use "
             "printf or assert, as some of PyTorch's do.",
             tuple(
                 Evidence(f"{NODES}/{node}/io_links/*/properties", f"flags {flags}")
                 for node, flags in card.links_without_atomics
             ),
-            "Move the card to a slot that is wired to the CPU, with no riser."
-            + (firmware if card.is_rdna1 else ""),
+            advice,
             ("sudo lspci -vvv | grep -E '^[0-9a-f]|AtomicOps'",),
             severity="warning",
             basis="source",

@@ -1,4 +1,4 @@
-"""A program that had two GPUs, and failed on the integrated one."""
+"""Check whether a program that had two GPUs failed on the integrated one."""
 
 from collections.abc import Iterator
 
@@ -9,6 +9,7 @@ from rdna1fix.probes.environment import HIP_VISIBLE
 
 
 def igpu_failed(situation: Situation) -> Iterator[Finding]:
+    """Report a log in which the GPU that failed is the integrated one."""
     for events in listed_devices.by_log(situation.machine.log_events):
         listed, failed = listed_devices.listed(events), listed_devices.failed(events)
         cards = [str(n) for n, line in listed.items() if not hardware.is_integrated(line.gfx)]

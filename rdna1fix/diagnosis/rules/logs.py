@@ -1,4 +1,7 @@
-"""What logs show. A message counts on any card; RDNA1 is blamed only when the card is one."""
+"""Turn the messages in logs into findings.
+
+A message counts on any card. RDNA1 is named as the cause only if the card is an RDNA1 one.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -33,7 +36,7 @@ _LOADED_FOR = regex(r"program ISA amdgcn-amd-amdhsa--(gfx[0-9a-f]{3,4})")
 
 
 def _suspects(situation: Situation, event: LogEvent) -> list[Card]:
-    """The cards that a message can be about: those that it names, else those at work."""
+    """Return the cards that a message can be about: those that it names, or else those in use."""
     cards = situation.cards
     if event.device_id and any(card.device_id for card in cards):
         return [card for card in cards if card.device_id == event.device_id]
@@ -50,16 +53,20 @@ def _on_rdna1(situation: Situation, event: LogEvent) -> bool:
 
 
 def _matters(situation: Situation, event: LogEvent) -> bool:
+    """Return whether a message shows a real problem on this machine."""
     if event.kind not in MEANINGS:
         return False  # it is from a newer release, or has a rule of its own
     if event.boot and event.kind not in _CRASHES:
         of_driver = event.kind not in (*SYMPTOMS, "out-of-memory")
         return of_driver and event.boot == "this" and not situation.works
     if event.kind == "isa-mismatch":
-        cards = _suspects(situation, event) if _on_rdna1(situation, event) else []
-        return any(not hardware.runs_safely(c.gfx or "", event.gfx or "") for c in cards)
+        if not _on_rdna1(situation, event):
+            return False
+        cards = _suspects(situation, event)
+        return any(not hardware.runs_safely(card.gfx or "", event.gfx or "") for card in cards)
     if event.program in ("ollama", "TensorFlow") and hardware.is_integrated(event.gfx):
-        return all(card.integrated for card in situation.cards)  # or it rightly passes that over
+        # If there is a card too, the program is right to skip the integrated GPU.
+        return all(card.integrated for card in situation.cards)
     if event.kind == "module-key-rejected" and event.program == "kernel":  # it names no module
         return not situation.works
     return True
@@ -76,9 +83,11 @@ def _seen(events: Sequence[LogEvent]) -> tuple[Evidence, ...]:
 
 
 def _meaning(situation: Situation, events: Sequence[LogEvent]) -> Meaning:
-    """What these messages of one kind mean, on this machine."""
-    kind, said = events[0].kind, "\n".join(event.text for event in events)
-    usual, suspects = MEANINGS[kind], [card for e in events for card in _suspects(situation, e)]
+    """Return what these messages of one kind mean on this machine."""
+    kind = events[0].kind
+    said = "\n".join(event.text for event in events)
+    usual = MEANINGS[kind]
+    suspects = [card for event in events for card in _suspects(situation, event)]
     if kind == "miopen-compile-failed" and any(event.program == "clang" for event in events):
         return meanings.NO_HEADERS
     if kind == "program-crashed" and _ILLEGAL_INSTRUCTION.search(said):
@@ -90,7 +99,8 @@ def _meaning(situation: Situation, events: Sequence[LogEvent]) -> Meaning:
     if kind == "tensile-missing" and PACKAGED_ROCBLAS.search(said):
         usual = replace(usual, shows="that the distribution's rocBLAS has no data for the GPU")
     if kind in _CRASHES and suspects and all(card.gfx == hardware.BC250 for card in suspects):
-        return Meaning(usual.shows, meanings.ON_A_BC250, ("rdna1fix explain bc250",), "", False)
+        commands = ("rdna1fix explain bc250",)
+        return Meaning(usual.shows, meanings.ON_A_BC250, commands, routes_help=False)
     if situation.rdna1 and suspects and not any(card.is_rdna1 for card in suspects):
         said = f"This is about the other GPU, the {suspects[0].label}. {usual.advice}"
         return replace(usual, advice=said, routes_help=False)
@@ -101,10 +111,14 @@ def _meaning(situation: Situation, events: Sequence[LogEvent]) -> Meaning:
 
 def _finding(situation: Situation, events: Sequence[LogEvent]) -> Finding:
     first, meaning = events[0], _meaning(situation, events)
-    where = f"The kernel's log of {'this' if first.boot == 'this' else 'the last'} boot"
+    where = "The log"
+    if first.boot == "this":
+        where = "The kernel's log of this boot"
+    elif first.boot == "last":
+        where = "The kernel's log of the last boot"
     return Finding(
         first.kind,
-        f"{where if first.boot else 'The log'} shows {meaning.shows}.",
+        f"{where} shows {meaning.shows}.",
         _seen(events),
         meaning.advice,
         meaning.commands,
@@ -140,7 +154,7 @@ def _under_its_settings(situation: Situation, events: Sequence[LogEvent]) -> Ite
 
 
 def _hidden_override(situation: Situation, events: Sequence[LogEvent]) -> Iterator[Finding]:
-    """A library was asked for the code of a card that this machine does not have."""
+    """Report an override that only the log shows: it names the target of an absent card."""
     cards = [card for card in situation.cards if not card.integrated]
     own = {gfx for card in situation.cards for gfx in (card.gfx, card.effective_gfx)}
     foreign = [
@@ -156,14 +170,14 @@ def _hidden_override(situation: Situation, events: Sequence[LogEvent]) -> Iterat
             f"The log shows that the {cards[0].gfx} card was taken for {foreign[0].gfx}, so its "
             "program ran under an override.",
             _seen(foreign),
-            "Launchers and services set their own. Remove it there; `rdna1fix diagnose --pid N` "
+            "Launchers and services set their own. Remove it there. `rdna1fix diagnose --pid N` "
             "checks a running program.",
             severity="warning" if tolerated else "error",
         )
 
 
-def _unrecognised(summary: str, seen: tuple[Evidence, ...], *remedy: str) -> Finding:
-    return Finding(UNRECOGNISED, summary, seen, remedy[0], remedy[1:], severity="warning")
+def _unrecognised(summary: str, seen: tuple[Evidence, ...], advice: str, command: str) -> Finding:
+    return Finding(UNRECOGNISED, summary, seen, advice, (command,), severity="warning")
 
 
 def _not_understood(
@@ -215,5 +229,6 @@ def _of_one_log(situation: Situation, events: Sequence[LogEvent]) -> Iterator[Fi
 
 
 def shown_in_logs(situation: Situation) -> Iterator[Finding]:
+    """Report what each log shows, and the logs that we do not understand."""
     for events in listed_devices.by_log(situation.machine.log_events):
         yield from _of_one_log(situation, events)

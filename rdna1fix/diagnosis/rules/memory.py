@@ -1,4 +1,4 @@
-"""The memory model: which VRAM pools an RDNA1 card shows."""
+"""Check the memory model, which is the set of VRAM pools that an RDNA1 card shows."""
 
 from collections.abc import Iterator
 
@@ -11,6 +11,7 @@ _HOT_PLUGGABLE = 1
 
 
 def memory_model_mismatch(situation: Situation) -> Iterator[Finding]:
+    """Warn of an RDNA1 card that is taken for RDNA2 and has no fine-grained VRAM pool."""
     for card in situation.rdna1:
         if hardware.family(card.effective_gfx) != "RDNA2" or card.fine_grained_vram is not False:
             continue
@@ -22,8 +23,8 @@ def memory_model_mismatch(situation: Situation) -> Iterator[Finding]:
             f"The card is taken for {card.effective_gfx} and has no FINE GRAINED VRAM pool. The "
             "EXTENDED one, which every card shows from ROCm 5.7, is another pool.",
             tuple(seen),
-            "Deal with the override first: a real gfx1030 has no such pool either. If you keep the "
-            "override, this gives one, with no kernel patch:",
+            "Deal with the override first, because a real gfx1030 has no such pool either. If you "
+            "keep the override, this gives you the pool with no kernel patch:",
             (f"export {FINE_GRAIN}=1",),
             severity="warning",
             basis="unproven",
@@ -31,6 +32,7 @@ def memory_model_mismatch(situation: Situation) -> Iterator[Finding]:
 
 
 def mem_flags_patched(situation: Situation) -> Iterator[Finding]:
+    """Warn of a patched driver that sets the hot-pluggable flag on an RDNA1 card's memory."""
     seen = tuple(
         evidence.of_node(card, f"mem_banks/{number}/properties", f"flags {bank.flags}")
         for card in situation.rdna1

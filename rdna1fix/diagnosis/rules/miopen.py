@@ -1,4 +1,4 @@
-"""MIOpen variables that it rejects, by the rules of its `env.hpp` and `find_controls.cpp`."""
+"""Find the values that MIOpen rejects, by the rules of its `env.hpp` and `find_controls.cpp`."""
 
 import re
 import shlex
@@ -37,13 +37,16 @@ _SOLVER = regex(
 
 
 def _stoul_reads(value: str) -> bool:
-    """A number that is no mode only logs an error, and whatever follows the digits is ignored."""
+    """Return whether C++'s `stoul` accepts a value.
+
+    It ignores whatever follows the digits. For a number that is no mode, MIOpen only logs an error.
+    """
     match = _NUMBER.match(value)
     return match is not None and len(match[1]) <= 20 and int(match[1]) < 1 << 64
 
 
 def _wanted(name: str, value: str, version: str | None) -> str | None:
-    """What the variable takes, if this value is rejected."""
+    """Return what the variable takes if MIOpen rejects this value, and else None."""
     if _SWITCH.fullmatch(name):
         strict = not older_than(version, _STRICT_SINCE)
         return "0 or 1" if strict and not _SWITCH_VALUE.fullmatch(value) else None
@@ -61,13 +64,14 @@ def _wanted(name: str, value: str, version: str | None) -> str | None:
 
 def _judgement(version: str | None) -> tuple[Severity, str]:
     if version is None:
-        return "error", " MIOpen's version is unknown here, so this goes by the newest rules read."
+        return "error", " MIOpen's version is unknown here, so the rules of ROCm 6.4 are assumed."
     if older_than(version, _UNREAD_SINCE):
         return "error", ""
-    return "warning", f" That is so up to ROCm 6.4; the rules of {version} have not been read."
+    return "warning", f" That is so up to ROCm 6.4. We have not read the rules of {version}."
 
 
 def miopen_env_invalid(situation: Situation) -> Iterator[Finding]:
+    """Report the variables whose values MIOpen rejects."""
     if not situation.cards and not situation.machine.log_events:
         return
     stack = situation.machine.stack

@@ -1,4 +1,4 @@
-"""Whether our patch is in effect, and what DKMS, Secure Boot and /boot hold against amdgpu."""
+"""Check that our patch is in effect, and look for trouble with DKMS, Secure Boot and /boot."""
 
 import shlex
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ _KEY_REFUSALS = ("Key was rejected", "Required key not available")
 
 
 def _as_root(*arguments: str) -> str:
-    """sudo's PATH lacks a per-user install."""
+    """Return an rdna1fix command for sudo, whose PATH lacks a per-user install."""
     return f'sudo "$(command -v rdna1fix)" {shlex.join(arguments)}'
 
 
@@ -35,6 +35,7 @@ def _trouble(
 
 
 def patch_inactive(situation: Situation) -> Iterator[Finding]:
+    """Warn that our module is installed, but that this boot runs the stock one."""
     machine, state = situation.machine, situation.machine.modules
     in_dkms = [entry for entry in state.dkms if entry.module == DKMS_PACKAGE and entry.installed]
     if state.ours_running or not (state.install.installed or state.our_files or in_dkms):
@@ -47,7 +48,10 @@ def patch_inactive(situation: Situation) -> Iterator[Finding]:
             "inactive", "Only DKMS's record of it is left.", "Remove it.", ("rollback",)
         )
     seen = [Evidence(RUNNING_VERSION, machine.driver.version or "absent")]
-    seen += [Evidence(path, "installed") for path in state.our_files] or map(_of_entry, in_dkms)
+    if state.our_files:
+        seen += [Evidence(path, "installed") for path in state.our_files]
+    else:
+        seen += [_of_entry(entry) for entry in in_dkms]
     yield Finding(
         "patch-inactive",
         f"Our patched module is installed, but this boot runs the stock one. {now.reason}",
@@ -59,10 +63,13 @@ def patch_inactive(situation: Situation) -> Iterator[Finding]:
 
 
 def dkms_stale(situation: Situation) -> Iterator[Finding]:
-    for entry in situation.machine.modules.dkms if situation.cards else ():
+    """Report DKMS entries whose source is gone, or whose installed module has changed."""
+    if not situation.cards:
+        return
+    for entry in situation.machine.modules.dkms:
         name, seen = f"{entry.module}/{entry.version}", [_of_entry(entry)]
         if entry.state == "broken":
-            summary = f"DKMS remembers {name}, whose source is gone; that stops its other builds."
+            summary = f"DKMS remembers {name}, whose source is gone. That stops its other builds."
             advice = "Remove the leftover record."
             command = shlex.join(["sudo", "rm", "-r", f"{DKMS_TREE}/{name}"])
         elif entry.differs:
@@ -77,7 +84,7 @@ def dkms_stale(situation: Situation) -> Iterator[Finding]:
 
 
 def _unserved(situation: Situation, entries: list[DkmsEntry], kernel: str) -> Iterator[Finding]:
-    """Why AMD's package has no module in a kernel."""
+    """Report why AMD's package has no module for a kernel."""
     state, seen = situation.machine.modules, list(map(_of_entry, entries))
     build = shlex.join(["sudo", "dkms", "autoinstall", "-k", kernel])
     failures = [each for each in state.failed_builds if each.kernel in (kernel, None)]
@@ -86,7 +93,8 @@ def _unserved(situation: Situation, entries: list[DkmsEntry], kernel: str) -> It
     if failed:
         summary = f"AMD's amdgpu-dkms {failed.version} did not compile for {kernel}."
         advice = (
-            "Use a kernel that this release supports, or remove it for the kernel's own driver."
+            "Use a kernel that this release supports. Or remove the package, and use the kernel's "
+            "own driver."
         )
         seen = [Evidence(failed.log, failed.error)]
         yield _trouble(situation, "dkms-build-failed", summary, seen, advice)
@@ -106,6 +114,7 @@ def _unserved(situation: Situation, entries: list[DkmsEntry], kernel: str) -> It
 
 
 def dkms_unserved_kernel(situation: Situation) -> Iterator[Finding]:
+    """Report a kernel for which AMD's DKMS package has no module."""
     state, running = situation.machine.modules, situation.machine.system.kernel
     entries = [each for each in state.dkms if each.module == AMD_PACKAGE and each.state != "broken"]
     if not situation.cards or not entries or not running:
@@ -119,6 +128,7 @@ def dkms_unserved_kernel(situation: Situation) -> Iterator[Finding]:
 
 
 def module_key_rejected(situation: Situation) -> Iterator[Finding]:
+    """Report that Secure Boot refuses the amdgpu module that DKMS built."""
     machine, state = situation.machine, situation.machine.modules
     trial, signing = state.install.of(machine.system.kernel), state.secure_boot
     said = trial.attempt.error if trial and trial.attempt else ""
@@ -134,7 +144,7 @@ def module_key_rejected(situation: Situation) -> Iterator[Finding]:
         return
     yield Finding(
         "module-key-rejected",
-        "Secure Boot refuses the amdgpu module that DKMS built, as its key is not enrolled.",
+        "Secure Boot refuses the amdgpu module that DKMS built, because its key is not enrolled.",
         tuple(seen),
         "Enrol the key with a password of your choice. Reboot, and on the blue screen choose "
         "Enroll MOK and type that password.",
@@ -143,6 +153,7 @@ def module_key_rejected(situation: Situation) -> Iterator[Finding]:
 
 
 def boot_full(situation: Situation) -> Iterator[Finding]:
+    """Report that /boot has no room for a new initramfs."""
     images = [each.initramfs for each in situation.machine.modules.kernels if each.initramfs]
     short = [image for image in images if image.free < image.size]
     if situation.cards and short:

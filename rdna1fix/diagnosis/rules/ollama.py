@@ -1,4 +1,4 @@
-"""What ollama's service will do under the variables of its unit."""
+"""Predict what ollama's service will do under the variables of its unit."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,6 +12,7 @@ from rdna1fix.probes.stack import Stack
 
 
 def under_its_unit(situation: Situation) -> Iterator[Finding]:
+    """Report the overrides and visibility variables in ollama's unit that harm the card."""
     if not (service := situation.machine.ollama) or not situation.rdna1:
         return
     environment = Environment(service.variables, service.settings)

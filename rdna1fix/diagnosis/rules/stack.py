@@ -1,4 +1,4 @@
-"""Whether the PyTorch in use can load, and has code for the card."""
+"""Check that the PyTorch in use can load, and that it has code for the card."""
 
 import shlex
 from collections.abc import Iterator
@@ -22,6 +22,7 @@ def _pip(stack: Stack, *arguments: str) -> str:
 
 
 def torch_not_rocm(situation: Situation) -> Iterator[Finding]:
+    """Report a PyTorch that is built for the CPU or for CUDA."""
     torch = situation.machine.stack.torch
     if not situation.compute_cards or torch is None or torch.is_rocm:
         return
@@ -35,37 +36,42 @@ def torch_not_rocm(situation: Situation) -> Iterator[Finding]:
 
 
 def _cards_at_work(situation: Situation) -> list[Card]:
-    """The GPUs that ROCm will see; an integrated one only where there is no other."""
+    """Return the GPUs that ROCm will see. An integrated one counts only if there is no card."""
     discrete = [card for card in situation.compute_cards if not card.integrated]
     return [card for card in discrete or situation.compute_cards if card.effective_gfx]
 
 
-def _shortfall(library: Library, verdict: Coverage) -> Evidence:
-    if verdict.state == "partial":
-        value = f"{verdict.target} in only {verdict.bundles_with} of {verdict.bundles} bundles"
+def _shortfall(library: Library, coverage: Coverage) -> Evidence:
+    if coverage.state == "partial":
+        value = f"{coverage.target} in only {coverage.bundles_with} of {coverage.bundles} bundles"
     else:
         value = "has " + (" ".join(library.targets) or "no GPU code")
-    return Evidence(library.path, "; ".join(filter(None, (value, verdict.reason, library.note))))
+    return Evidence(library.path, "; ".join(filter(None, (value, coverage.reason, library.note))))
 
 
 def _lacking(
     situation: Situation, data: bool
 ) -> Iterator[tuple[Card, list[tuple[Library, Coverage]]]]:
-    """For each card, the libraries (or else rocBLAS's data) that fall short of its target."""
+    """Yield each card with the libraries that lack its target.
+
+    With `data`, look at rocBLAS's data in place of the libraries.
+    """
     stack = situation.machine.stack
     libraries = [lib for lib in stack.libraries if (lib.role == "tensile") == data]
     for card in sorted(_cards_at_work(situation), key=lambda card: not card.is_rdna1):
         target = running_as(card.effective_gfx or "", situation.variables.get("HSA_XNACK"))
-        verdicts = ((lib, judge(lib, target, loads_portable_code(stack))) for lib in libraries)
-        if short := [
-            (lib, verdict) for lib, verdict in verdicts if verdict.fails and not lib.problem
-        ]:
+        short = []
+        for library in libraries:
+            coverage = judge(library, target, loads_portable_code(stack))
+            if coverage.fails and not library.problem:
+                short.append((library, coverage))
+        if short:
             yield card, short
 
 
 def _advice(situation: Situation, card: Card) -> str:
     if card.effective_gfx != card.gfx:
-        return f"The override asks for {card.effective_gfx}; use a build for {card.gfx} without it."
+        return f"The override asks for {card.effective_gfx}. Use a build for {card.gfx} without it."
     advice = f"Use a build that has {card.gfx}."
     if not card.is_rdna1:
         return advice
@@ -75,14 +81,18 @@ def _advice(situation: Situation, card: Card) -> str:
 
 
 def kernels_missing(situation: Situation) -> Iterator[Finding]:
+    """Report needed libraries that have no code, or only part of it, for a card's target."""
     for card, short in _lacking(situation, data=False):
-        absent = [library for library, verdict in short if verdict.state == "missing"]
+        absent = [library for library, coverage in short if coverage.state == "missing"]
         first, *others = absent or [library for library, _ in short]
-        where = basename(first.path) + (f" and {len(others)} more" if others else "")
+        where = basename(first.path)
+        if others:
+            where += f" and {len(others)} more"
+        if not absent:
+            where = f"part of {where}"
         yield Finding(
             "kernels-missing",
-            f"There is no code for {card.effective_gfx} in {'' if absent else 'part of '}{where}, "
-            "so those kernels cannot start.",
+            f"There is no code for {card.effective_gfx} in {where}, so those kernels cannot start.",
             tuple(_shortfall(*pair) for pair in short),
             _advice(situation, card),
             severity="error" if absent else "warning",
@@ -90,6 +100,7 @@ def kernels_missing(situation: Situation) -> Iterator[Finding]:
 
 
 def tensile_missing(situation: Situation) -> Iterator[Finding]:
+    """Report that rocBLAS has no data for a card's target."""
     for card, short in _lacking(situation, data=True):
         yield Finding(
             "tensile-missing",
@@ -101,7 +112,7 @@ def tensile_missing(situation: Situation) -> Iterator[Finding]:
 
 
 def _lenient(situation: Situation) -> bool:
-    """Whether the loader is known to grant an executable stack."""
+    """Return whether the loader is known to allow an executable stack."""
     system, glibc = situation.machine.system, situation.machine.stack.glibc_version
     if "glibc.rtld.execstack=2" in situation.variables.get("GLIBC_TUNABLES", "").split(":"):
         return True
@@ -112,16 +123,20 @@ def _lenient(situation: Situation) -> bool:
 
 
 def exec_stack(situation: Situation) -> Iterator[Finding]:
+    """Report PyTorch libraries that ask for an executable stack, which new glibc refuses."""
     stack = situation.machine.stack
     glibc, paths = stack.glibc_version, stack.executable_stacks
     if not situation.cards or not paths or _lenient(situation):
         return
-    refuser = f"glibc {glibc} refuses" if glibc else f"glibc refuses from {_STRICT_GLIBC} on"
+    summary = f"`import torch` will fail: {basename(paths[0])} asks for an executable stack, which "
+    if glibc:
+        summary += f"glibc {glibc} refuses."
+    else:
+        summary += f"glibc refuses from {_STRICT_GLIBC} on. "
+        summary += "Its version is unknown here, so the newest is assumed."
     yield Finding(
         "exec-stack",
-        f"`import torch` will fail: {basename(paths[0])} asks for an executable stack, which "
-        f"{refuser}."
-        + ("" if glibc else " Its version is unknown here, so this goes by the newest."),
+        summary,
         tuple(Evidence(path, "its GNU_STACK header is executable") for path in paths),
         "Clear the flag with patchelf 0.18 or later. That changes these files in place.",
         tuple(f"patchelf --clear-execstack {shell_path(path)}" for path in paths),
@@ -129,6 +144,7 @@ def exec_stack(situation: Situation) -> Iterator[Finding]:
 
 
 def numpy_abi(situation: Situation) -> Iterator[Finding]:
+    """Report an old PyTorch that is installed beside NumPy 2."""
     stack = situation.machine.stack
     torch, numpy = stack.torch, stack.numpy_version
     if not situation.cards or not torch or not numpy or older_than(numpy, "2"):
