@@ -36,7 +36,9 @@ def _access(place: os.PathLike[str], status: os.stat_result) -> Access:
     if stat.S_ISCHR(status.st_mode):
         return "blocked"
     # A plain file stands for the node in a copied tree, which may be on a read-only disk.
-    return "ok" if os.statvfs(place).f_flag & os.ST_RDONLY else "denied"
+    if os.statvfs(place).f_flag & os.ST_RDONLY:
+        return "ok"
+    return "denied"
 
 
 def _group(tree: Tree, gid: int) -> tuple[str | None, bool]:

@@ -76,7 +76,9 @@ def _amd_tree(tree: Tree, running: str | None) -> str | None:
     def rank(name: str) -> tuple[bool, list[int]]:
         return name.startswith(f"amdgpu-{running}-"), list(map(int, re.findall("[0-9]+", name)))
 
-    return f"/usr/src/{max(names, key=rank)}" if names else None
+    if not names:
+        return None
+    return f"/usr/src/{max(names, key=rank)}"
 
 
 def probe_driver(tree: Tree, has_gpu_nodes: bool) -> Driver:

@@ -85,7 +85,9 @@ def find_python(
             join(folder, name) for folder in active + folders for name in ("python", "python3")
         ]
     else:
-        places = [] if "/" in explicit else [join(folder, explicit) for folder in folders]
+        places = []
+        if "/" not in explicit:
+            places += [join(folder, explicit) for folder in folders]
         places += [explicit, join(explicit, "bin/python"), join(explicit, "bin/python3")]
     for place in map(os.path.abspath, places):
         if os.path.isfile(tree.locate(place)) and os.access(tree.locate(place), os.X_OK):

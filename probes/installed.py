@@ -142,7 +142,9 @@ def read_record(tree: Tree, path: str, kind: Format[T]) -> T | None:
 def process_identity(tree: Tree, pid: int) -> str:
     """Return the boot id and the start time of a live process, or "" if it has ended."""
     stat = read_stat(tree, pid)
-    return f"{boot_id(tree)}/{stat.start}" if stat and stat.is_alive else ""
+    if stat and stat.is_alive:
+        return f"{boot_id(tree)}/{stat.start}"
+    return ""
 
 
 def _load(content: str | None, boot_id: str | None) -> Load | None:

@@ -40,7 +40,9 @@ class EnvironmentLink:
 
     def applied_to(self, env: Mapping[str, str]) -> dict[str, str]:
         """Return the variables that ROCm gets once PyTorch is imported."""
-        dropped = self.dropped_from(env) if self.variables else []
+        if not self.variables:
+            return dict(env)
+        dropped = self.dropped_from(env)
         return {name: env[name] for name in env if name not in dropped} | dict(self.variables)
 
 

@@ -53,8 +53,6 @@ def read_files(files: Sequence[str]) -> tuple[LogEvent, ...]:
 
     `-` is standard input. Raise `BadInput` for a log that cannot be used.
     """
-    if not files:
-        return ()
     names = {name: STDIN if name == "-" else name for name in files}
     return tuple(
         event

@@ -38,7 +38,9 @@ def escaped(field: str) -> str:
 
 def unescaped(field: str) -> str:
     """Undo `escaped`."""
-    return field.encode().decode("unicode_escape") if "\\" in field else field
+    if "\\" in field:
+        return field.encode().decode("unicode_escape")
+    return field
 
 
 def read_rows(kind: str, path: str) -> list[list[str]]:

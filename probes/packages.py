@@ -13,8 +13,9 @@ _NUMBERS = regex(r"\d{1,4}(?:\.\d{1,4}){1,2}", re.ASCII)
 
 
 def _numbers(version: object) -> str | None:
-    match = _NUMBERS.match(version) if isinstance(version, str) else None
-    return match[0] if match else None
+    if isinstance(version, str) and (match := _NUMBERS.match(version)):
+        return match[0]
+    return None
 
 
 @frozen
@@ -69,7 +70,9 @@ class Packages:
                 versions = [match[1] for match in map(record.fullmatch, names) if match]
                 if len(versions) == 1:
                     return _numbers(versions[0])
-        stated = constants(self.tree.data(join(folder, "version.py"))) if folder else {}
+        if folder is None:
+            return None
+        stated = constants(self.tree.data(join(folder, "version.py")))
         return _numbers(stated.get("version") or stated.get("__version__"))
 
     def torch(self) -> Torch | None:

@@ -62,7 +62,9 @@ _ASIDE = regex(
 def is_about_rdna1(post: str) -> bool | None:
     """Return whether the first card that a post names is RDNA1, or None if it names no card."""
     first = _ANY_MODEL.search(post)
-    return _RDNA1_MODEL.search(first[0]) is not None if first else None
+    if not first:
+        return None
+    return _RDNA1_MODEL.search(first[0]) is not None
 
 
 def _value(field: str, text: str | None) -> Any:

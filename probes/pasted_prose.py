@@ -71,7 +71,9 @@ def spoken_programs(text: str, has_output: bool) -> tuple[str, ...]:
     Those count too if the post has no other name and no program's output.
     """
     troubled = named_in(_ASIDE.sub(" ", text))
-    return troubled if troubled or has_output else named_in(text)
+    if troubled or has_output:
+        return troubled
+    return named_in(text)
 
 
 def complaint_in(text: str) -> Complaint | None:

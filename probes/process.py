@@ -69,7 +69,8 @@ def _python(
         return None
     if "/" in called:
         called = join(_link(tree, pid, "cwd") or "/", called)
-    for name in (called if basename(called).startswith("python") else None, executable):
+    called_python = called if basename(called).startswith("python") else None
+    for name in (called_python, executable):
         try:
             found = find_python(name, env, view)
         except BadInput:

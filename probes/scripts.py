@@ -42,7 +42,9 @@ def python_of(program: str, env: Mapping[str, str]) -> str | None:
     if not line:
         return None
     python = os.fsdecode(line["long"] or line["short"])
-    return shutil.which(python, path=env.get("PATH")) if is_python(python) else None
+    if is_python(python):
+        return shutil.which(python, path=env.get("PATH"))
+    return None
 
 
 def prefix_of(python: str) -> str:

@@ -231,7 +231,10 @@ def _release(found: _Located, packages: Packages, torch: Torch | None) -> str | 
     """Return the ROCm release of a library. In a wheel, its file name has no version."""
     real = found.tree.resolve(found.path)
     if "/_rocm_sdk_" in real:
-        return packages.version("rocm_sdk_core") or (torch.built_with if torch else None)
+        release = packages.version("rocm_sdk_core")
+        if not release and torch:
+            return torch.built_with
+        return release
     if torch and real.startswith(packages.tree.resolve(torch.folder) + "/"):
         return torch.built_with
     release = software.rocm_release(found.tree, real)
@@ -245,10 +248,11 @@ def _stated_release(system: Tree, env: Mapping[str, str], torch: Torch | None) -
 
     A `+rocm` wheel brings its own ROCm. A build from source uses the system's.
     """
-    built_with = torch.built_with if torch else None
-    if torch and "+rocm" in torch.version:
-        return built_with
-    return software.stated_release(system, env) or built_with
+    if torch is None:
+        return software.stated_release(system, env)
+    if "+rocm" in torch.version:
+        return torch.built_with
+    return software.stated_release(system, env) or torch.built_with
 
 
 def _own_libraries(packages: Packages, torch: Torch) -> Iterator[str]:
@@ -283,8 +287,11 @@ def _rocm_libraries(rocm: Mapping[str, _Located]) -> Iterator[Library]:
 def _tensile_data(
     rocblas: _Located | None, packages: Packages, torch: Torch | None, env: Mapping[str, str]
 ) -> Iterator[Library]:
+    """Yield rocBLAS's data: from ROCBLAS_TENSILE_LIBPATH, from PyTorch, or beside the library."""
+    if not (rocblas or torch):
+        return
     disk = Files(rocblas.tree if rocblas else packages.tree)
-    folder = env.get("ROCBLAS_TENSILE_LIBPATH") if rocblas or torch else None
+    folder = env.get("ROCBLAS_TENSILE_LIBPATH")
     if not folder and torch and packages.tree.exists(join(torch.folder, "lib/rocblas/library")):
         disk, folder = Files(packages.tree), join(torch.folder, "lib/rocblas/library")
     if not folder and rocblas:

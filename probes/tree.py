@@ -83,7 +83,9 @@ class Tree:
         return Path(self._place(path))
 
     def _place(self, path: str) -> str:
-        return path if self.live else f"{self.root}{self.resolve(path)}"
+        if self.live:
+            return path
+        return f"{self.root}{self.resolve(path)}"
 
     def exists(self, path: str) -> bool:
         """Return whether the machine has this file or folder."""
@@ -113,7 +115,9 @@ class Tree:
     def text(self, path: str, required: bool = False) -> str | None:
         """Return a file's text, with its line ends as they are."""
         content = self.data(path, required)
-        return None if content is None else content.decode(errors="replace")
+        if content is None:
+            return None
+        return content.decode(errors="replace")
 
     def word(self, path: str, required: bool = False) -> str | None:
         """Return a file's text without the blanks and line breaks around it."""

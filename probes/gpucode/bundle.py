@@ -162,7 +162,9 @@ def _compressed(span: Span, offset: int, length: int, start: bytes) -> Bundle:
     method, _, _, raw_size = _fields(start)
 
     def unpacked(step: int) -> Stream:
-        return Stream(unzstd(packed, step) if method == _ZSTD else Inflater(packed).chunks(step))
+        if method == _ZSTD:
+            return Stream(unzstd(packed, step))
+        return Stream(Inflater(packed).chunks(step))
 
     def chunks(entry: _Entry) -> Iterator[bytes]:
         stream = unpacked(1 << 20)

@@ -151,7 +151,9 @@ def _paths(found: Found) -> list[str]:
     if library.is_folder:
         code = tensile.code_files(files, library.path)
         return [path for path in code if _is_spoofed(in_file_name(basename(path)))]
-    return [library.path] if any(map(_is_spoofed, library.targets)) else []
+    if any(map(_is_spoofed, library.targets)):
+        return [library.path]
+    return []
 
 
 def _expected(found: Found) -> int:

@@ -128,7 +128,8 @@ def _matching(files: Files, pattern: str) -> list[str]:
     before, placeholder, after = pattern.partition(kpack.PLACEHOLDER)
     folder, prefix = dirname(before), basename(before)
     suffix, slash, rest = after.partition("/")
-    name = re.compile(re.escape(prefix) + ("gfx.+" if placeholder else "") + re.escape(suffix))
+    any_target = "gfx.+" if placeholder else ""
+    name = re.compile(re.escape(prefix) + any_target + re.escape(suffix))
     return [path + slash + rest for path in files.listing(folder) if name.fullmatch(basename(path))]
 
 

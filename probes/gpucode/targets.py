@@ -41,7 +41,9 @@ def processor(target: str) -> str:
 def in_file_name(name: str) -> str | None:
     """Return the target in a name such as `Kernels.so-000-gfx90a-xnack-.hsaco`."""
     match = re.search(rf"({PROCESSOR})(?:[-:](xnack[+-]))?", name, re.ASCII)
-    return ":".join(filter(None, match.groups())) if match else None
+    if not match:
+        return None
+    return ":".join(filter(None, match.groups()))
 
 
 def of_code_object(file: Elf) -> str | None:

@@ -33,7 +33,9 @@ def folder_of(path: str) -> str:
     Some such folders have a subfolder for each target.
     """
     parent = dirname(path)
-    return dirname(parent) if _TARGET_FOLDER.fullmatch(basename(parent)) else parent
+    if _TARGET_FOLDER.fullmatch(basename(parent)):
+        return dirname(parent)
+    return parent
 
 
 def find_folder(files: Files, rocblas: str) -> str:
@@ -70,10 +72,14 @@ def read_folder(files: Files, folder: str) -> Library:
             index = _INDEX.fullmatch(basename(path))
             if not index or not files.exists(path):
                 continue
-            targets |= {index[1]} if index[1] else _coded(paths)
+            target = index[1]
+            if not target:  # All targets share this index.
+                targets |= _coded(paths)
+                continue
+            targets.add(target)
             real = in_file_name(basename(files.resolve(path)))
-            if index[1] and real and processor(real) != index[1]:
-                notes.append(f"the index for {index[1]} is only a link to {real}'s")
+            if real and processor(real) != target:
+                notes.append(f"the index for {target} is only a link to {real}'s")
     if not files.listing(folder):
         notes.append("the folder is missing or empty")
     optional = not _OPTIONAL.isdisjoint(folder.split("/")[-3:])
@@ -106,4 +112,6 @@ def _coded(paths: Iterable[str]) -> set[str]:
 
 
 def _one_bundle(targets: set[str]) -> tuple[Bundles, ...]:
-    return (Bundles(tuple(sorted(targets))),) if targets else ()
+    if not targets:
+        return ()
+    return (Bundles(tuple(sorted(targets))),)

@@ -120,7 +120,9 @@ def _platforms(diagnosis: Diagnosis) -> list[str]:
     """Return the systems to answer for. A question that names none gets Linux and Windows."""
     platform = diagnosis.situation.platform
     if platform is None:
-        return ["linux"] if cause_of(diagnosis) else ["linux", "windows"]
+        if cause_of(diagnosis):
+            return ["linux"]
+        return ["linux", "windows"]
     if platform == "macos":
         return []
     if platform == "wsl":

@@ -54,7 +54,9 @@ def parse_target(text: str) -> str:
 
 def running_as(gfx: str, hsa_xnack: str | None) -> str:
     """Return a card's target, with `:xnack+` added if the card will run in that mode."""
-    return f"{gfx}:xnack+" if hsa_xnack == "1" and _MAY_HAVE_XNACK.fullmatch(gfx) else gfx
+    if hsa_xnack == "1" and _MAY_HAVE_XNACK.fullmatch(gfx):
+        return f"{gfx}:xnack+"
+    return gfx
 
 
 def _features(target: str) -> dict[str, str]:
@@ -114,7 +116,9 @@ def _reason(library: Library, target: str, portable: bool) -> str | None:
     codes = sorted({code for group in library.bundles for code in group.targets})
     loading = [processor(code) for code in codes if loads_on(code, target, portable)]
     if loading:
-        return None if processor(target) in loading else f"through {loading[0]}"
+        if processor(target) in loading:
+            return None
+        return f"through {loading[0]}"
     if too_new := [code for code in codes if loads_on(code, target)]:
         return f"this ROCm is too old to load its {too_new[0]} code"
     near = [code for code in codes if loads_on(processor(code), target)]
@@ -179,7 +183,9 @@ class Audit:
         faults = [row for row in self.rows if row.lacks or row.unreadable]
         if not faults:
             return 0
-        return 2 if all(row.unreadable and row.library.named for row in faults) else 1
+        if all(row.unreadable and row.library.named for row in faults):
+            return 2
+        return 1
 
 
 def judge_all(

@@ -48,7 +48,9 @@ class Card:
     def label(self) -> str:
         """A short description for a sentence, such as `gfx1010 GPU at 0000:03:00.0`."""
         label = f"{self.gfx or 'AMD'} GPU"
-        return f"{label} at {self.pci_slot}" if self.pci_slot else label
+        if self.pci_slot:
+            return f"{label} at {self.pci_slot}"
+        return label
 
     @property
     def family(self) -> str | None:
@@ -73,13 +75,17 @@ class Card:
     @property
     def render_minor(self) -> int | None:
         """The number N of its /dev/dri/renderDN."""
-        return self.kfd("drm_render_minor") or (self.pci.render_minor if self.pci else None)
+        if minor := self.kfd("drm_render_minor"):
+            return minor
+        return self.pci.render_minor if self.pci else None
 
     @property
     def compute_units(self) -> int | None:
         """How many compute units KFD reports."""
         simds, per_unit = self.kfd("simd_count"), self.kfd("simd_per_cu")
-        return simds // per_unit if simds and per_unit else None
+        if simds and per_unit:
+            return simds // per_unit
+        return None
 
     @property
     def vram_total(self) -> int | None:
@@ -102,7 +108,9 @@ class Card:
 
     def kfd(self, name: str) -> int | None:
         """Return a property of the card's KFD node, or None if it has none."""
-        return self.node.properties.get(name) if self.node else None
+        if self.node:
+            return self.node.properties.get(name)
+        return None
 
 
 def is_gpu(node: KfdNode) -> bool:
@@ -150,9 +158,10 @@ def find_cards(machine: Machine) -> list[Card]:
     cards = []
     for node in filter(is_gpu, machine.nodes):
         device = _device_of(node, by_slot)
-        device_id = device.device_id if device else node.properties.get("device_id")
+        device_id, slot = node.properties.get("device_id"), _slot(node)
+        if device:
+            device_id, slot = device.device_id, device.slot
         gfx = hardware.identify(device_id, node.properties.get("gfx_target_version"))
-        slot = device.slot if device else _slot(node)
         cards.append(Card(slot, device_id, gfx, device, node, _links_without_atomics(node, cpus)))
     in_kfd = {card.pci_slot for card in cards}
     for device in machine.pci:

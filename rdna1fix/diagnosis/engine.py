@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import get_args
 
-from rdna1fix.diagnosis import rules
+from rdna1fix.diagnosis import pasted, rules
 from rdna1fix.diagnosis.finding import Finding, Severity
 from rdna1fix.diagnosis.meanings import SYMPTOMS
 from rdna1fix.diagnosis.routes import Route, rank_routes
@@ -118,8 +118,6 @@ def diagnose(machine: Machine) -> Diagnosis:
     """Judge the facts. This reads nothing more of the machine and changes nothing."""
     if not machine.report:
         return _judged(assess(machine))
-    from rdna1fix.diagnosis import pasted  # Most runs have no post, and this saves them 5 ms.
-
     found = _judged(pasted.assess_report(machine))
     quoted = (pasted.quoting(found.situation.machine, finding) for finding in found.findings)
     return replace(found, findings=tuple(quoted))

@@ -15,12 +15,15 @@ _SYSTEM_FOLDERS = ("/etc/", "/usr/", "/lib/", "/run/", "/opt/")
 
 def of_line(line: Line) -> Evidence:
     """Return a line of a file as evidence."""
-    return Evidence(f"{line.path}:{line.number}" if line.number else line.path, line.text)
+    if line.number:
+        return Evidence(f"{line.path}:{line.number}", line.text)
+    return Evidence(line.path, line.text)
 
 
 def of_node(card: Card, file: str, value: str) -> Evidence:
     """Return a value in one of the files of a card's KFD node as evidence."""
-    return Evidence(f"{NODES}/{card.node.index if card.node else '*'}/{file}", value)
+    node = card.node.index if card.node else "*"
+    return Evidence(f"{NODES}/{node}/{file}", value)
 
 
 def of_identity(card: Card) -> Evidence:
@@ -45,7 +48,9 @@ def of_variables(situation: Situation, *names: str) -> tuple[Evidence, ...]:
 
 def shell_path(path: str) -> str:
     """Quote a path for a shell. A snapshot's `~` is left for the shell to expand."""
-    return "~/" + shlex.quote(path[2:]) if path.startswith("~/") else shlex.quote(path)
+    if path.startswith("~/"):
+        return "~/" + shlex.quote(path[2:])
+    return shlex.quote(path)
 
 
 def edit_command(line: Line) -> str:

@@ -29,11 +29,15 @@ def platform_of(machine: Machine) -> Platform | None:
     if machine.system.wsl or "wsl" in printed or (report and "wsl" in report.spoken_platforms):
         return "wsl"
     if report is None:  # a Linux machine, though its user may have a log from elsewhere
-        return printed[0] if printed and "linux" not in printed else "linux"
+        if printed and "linux" not in printed:
+            return printed[0]
+        return "linux"
     if report.stated_platform:
         return report.stated_platform
     if printed:
         return printed[0]
     if len(report.spoken_platforms) == 1:
         return report.spoken_platforms[0]
-    return "linux" if machine.system.kernel or report.has_rocminfo else None
+    if machine.system.kernel or report.has_rocminfo:
+        return "linux"
+    return None

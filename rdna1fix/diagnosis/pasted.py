@@ -25,7 +25,9 @@ _SPEECH = regex(r"(?i)\b(?:I|my|mine|me|on|with|for|here)\b")
 def _real(gpu: GpuMention) -> str | None:
     """Return a GPU's real target, from its PCI id or its name. An override changes neither."""
     chip = hardware.CHIPS.get(gpu.device_id or 0)
-    return chip.gfx if chip else hardware.target_named(gpu.name)
+    if chip:
+        return chip.gfx
+    return hardware.target_named(gpu.name)
 
 
 def _is_rdna1(gpu: GpuMention) -> bool:
@@ -151,8 +153,13 @@ def _decidable(report: PastedReport, name: str, value: str) -> bool:
 
 
 def _as_told(card: Card, gpu: GpuMention, stated: Mapping[str, str]) -> Card:
-    effective = card.effective_gfx if card.hidden_by or card.override in stated else gpu.shown
-    pool = True if stated.get(FINE_GRAIN) == "1" else gpu.fine_grained
+    """Return the card with what the text shows, unless a stated variable decides that."""
+    effective = gpu.shown
+    if card.hidden_by or card.override in stated:
+        effective = card.effective_gfx
+    pool = gpu.fine_grained
+    if stated.get(FINE_GRAIN) == "1":
+        pool = True
     model = None if gpu.name == card.gfx else gpu.name
     return replace(
         card, pci_slot=gpu.slot, effective_gfx=effective, fine_grained_vram=pool, model=model
@@ -185,8 +192,10 @@ def assess_report(machine: Machine) -> Situation:
             variables[OVERRIDE] = ".".join(map(str, hardware.target_version(gpu.shown)))
             shows = f"ROCm calls a {_real(gpu)} GPU {gpu.shown}, as {OVERRIDE} makes it do"
             quotes[OVERRIDE] = replace(gpu.line, text=shows)
-    program = program_of(machine)  # the kernel matters only for the choice of a PyTorch
-    kernel = machine.system.kernel if program is None or program.repair == "pytorch" else None
+    program = program_of(machine)
+    kernel = None
+    if program is None or program.repair == "pytorch":
+        kernel = machine.system.kernel  # It matters only for the choice of a PyTorch.
     cpus = (KfdNode(index, {"cpu_cores_count": 1}) for index in range(first))
     nodes = (*cpus, *(_node(index, gpu, kernel) for index, gpu in gpus.items()))
     told = replace(report, quotes=quotes)

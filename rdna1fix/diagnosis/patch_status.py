@@ -143,7 +143,9 @@ def _stock(trial: KernelTrial, because: str | None) -> PatchStatus:
         reason = f"{passing} The next boot tries the patched module, once.".strip()
         return PatchStatus("awaiting-reboot", reason, "Reboot, and in that boot run:", ("verify",))
     if trial.kept and not trial.testing and attempt.strikes < MAX_STRIKES:
-        cause = _why_spent(trial, attempt) if attempt.stage in ("loading", "failed") else passing
+        cause = passing
+        if attempt.stage in ("loading", "failed"):
+            cause = _why_spent(trial, attempt)
         returns = "The patch returns after a clean reboot."
         return PatchStatus("resting", cause or "The boot guard did not run.", returns)
     return PatchStatus("inactive", _why_spent(trial, attempt), _AGAIN, ("install",))

@@ -42,7 +42,8 @@ def unknowns(situation: Situation) -> Iterator[Unknown]:
     is_pytorch = program is None or program.repair == "pytorch"
     elsewhere = _CARD_COMMANDS.get(situation.platform or "")
     if not (cards and all(card.gfx for card in cards)):
-        yield Unknown(_CARD, elsewhere or ("rocminfo" if is_pytorch else _LSPCI))
+        on_linux = "rocminfo" if is_pytorch else _LSPCI
+        yield Unknown(_CARD, elsewhere or on_linux)
     if elsewhere:
         yield Unknown("the graphics driver's version", elsewhere)
     elif program is None or is_pytorch:

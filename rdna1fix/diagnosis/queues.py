@@ -60,7 +60,8 @@ def sizes(units: int, waves: int, published: bool = False) -> Sizes:
 
     If KFD has `published` its own size of the stack, the runtime uses that.
     """
-    stack = _pages(48 + units * (_KFDS_WAVES if published else waves) * 12)
+    waves_in_stack = _KFDS_WAVES if published else waves
+    stack = _pages(48 + units * waves_in_stack * 12)
     return Sizes(stack, _pages(stack + units * _STATE_PER_UNIT + units * waves * 32))
 
 
@@ -88,13 +89,15 @@ def usual_properties(kernel: str, gfx: str, units: int | None) -> dict[str, int]
     """
     version = re.split(r"[^\d.]", kernel)[0].rstrip(".")
     is_6_12 = version.split(".")[:2] == ["6", "12"]
-    publishes = not older_than(version, "6.12.95" if is_6_12 else "7.2")
+    is_debians_6_12 = is_6_12 and re.search(r"deb\d|-amd64", kernel)
+    first_to_publish = "6.12.95" if is_6_12 else "7.2"
+    publishes = not older_than(version, first_to_publish)
     units = units or _USUAL_UNITS.get(gfx, _MOST_UNITS)
     return {
         "simd_count": 2 * units,
         "simd_per_cu": 2,
         "max_waves_per_simd": _RDNA1_WAVES // 2,
-        "capability": 0 if is_6_12 and re.search(r"deb\d|-amd64", kernel) else SVM_CAPABLE,
+        "capability": 0 if is_debians_6_12 else SVM_CAPABLE,
         "cwsr_size": sizes(units, _KFDS_WAVES).mapping if publishes else 0,
     }
 
@@ -185,12 +188,17 @@ def finding_for(situation: Situation, events: Sequence[LogEvent]) -> Finding:
     certain = any(event.program == "kernel" for event in events) or any(
         refusal(situation, card) for card in situation.rdna1
     )
-    places = (f"{e.source}:{e.line}" if e.line else e.source for e in events[:_MAX_EVIDENCE])
+    evidence = []
+    for event in events[:_MAX_EVIDENCE]:
+        place = event.source
+        if event.line:
+            place += f":{event.line}"
+        evidence.append(Evidence(place, event.text))
     return Finding(
         FINDING,
         "The kernel refused ROCm's queue for the RDNA1 card, so no GPU work can start. The two "
         "disagree about its size.",
-        tuple(Evidence(place, event.text) for place, event in zip(places, events, strict=False)),
+        tuple(evidence),
         ADVICE if certain else f"{_UNEXPECTED} {ADVICE}",
         FIX,
     )

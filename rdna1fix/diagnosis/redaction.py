@@ -70,13 +70,16 @@ def _without_serials(machine: Machine) -> Machine:
         """Replace each UUID in a variable's value, so that it still selects the same GPU."""
 
         def stand_in(match: re.Match[str]) -> str:
-            given = "GPU-" + match[0][4:].lower() if name == ROCR_VISIBLE else match[0]
+            given = match[0]
+            if name == ROCR_VISIBLE:  # ROCr ignores case, and HIP does not.
+                given = "GPU-" + given[4:].lower()
             chosen = [n for old, n in stand_ins["unique_id"].items() if uuid(old).startswith(given)]
             unclear = not chosen or (len(chosen) > 1 and name == ROCR_VISIBLE)
             return "GPU-unknown" if unclear else uuid(chosen[0])
 
-        chooses = name in VISIBILITY
-        return _UUID.sub(stand_in if chooses else "GPU-unknown", value)
+        if name in VISIBILITY:
+            return _UUID.sub(stand_in, value)
+        return _UUID.sub("GPU-unknown", value)
 
     variables = {name: rewritten(name, v) for name, v in machine.environment.variables.items()}
     return replace(

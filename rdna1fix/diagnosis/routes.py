@@ -141,13 +141,17 @@ def _route_ids(situation: Situation, gfx: str) -> list[str]:
     ids = [route_id for route_id, is_open in _OPEN.items() if is_open(situation, gfx)]
     vulkan_first = sorted(ids, key=lambda route_id: route_id != VULKAN)
     if machine.project:  # a folder may hold several programs
-        return vulkan_first if situation.repair == "vulkan" else ids
+        if situation.repair == "vulkan":
+            return vulkan_first
+        return ids
     if situation.repair == "none" or (machine.report and situation.platform not in ("linux", None)):
         return []
     if situation.repair:
         return [VULKAN] if situation.repair == "vulkan" else ids
     has_llm = machine.ollama or stack.has("ollama") or stack.has("llama.cpp")
-    return vulkan_first if has_llm and stack.built_with is None else ids
+    if has_llm and stack.built_with is None:
+        return vulkan_first
+    return ids
 
 
 def rank_routes(situation: Situation) -> tuple[Route, ...]:

@@ -84,7 +84,9 @@ def _access(machine: Machine, path: str) -> Access:
 
 
 def _render_access(machine: Machine, minor: int | None) -> Access:
-    return _access(machine, render_node(minor)) if minor else "ok"
+    if minor:
+        return _access(machine, render_node(minor))
+    return "ok"
 
 
 def _number(machine: Machine, runtime: Runtime, cards: list[Card]) -> dict[int, Card]:
@@ -103,7 +105,9 @@ def _number(machine: Machine, runtime: Runtime, cards: list[Card]) -> dict[int, 
     kept: dict[int, Card] = {}
     for node_id, node in enumerate(usable):
         if is_gpu(node):
-            names = [f"{OVERRIDE}_{node_id}", OVERRIDE] if runtime.reads_per_node else [OVERRIDE]
+            names = [OVERRIDE]
+            if runtime.reads_per_node:
+                names.insert(0, f"{OVERRIDE}_{node_id}")
             override = next((name for name in names if name in variables), None)
             card = by_node[node.index]
             kept[node.index] = replace(
@@ -126,7 +130,9 @@ def _starts(machine: Machine, runtime: Runtime, cards: list[Card]) -> bool:
 def _target(card: Card, runtime: Runtime, variables: Mapping[str, str]) -> str | None:
     asked = runtime.read(variables[card.override]) if card.override else None
     if asked is not None and asked != _NO_OVERRIDE:
-        return hardware.target_name(asked) if runtime.knows(asked) else None
+        if runtime.knows(asked):
+            return hardware.target_name(asked)
+        return None
     too_new = card.gfx is not None and runtime.predates(hardware.target_version(card.gfx))
     return None if too_new else card.gfx
 
@@ -154,8 +160,10 @@ def _present(machine: Machine, runtime: Runtime, kept: dict[int, Card]) -> dict[
     def present(index: int, card: Card) -> Card:
         if index not in in_rocr:
             return replace(card, hidden_by=ROCR_VISIBLE)
+        if index not in agents:  # The runtime does not know its target.
+            return card
         if index not in in_hip:
-            return replace(card, hidden_by=hip_variable if index in agents else None)
+            return replace(card, hidden_by=hip_variable)
         if not starts:
             return card
         return replace(card, hip_index=in_hip.index(index), effective_gfx=targets[index])

@@ -26,7 +26,9 @@ def harms(situation: Situation, origin: Origin) -> bool:
 
 def _serves_another_card(situation: Situation, origin: Origin) -> bool:
     version = situation.runtime.read(origin.value)
-    target = hardware.target_name(version) if version and origin.variable == OVERRIDE else None
+    target = None
+    if version and origin.variable == OVERRIDE:
+        target = hardware.target_name(version)
     others = (card for card in situation.cards if not card.is_rdna1 and not card.integrated)
     return any(card.family == hardware.family(target) and card.gfx != target for card in others)
 

@@ -23,7 +23,9 @@ def _rocr_index(item: str, unique_ids: Sequence[int]) -> int:
         matches = [
             n for n, id_ in enumerate(unique_ids) if id_ and uuid(id_).upper().startswith(item)
         ]
-        return matches[0] if len(matches) == 1 and len(item) > len("GPU-") else -1
+        if len(matches) == 1 and len(item) > len("GPU-"):
+            return matches[0]
+        return -1
     match = _STRTOL.fullmatch(item)
     if match is None or len(item.lstrip("+-0X")) > 24:
         return -1

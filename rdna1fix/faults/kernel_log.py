@@ -10,6 +10,10 @@ from rdna1fix.faults.crashes import crash_lines
 from rdna1fix.text import regex
 
 _JOURNAL = ("journalctl", "-k", "--quiet", "--no-pager", "--lines=5000", "-o", "short-monotonic")
+_COMMANDS: dict[Boot, list[tuple[str, ...]]] = {
+    "this": [("dmesg",), (*_JOURNAL, "-b", "0")],
+    "last": [(*_JOURNAL, "-b", "-1")],
+}
 _LINE = regex(r"^(?:\[ *(\d+\.\d+)\] (?:\S+ kernel: )?)?(.+)$", re.MULTILINE)
 _DETAILS = regex(r" at \S+:\d+|\S*/drivers/\S+|\b(?:0x)?[0-9a-f]*[0-9][0-9a-f]*\b")
 _ABOUT_GPU = regex(r"amdgpu|\bkfd\b|\[drm")
@@ -20,13 +24,10 @@ def read(boot: Boot = "this", env: Mapping[str, str] | None = None) -> str:
 
     Both `dmesg` and the journal are tried, because each is often closed to ordinary users.
     """
-    if boot == "this":
-        ways = [("dmesg",), (*_JOURNAL, "-b", "0")]
-    else:
-        ways = [(*_JOURNAL, "-b", "-1")]
-    for argv in ways:
+    timeout = 5 if env is None else None
+    for argv in _COMMANDS[boot]:
         with debug.ignoring(Rdna1fixError):
-            if said := runner.run(argv, env=env, timeout=5 if env is None else None).stdout:
+            if said := runner.run(argv, env=env, timeout=timeout).stdout:
                 return said
     return ""
 

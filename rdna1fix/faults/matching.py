@@ -60,7 +60,10 @@ def _module(before: bytes, line: bytes, following: bytes) -> bytes | None:
         if match:
             return match[match.lastindex or 0]
     earlier = list(_MODULE.finditer(before))
-    return earlier[-1][earlier[-1].lastindex or 0] if earlier else None
+    if not earlier:
+        return None
+    last = earlier[-1]
+    return last[last.lastindex or 0]
 
 
 def _is_ours(name: bytes) -> bool:

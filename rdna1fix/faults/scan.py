@@ -171,8 +171,10 @@ def _event(
     if kind in (PROGRAM, PLATFORM):
         return LogEvent(kind, source, number, message.program)
     groups = {name: value.decode("latin-1") for name, value in match.groupdict().items() if value}
-    # The rest of such a line is ollama's whole environment.
-    line = match[0].decode("latin-1") if groups.keys() & {"override", "setting"} else _line(match)
+    if "override" in groups or "setting" in groups:
+        line = match[0].decode("latin-1")  # The rest of the line is ollama's whole environment.
+    else:
+        line = _line(match)
     if "override" in groups:
         major, minor, step = map(int, groups["override"].split("."))
         groups["gfx"] = f"gfx{major}{minor:x}{step:x}"

@@ -20,7 +20,8 @@ def test_case(case, cli, make_machine):
     assert set(case.get("expect", [])) <= ids
     assert not set(case.get("forbid", [])) & ids
     assert done.returncode == any(f["severity"] == "error" for f in report["findings"])
-    assert done.returncode == case.get("exit", done.returncode)
+    if "exit" in case:
+        assert done.returncode == case["exit"]
     if "effective" in case:
         assert [gpu["effective_gfx"] for gpu in report["gpus"]] == case["effective"]
     assert all(finding["evidence"] and finding["summary"] for finding in report["findings"])

@@ -39,7 +39,8 @@ def test_case(case, cli, make_machine):
     done = cli("diagnose", "--root", root, "--json", *log, input=case.get("log", ""))
     ids = [finding["id"] for finding in json.loads(done.stdout)["findings"]]
     assert (FINDING in ids) == ("expect" in case)
-    assert done.returncode == case.get("exit", done.returncode)
+    if "exit" in case:
+        assert done.returncode == case["exit"]
 
 
 @pytest.fixture
@@ -48,7 +49,8 @@ def severity(make_machine, tmp_path):
         (tmp_path / "log").write_text(log)
         files = (files or {}) | ({"opt/rocm/.info/version": rocm} if rocm else {})
         root = make_machine(*cards.split(), kernel=kernel, files=files)
-        machine = rdna1fix.collect(root, env=env or {}, logs=[str(tmp_path / "log")] * bool(log))
+        logs = [str(tmp_path / "log")] if log else []
+        machine = rdna1fix.collect(root, env=env or {}, logs=logs)
         finding = found(rdna1fix.diagnose(machine)).get(FINDING)
         return finding and finding.severity
 
@@ -103,7 +105,7 @@ def test_what_a_log_shows(severity, cards, facts, expected):
     assert severity(cards, **facts) == expected
 
 
-def test_a_release_that_has_the_mend_is_not_affected(monkeypatch):
+def test_a_release_that_has_the_repair_is_not_affected(monkeypatch):
     monkeypatch.setitem(route_table()["queue_sizes"], "repaired_in", "10.4")
     releases = ("7.13.0", "7.15.0a20260630", "10.3.1", "10.4.0", None)
     assert [queues.is_affected(one) for one in releases] == [False, True, True, False, False]

@@ -3,7 +3,9 @@
 import pytest
 
 from rdna1fix.diagnosis import hardware
+from rdna1fix.diagnosis.patch_status import patch_status
 from rdna1fix.probes.facts import DeviceNode, System
+from rdna1fix.probes.installed import InstallState, Journal
 from rdna1fix.probes.kfd import KfdNode
 from tests.diagnosis.helpers import OVERRIDE, SPOOF, diagnosis_of, effective, found, rocm_stack
 
@@ -165,7 +167,7 @@ def test_a_node_that_a_container_denies_is_not_a_rejection(make_machine):
 )
 def test_blacklists(path, text, blocks, make_machine):
     findings = found(diagnosis_of(make_machine("rx5600xt", files={path: text})))
-    assert list(findings) == ["driver-blacklisted"] * blocks
+    assert list(findings) == (["driver-blacklisted"] if blocks else [])
     assert all(finding.evidence[0].source.startswith(f"/{path}") for finding in findings.values())
 
 
@@ -178,3 +180,15 @@ def test_an_override_that_only_a_service_has(make_machine):
     unit = {"etc/systemd/system/ollama.service.d/o.conf": f'Environment="{OVERRIDE}=10.3.0"'}
     assert list(found(diagnosis_of(make_machine("rx5600xt", files=unit)))) == ["override-elsewhere"]
     assert list(found(diagnosis_of(make_machine("rx6600xt", files=unit)))) == [NONE]
+
+
+@pytest.mark.parametrize(
+    ("steps", "reason"),
+    [
+        ((), "Process 7 is running its install."),
+        (("dkms",), "Process 7 is running its install at the step 'dkms'."),
+    ],
+)
+def test_a_change_under_way_is_described_in_a_whole_sentence(steps, reason):
+    install = InstallState(journal=Journal("install", steps, pid=7), busy=True)
+    assert patch_status(install, on_disk=False, running=False, kernel="6.12.0").reason == reason

@@ -150,7 +150,8 @@ def test_a_linked_index_is_pointed_out_and_a_cut_kernel_file_counts(cli, tmp_pat
 @pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
 def test_a_wheel(cli, tmp_path, method):
     wheel = stacks.make_wheel(tmp_path / "torch-2-cp311.whl", stacks.torch_files(), method)
-    code, found = audit(cli, wheel, *FOR_1010, env={"TMPDIR": "/nonexistent"})
+    no_writing = ["prlimit", "--fsize=0"]  # The wheel must be read without being unpacked.
+    code, found = audit(cli, wheel, *FOR_1010, prefix=no_writing)
     assert code == 1
     assert found["libtorch_hip.so"]["path"] == f"{wheel}/torch/lib/libtorch_hip.so"
     assert found["library"]["targets"] == sorted(stacks.OFFICIAL)

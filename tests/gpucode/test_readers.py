@@ -94,6 +94,7 @@ def test_old_spellings_of_ids(file):
     old = stacks.bundle(["gfx900"]).replace(
         b"hipv4-amdgcn-amd-amdhsa--", b"hcc-amdgcn-amd-amdhsa-xx-"
     )
+    assert b"hcc-amdgcn" in old
     assert read(file(stacks.library(old))).targets == ("gfx900",)
 
 

@@ -142,7 +142,8 @@ def test_a_question_gets_the_answer_for_that_card_program_and_system(post, progr
     assert ("cannot repair" in screen(diagnosis)) == (
         system == "Windows" or program.repair == "none"
     )
-    assert ("collect_env" in diagnosis_json(diagnosis)["ask"]) <= (program.repair == "pytorch")
+    if program.repair != "pytorch":
+        assert "collect_env" not in diagnosis_json(diagnosis)["ask"]
 
 
 def test_another_familys_owner_gets_no_answer_for_rdna1(post):

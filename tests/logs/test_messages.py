@@ -42,7 +42,8 @@ def test_case(case, cli, make_machine):
     done = cli("diagnose", *arguments, env=case.get("env"), input=case["log"])
     ids = {finding["id"] for finding in json.loads(done.stdout)["findings"]}
     assert set(case.get("expect", [])) <= ids
-    assert done.returncode == case.get("exit", done.returncode)
+    if "exit" in case:
+        assert done.returncode == case["exit"]
     assert not set(case.get("forbid", [])) & ids
 
 

@@ -86,7 +86,7 @@ def test_post(report, post):
     assert [(card.gfx, card.effective_gfx) for card in diagnosis.situation.cards] == cards
     grave = [f.id for f in diagnosis.findings if f.severity == "error" or f.id == "igpu-visible"]
     assert grave == expected.split()
-    sources = {one.source.rpartition(":")[0] for f in diagnosis.findings for one in f.evidence}
+    sources = {one.source for f in diagnosis.findings for one in f.evidence}
     assert not [source for source in sources if source.startswith(("/sys", "/dev", "/proc"))]
 
 
@@ -118,6 +118,12 @@ def test_the_queue_fault_is_known_from_a_post(report):
     said = "RX 5500 XT\ntorch 2.12.0+rocm7.14.0\nLinux pc 6.14.0-29-generic #29 SMP\n"
     said += "Freezing the executable failed: HSA_STATUS_ERROR_OUT_OF_RESOURCES"
     assert found(report(said))["queue-size-mismatch"].severity == "error"
+
+
+@pytest.mark.parametrize("name", ["Linux ", "   "])
+def test_a_distribution_without_a_name_is_unknown(report, name):
+    diagnosis = report(f'My RX 5700 is slow.\nPRETTY_NAME="{name}"')
+    assert diagnosis.situation.machine.system.distro is None
 
 
 def test_a_post_past_the_limit_is_refused(report, monkeypatch):

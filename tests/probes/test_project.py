@@ -145,5 +145,6 @@ UNIT, SETS = (
 )
 def test_ollamas_service_is_judged_unasked(files, finding, make_machine):
     findings = diagnosis_of(make_machine("rx5700xt", files=files)).findings
-    assert [one.id for one in findings if one.severity == "error"] == [finding] * bool(finding)
+    expected = [finding] if finding else []
+    assert [one.id for one in findings if one.severity == "error"] == expected
     assert "override-elsewhere" not in [one.id for one in findings]

@@ -220,13 +220,17 @@ def test_a_process_is_followed_into_its_container(cli, tmp_path):
     assert stack["torch"] == "2.2.2+rocm5.7"
 
 
-def test_plain_bundles_need_no_heavy_import(make_machine, tmp_path):
-    python, root = stacks.make_venv(tmp_path / "venv"), make_machine("rx5600xt")
-    script = (
-        f"import sys, rdna1fix; m = rdna1fix.collect('{root}', python='{python}');"
-        "print(len(m.stack.libraries), {'torch', 'zstandard', 'msgpack'} & set(sys.modules))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "4 set()\n"
+def test_no_code_of_the_inspected_environment_is_run(look, tmp_path):
+    python = stacks.make_venv(tmp_path / "venv")
+    mark = tmp_path / "it-ran"
+    leave_mark = f"import os; os.makedirs('{mark}', exist_ok=True)\n"
+    traps = {"torch/__init__.py": leave_mark, "trap.pth": leave_mark}
+    stacks.write(stacks.site_packages(python), traps)
+    stack, _ = look(python)
+    assert len(stack.libraries) == 4
+    assert not mark.exists()
+    subprocess.run([python, "-c", "pass"], check=True)
+    assert mark.exists(), "the trap itself does not work"
 
 
 @pytest.mark.real

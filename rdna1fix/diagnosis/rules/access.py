@@ -52,7 +52,9 @@ def _closed(situation: Situation) -> list[DeviceNode]:
 def _describe(device: DeviceNode) -> str:
     if device.access == "denied" and device.mode is not None:
         mode = f"mode {device.mode:04o}"
-        return f"{mode}, group {device.group}" if device.group else mode
+        if device.group:
+            return f"{mode}, group {device.group}"
+        return mode
     if device.access == "blocked":
         return "blocked by the container's device rules"
     return device.access
@@ -80,9 +82,11 @@ def _remedy(situation: Situation, closed: list[DeviceNode]) -> tuple[str, tuple[
 def kfd_permission(situation: Situation) -> Iterator[Finding]:
     """Report that the user cannot open /dev/kfd, a render node or the card's KFD node."""
     wanted = situation.rdna1 or situation.compute_cards
-    closed = _closed(situation) if wanted else []
+    if not wanted:
+        return
+    closed = _closed(situation)
     seen = [Evidence(device.path, _describe(device)) for device in closed]
-    if wanted and not any(card.node for card in wanted):
+    if not any(card.node for card in wanted):
         denied = (node for node in situation.machine.nodes if node.denied)
         seen += (Evidence(f"{NODES}/{node.index}/properties", "not permitted") for node in denied)
     if seen:

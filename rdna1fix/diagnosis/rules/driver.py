@@ -16,7 +16,9 @@ _FIRMWARE_WITHOUT_ATOMICS = 145  # `no_atomic_fw_version` for Navi 1x, in kfd_de
 
 
 def _other_driver(card: Card) -> str | None:
-    return card.pci.driver if card.pci and card.pci.driver != "amdgpu" else None
+    if card.pci and card.pci.driver != "amdgpu":
+        return card.pci.driver
+    return None
 
 
 def driver_not_loaded(situation: Situation) -> Iterator[Finding]:

@@ -75,7 +75,9 @@ def _matters(situation: Situation, event: LogEvent) -> bool:
 def _severity(situation: Situation, kind: str) -> Severity:
     if kind == "miopen-db-missing":
         return "info"
-    return "warning" if kind.startswith("dkms-") and situation.works else "error"
+    if kind.startswith("dkms-") and situation.works:
+        return "warning"
+    return "error"
 
 
 def _seen(events: Sequence[LogEvent]) -> tuple[Evidence, ...]:

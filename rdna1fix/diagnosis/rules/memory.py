@@ -36,7 +36,8 @@ def mem_flags_patched(situation: Situation) -> Iterator[Finding]:
     seen = tuple(
         evidence.of_node(card, f"mem_banks/{number}/properties", f"flags {bank.flags}")
         for card in situation.rdna1
-        for number, bank in enumerate(card.node.banks if card.node else ())
+        if card.node
+        for number, bank in enumerate(card.node.banks)
         if (bank.flags or 0) & _HOT_PLUGGABLE
     )
     if seen:

@@ -49,16 +49,22 @@ def _wanted(name: str, value: str, version: str | None) -> str | None:
     """Return what the variable takes if MIOpen rejects this value, and else None."""
     if _SWITCH.fullmatch(name):
         strict = not older_than(version, _STRICT_SINCE)
-        return "0 or 1" if strict and not _SWITCH_VALUE.fullmatch(value) else None
+        if strict and not _SWITCH_VALUE.fullmatch(value):
+            return "0 or 1"
+        return None
     if not value and not older_than(version, _STRICT_SINCE):
         return None  # an empty string counts as unset
     if name in _MODES:
         newer = () if older_than(version, _UNREAD_SINCE) else _NEWER_MODES.get(name, ())
         known = value.upper() in _MODES[name] + newer or _stoul_reads(value)
-        return None if known else "one of " + ", ".join(_MODES[name])
+        if known:
+            return None
+        return "one of " + ", ".join(_MODES[name])
     if name == _SOLVERS and value:
         known = all(map(_SOLVER.fullmatch, value.removesuffix(";").split(";")))
-        return None if known else "solver names or ids, separated by ;"
+        if known:
+            return None
+        return "solver names or ids, separated by ;"
     return None
 
 

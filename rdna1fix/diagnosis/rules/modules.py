@@ -27,7 +27,10 @@ def _of_entry(entry: DkmsEntry) -> Evidence:
 def _trouble(
     situation: Situation, name: str, summary: str, seen: list[Evidence], advice: str, *commands: str
 ) -> Finding:
-    loaded = situation.works if situation.machine.report else situation.machine.driver.loaded
+    """Return a finding about DKMS. It is only a warning while the card works."""
+    loaded = situation.machine.driver.loaded
+    if situation.machine.report:  # For a pasted text, the driver is only assumed to be loaded.
+        loaded = situation.works
     works = loaded and any(card.node for card in situation.cards)
     return Finding(
         name, summary, tuple(seen), advice, commands, severity="warning" if works else "error"

@@ -31,7 +31,9 @@ def _in_force(situation: Situation) -> list[str]:
 
 
 def _caveat(situation: Situation, *names: str) -> str:
-    return evidence.runtime_caveat(situation) if set(names) - {OVERRIDE} else ""
+    if set(names) - {OVERRIDE}:
+        return evidence.runtime_caveat(situation)
+    return ""
 
 
 def isa_mismatch(situation: Situation) -> Iterator[Finding]:
