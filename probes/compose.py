@@ -22,7 +22,7 @@ _IN_ENV_FILE = r"""(?m)^[ \t]*(?:export +)?(\w+) *= *["']?([^\s"']*)"""
 
 
 def files_in(folder: str) -> list[str]:
-    """Those that compose reads unasked, in its order."""
+    """Return the compose files that `docker compose` reads by default, in its order."""
     stems = [start + end for end in ("", ".override") for start in ("compose", "docker-compose")]
     paths = (join(folder, stem + suffix) for stem in stems for suffix in (".yaml", ".yml"))
     return list(filter(os.path.isfile, paths))
@@ -48,7 +48,12 @@ def _entries(node: yaml.Node | None) -> dict[str, yaml.Node]:
 
 
 def _items(node: yaml.Node | None) -> list[yaml.Node]:
-    return node.value if isinstance(node, yaml.SequenceNode) else [node] if node else []
+    """Return the items of a list. A single value counts as a list of one."""
+    if isinstance(node, yaml.SequenceNode):
+        return list(node.value)
+    if node is None:
+        return []
+    return [node]
 
 
 def _resolved(written: object, env: Mapping[str, str]) -> str:
@@ -57,7 +62,7 @@ def _resolved(written: object, env: Mapping[str, str]) -> str:
 
 
 def _environment(path: str, node: yaml.Node | None, env: Mapping[str, str]) -> Iterator[Origin]:
-    """List the variables that have a value. A name without one takes the caller's."""
+    """Yield the variables that have a value. A name without one takes the caller's value."""
     pairs = [(name, one.value, one) for name, one in _entries(node).items()]
     for one in _items(node):
         if isinstance(one.value, str) and "=" in one.value:
@@ -88,19 +93,24 @@ def _reading(path: str) -> Iterator[None]:
         yield
     except (yaml.YAMLError, RecursionError, TypeError) as error:
         cause = " ".join(str(error).replace('in "<unicode string>", ', "").split()[:40])
-        hint = "Repair it; `docker compose config` checks it."
+        hint = "Repair the file. `docker compose config` checks it."
         raise BadInput(f"Cannot read {path} as a compose file: {cause}", hint) from None
 
 
 def with_dotenv(folder: str, env: Mapping[str, str]) -> dict[str, str]:
-    """Give the variables that compose itself reads: the caller's, and those of `.env`."""
+    """Return the variables that compose itself reads: the caller's, and those of `.env`."""
     defaults = {one.variable: one.value for one in _settings(join(folder, ".env"), _IN_ENV_FILE)}
     return {**defaults, **env}
 
 
 def overrides(folder: str, files: Sequence[str], env: Mapping[str, str]) -> list[Origin]:
-    """The image's first, for a service's own settings replace those."""
-    found = list(_settings(join(folder, "Dockerfile"), _IN_DOCKERFILE)) if files else []
+    """Return the places that set the override for the services of these files.
+
+    The Dockerfile comes first, because a service's own settings replace those of its image.
+    """
+    if not files:
+        return []
+    found = list(_settings(join(folder, "Dockerfile"), _IN_DOCKERFILE))
     env = with_dotenv(folder, env)
     for path in files:
         with _reading(path):
