@@ -49,7 +49,7 @@ def _tree(root: Path | str | None) -> Tree:
     tree = Tree(None if root is None else Path(root))
     if not tree.live and not any(map(tree.exists, ("/sys", "/proc", "/dev", "/etc"))):
         raise BadInput(
-            f"{root} is not the root folder of a machine. It has no sys, proc, dev or etc.",
+            f"{root} is not a machine's root. It has no sys, proc, dev or etc.",
             "Name the folder that contains those folders.",
         )
     return tree
