@@ -50,11 +50,12 @@ class Situation:
 
     @property
     def rdna1(self) -> tuple[Card, ...]:
+        """The RDNA1 cards."""
         return tuple(card for card in self.cards if card.is_rdna1)
 
     @property
     def compute_cards(self) -> tuple[Card, ...]:
-        """The GPUs that ROCm should reach: not those too old for it, or lent to a guest."""
+        """The GPUs that ROCm should reach. Those too old, or given to a VM, are left out."""
         return tuple(
             card
             for card in self.cards
@@ -66,14 +67,15 @@ class Situation:
     @property
     def works(self) -> bool:
         """Whether the compute driver is known to have taken the cards that matter."""
-        cards, report = self.rdna1 or self.compute_cards, self.machine.report
-        is_known = report is None or report.has_rocminfo
-        return (
-            is_known and self.machine.driver.loaded and bool(cards) and all(c.node for c in cards)
-        )
+        report = self.machine.report
+        if report and not report.has_rocminfo:
+            return False
+        cards = self.rdna1 or self.compute_cards
+        return self.machine.driver.loaded and bool(cards) and all(card.node for card in cards)
 
     @property
     def variables(self) -> Mapping[str, str]:
+        """The ROCm variables that the program runs under."""
         return self.machine.environment.variables
 
 
@@ -82,11 +84,16 @@ def _access(machine: Machine, path: str) -> Access:
 
 
 def _render_access(machine: Machine, minor: int | None) -> Access:
-    return _access(machine, render_node(minor)) if minor else "ok"
+    if minor:
+        return _access(machine, render_node(minor))
+    return "ok"
 
 
 def _number(machine: Machine, runtime: Runtime, cards: list[Card]) -> dict[int, Card]:
-    """The cards that the thunk keeps, by KFD node. It renumbers the nodes, CPUs included."""
+    """Return the cards that the runtime keeps, by their KFD node.
+
+    The runtime leaves out the nodes that it cannot reach, and numbers the rest anew, CPUs included.
+    """
     by_node = {card.node.index: card for card in cards if card.node}
     usable = (
         node
@@ -98,7 +105,9 @@ def _number(machine: Machine, runtime: Runtime, cards: list[Card]) -> dict[int, 
     kept: dict[int, Card] = {}
     for node_id, node in enumerate(usable):
         if is_gpu(node):
-            names = [f"{OVERRIDE}_{node_id}", OVERRIDE] if runtime.reads_per_node else [OVERRIDE]
+            names = [OVERRIDE]
+            if runtime.reads_per_node:
+                names.insert(0, f"{OVERRIDE}_{node_id}")
             override = next((name for name in names if name in variables), None)
             card = by_node[node.index]
             kept[node.index] = replace(
@@ -108,7 +117,7 @@ def _number(machine: Machine, runtime: Runtime, cards: list[Card]) -> dict[int, 
 
 
 def _starts(machine: Machine, runtime: Runtime, cards: list[Card]) -> bool:
-    """One forbidden render node or one bad override stops the runtime for every GPU."""
+    """Return whether the runtime starts. One forbidden render node or bad override stops it."""
     values = (machine.environment.variables[card.override] for card in cards if card.override)
     return (
         machine.driver.loaded
@@ -121,13 +130,18 @@ def _starts(machine: Machine, runtime: Runtime, cards: list[Card]) -> bool:
 def _target(card: Card, runtime: Runtime, variables: Mapping[str, str]) -> str | None:
     asked = runtime.read(variables[card.override]) if card.override else None
     if asked is not None and asked != _NO_OVERRIDE:
-        return hardware.target_name(asked) if runtime.knows(asked) else None
+        if runtime.knows(asked):
+            return hardware.target_name(asked)
+        return None
     too_new = card.gfx is not None and runtime.predates(hardware.target_version(card.gfx))
     return None if too_new else card.gfx
 
 
 def _present(machine: Machine, runtime: Runtime, kept: dict[int, Card]) -> dict[int, Card]:
-    """ROCr filters, then drops unknown targets; HIP filters what is left."""
+    """Apply the visibility variables and the overrides to the cards.
+
+    First ROCr filters the cards and drops those of unknown targets. Then HIP filters what is left.
+    """
     variables = machine.environment.variables
     targets = {index: _target(card, runtime, variables) for index, card in kept.items()}
 
@@ -146,8 +160,10 @@ def _present(machine: Machine, runtime: Runtime, kept: dict[int, Card]) -> dict[
     def present(index: int, card: Card) -> Card:
         if index not in in_rocr:
             return replace(card, hidden_by=ROCR_VISIBLE)
+        if index not in agents:  # The runtime does not know its target.
+            return card
         if index not in in_hip:
-            return replace(card, hidden_by=hip_variable if index in agents else None)
+            return replace(card, hidden_by=hip_variable)
         if not starts:
             return card
         return replace(card, hip_index=in_hip.index(index), effective_gfx=targets[index])
@@ -156,16 +172,23 @@ def _present(machine: Machine, runtime: Runtime, kept: dict[int, Card]) -> dict[
 
 
 def _has_fine_pool(card: Card, variables: Mapping[str, str]) -> bool:
-    """ROCr's `InitRegionList`: a hive id or the variable, whatever the target or bank flags."""
+    """Return whether a card gets a fine-grained VRAM pool.
+
+    In ROCr's `InitRegionList`, only a hive id or the variable gives one. The target and the bank's
+    flags do not matter.
+    """
     has_banks = card.node is not None and card.kfd("mem_banks_count") != 0
     return has_banks and (card.hive_id != 0 or variables.get(FINE_GRAIN) == "1")
 
 
 def assess(machine: Machine) -> Situation:
+    """Predict what ROCm will make of each of the machine's GPUs."""
     runtime = Runtime(machine.stack.runtime_version)
     found = find_cards(machine)
     seen = _present(machine, runtime, _number(machine, runtime, found))
-    cards = (seen.get(card.node.index, card) if card.node else card for card in found)
     variables = machine.environment.variables
-    pooled = (replace(card, fine_grained_vram=_has_fine_pool(card, variables)) for card in cards)
-    return Situation(machine, tuple(pooled), runtime, program_of(machine), platform_of(machine))
+    cards = []
+    for card in found:
+        as_seen = seen.get(card.node.index, card) if card.node else card
+        cards.append(replace(as_seen, fine_grained_vram=_has_fine_pool(card, variables)))
+    return Situation(machine, tuple(cards), runtime, program_of(machine), platform_of(machine))
