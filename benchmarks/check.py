@@ -19,7 +19,7 @@ from pathlib import Path
 from benchmarks import planted_faults
 from benchmarks.measure import MB
 from benchmarks.sandbox import CORES, DEVICE, LAB, Sandbox, blamed
-from rdna1fix.probes.environment import DETOURS
+from rdna1fix.probes.settings.variables import DETOURS
 from rdna1fix.profiles.setups import Setup
 from tests.lab.parts import REPO
 from tests.lab.same_results import differences

@@ -9,22 +9,22 @@ from typing import TypeVar
 
 from rdna1fix.errors import BadInput
 from rdna1fix.faults import LogEvent
-from rdna1fix.probes.apps import Project
-from rdna1fix.probes.devices import probe_devices
-from rdna1fix.probes.driver import probe_driver
-from rdna1fix.probes.environment import process_environment, relevant
 from rdna1fix.probes.facts import Driver, Environment, Origin, System
-from rdna1fix.probes.kfd import probe_kfd
-from rdna1fix.probes.logs import probe_kernel_log, read_files
+from rdna1fix.probes.hardware.device_nodes import probe_devices
+from rdna1fix.probes.hardware.kfd import probe_kfd
+from rdna1fix.probes.hardware.pci import probe_pci
+from rdna1fix.probes.logs.past_tests import probe_freezes, probe_refused_queue
+from rdna1fix.probes.logs.reading import probe_kernel_log, read_files
 from rdna1fix.probes.machine import Machine
-from rdna1fix.probes.modules import ModuleState, probe_modules
-from rdna1fix.probes.ollama import probe_journal, probe_service
-from rdna1fix.probes.origins import probe_origins
-from rdna1fix.probes.past_tests import probe_freezes, probe_refused_queue
-from rdna1fix.probes.pci import probe_pci
 from rdna1fix.probes.programs import named_in
-from rdna1fix.probes.stack import Stack, probe_stack
-from rdna1fix.probes.system import probe_system
+from rdna1fix.probes.settings.startup_files import probe_origins
+from rdna1fix.probes.settings.variables import process_environment, relevant
+from rdna1fix.probes.software.apps import Project
+from rdna1fix.probes.software.ollama import probe_journal, probe_service
+from rdna1fix.probes.software.stack import Stack, probe_stack
+from rdna1fix.probes.system.driver import probe_driver
+from rdna1fix.probes.system.kernel_modules import ModuleState, probe_modules
+from rdna1fix.probes.system.os_release import probe_system
 from rdna1fix.probes.tree import Tree
 
 T = TypeVar("T")

@@ -4,13 +4,13 @@ from dataclasses import field
 
 from rdna1fix.faults import LogEvent
 from rdna1fix.frozen import frozen
-from rdna1fix.probes.apps import Project
 from rdna1fix.probes.facts import DeviceNode, Driver, Environment, PastedReport, PciDevice, System
-from rdna1fix.probes.kfd import KfdNode
-from rdna1fix.probes.modules import ModuleState
-from rdna1fix.probes.ollama import Service
-from rdna1fix.probes.past_tests import Freeze
-from rdna1fix.probes.stack import Stack
+from rdna1fix.probes.hardware.kfd import KfdNode
+from rdna1fix.probes.logs.past_tests import Freeze
+from rdna1fix.probes.software.apps import Project
+from rdna1fix.probes.software.ollama import Service
+from rdna1fix.probes.software.stack import Stack
+from rdna1fix.probes.system.kernel_modules import ModuleState
 from rdna1fix.probes.tree import Gap
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 from rdna1fix import codec, resources
 from rdna1fix.frozen import frozen
-from rdna1fix.probes.apps import App
+from rdna1fix.probes.software.apps import App
 
 #: What stands around a name in `pip list`, in an option, or in a warning that it is absent.
 _NOT_SPOKEN_BEFORE = r"(?<![\w'])(?<!--)(?<!disable-)"

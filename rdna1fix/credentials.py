@@ -2,8 +2,6 @@
 
 import re
 
-from rdna1fix.text import regex
-
 HIDDEN = "****"
 
 #: How the name of a secret ends, as in `--hf_token`, `apiKey` or `AWS_SECRET_ACCESS_KEY`.
@@ -12,11 +10,11 @@ _NAME_END = (
     r"|(?:api|access|secret|private|license|wandb|auth)[_ -]?key)|(?<![a-z])auth|_KEY|_PASS|_PWD)"
 )
 #: What stands before `token` where it is a piece of a language model's text.
-_OF_A_MODEL = regex(
+_OF_A_MODEL = re.compile(
     r"(?i)(?<![a-z])(?:pad|eos|bos|unk|sep|mask|cls|eo[tgm]|lf|pre|suf|mid|rep|placeholder"
     r"|initializer|special|control|unexpected|per|next|single|first|last|each|one)[ _-]$"
 )
-_NO_SECRET = regex(r"(?i)(?:true|false|none|null)\W*")
+_NO_SECRET = re.compile(r"(?i)(?:true|false|none|null)\W*")
 _QUOTE = r"""\\{0,3}["'\u2018\u2019\u201c\u201d]"""
 #: A value in quotes may have blanks, and may be cut off at the end of the line.
 _VALUE = (
@@ -24,18 +22,18 @@ _VALUE = (
     r"""(?P<value>(?(quote)(?:(?!(?P=mark))(?:\\.|[^\n\u2019\u201d])){1,2000}|[^\s"']{1,2000}))"""
 )
 #: The bounds keep the time linear, even for a very long word.
-_NAMED = regex(
+_NAMED = re.compile(
     rf"(?P<name>{_NAME_END})(?P<between>"
     rf"(?:{_QUOTE})?\]?(?:: ?str)?[ \t]{{0,40}}(?:=>|:=|=(?!=)|:(?!:))[ \t]{{0,40}}"
     rf"|{_QUOTE}, ?(?={_QUOTE})|[ \t]{{1,9}}(?!-)){_VALUE}"
 )
 #: Only after these does a blank or a comma lead from a name to its value.
-_TAKES_A_VALUE = regex(
+_TAKES_A_VALUE = re.compile(
     r"(?:(?<![\w-])--?[\w-]{0,40}|\b(?:setenv|setx|ENV|set -\w{1,4}) \w{0,40}"
     r"""|(?:putenv|setdefault)\(["']\w{0,40})$"""
 )
 #: What leads to a secret that has no name, and the secret.
-_OTHERS = regex(
+_OTHERS = re.compile(
     r"(?P<address>://)(?:[^\s/?#]{1,2000}|[^\s/:]{1,200}:(?!\d+[/\s])\S{1,2000})(?=@[\w\[])"
     r"|(?P<proxy>(?i:proxy)[=: ] ?[\"']?)(?!\w+://)[^\s/:]{1,200}:\S{1,2000}(?=@\w)"
     r"|(?P<query>[?&][\w-]{0,40}(?i:token|key|secret|passw\w*|auth|sig\w*|credential)=)"

@@ -1,25 +1,26 @@
-"""How work tells its caller where it is, and asks the user."""
+"""Let a workflow report its progress and ask the user, without printing anything itself."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Protocol
 
-#: Told what is being done, how much of it is done, and of how much if that is known.
+#: It is called with the name of the work, the amount done, and the total if that is known.
 Progress = Callable[[str, int, int | None], None]
 
 
 def silent(what: str, done: int, total: int | None) -> None:
-    """A `Progress` that tells nobody."""
+    """Report progress to nobody."""
 
 
 class User(Protocol):
-    """Whoever started a workflow. With a `word`, consent is to type that out."""
+    """The person who started a workflow."""
 
     @property
     def yes(self) -> bool:
-        """They have consented to everything, and are not there to be asked."""
+        """Return whether they have agreed to everything, and so cannot be asked."""
 
-    def ask(self, question: str, word: str | None = None) -> bool: ...
+    def ask(self, question: str, word: str | None = None) -> bool:
+        """Ask for consent. If a `word` is given, they must type that word."""
 
     def note(self, message: str, label: str = "") -> None: ...
 
@@ -28,6 +29,8 @@ class User(Protocol):
     def progress(self) -> AbstractContextManager[Progress]: ...
 
 
-class Audience(User, Protocol):
+class WatchingUser(User, Protocol):
+    """A user who also sees the output of their own program."""
+
     def relay(self, output: bytes, is_error: bool) -> None:
         """Show what a program of theirs has printed."""

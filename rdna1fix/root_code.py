@@ -1,4 +1,4 @@
-"""The files that root runs from a copy, on the system's Python and its standard library alone."""
+"""List and copy the code that root runs. It needs only the system's Python, and no package."""
 
 import hashlib
 from collections.abc import Sequence
@@ -7,56 +7,53 @@ from pathlib import Path
 from rdna1fix import storage
 from rdna1fix.resources import PACKAGE
 
-_BASE = ("__init__", "codec", "debug", "errors", "frozen", "identity", "runner", "storage", "text")
+
+def _names(text: str) -> list[str]:
+    return text.split()
+
+
+_BASE = _names("__init__ codec debug errors frozen identity runner storage text")
 
 #: All the Python that runs at boot: the checks of a patched driver.
-AT_BOOT = [
-    *_BASE,
-    *(
-        "checks",
-        "cli/__init__",
-        "cli/at_boot",
-        "trial/__init__",
-        "trial/checks",
-        "install/__init__",
-        "install/records",
-    ),
-    *("faults/__init__", "faults/crashes", "faults/kernel_log", "faults/matching"),
-    "faults/message",
-    *("probes/__init__", "probes/installed", "probes/kfd", "probes/running", "probes/tree"),
-]
+AT_BOOT = _BASE + _names("""
+    checks
+    cli/__init__ cli/at_boot
+    faults/__init__ faults/crashes faults/kernel_log faults/matching faults/message
+    install/__init__ install/records
+    probes/__init__ probes/hardware/__init__ probes/hardware/kfd probes/system/__init__
+    probes/system/install_records probes/system/process_stat probes/tree
+    trial/__init__ trial/checks
+""")
 #: What `status`, `verify` and `rollback` add when their owner starts them, and the kernel hook.
-ON_REQUEST = [
-    *("credentials", "ownership", "faults/endings"),
-    *("faults/catalogue", "faults/driver_messages"),
-    *("progress", "cli/standalone", "report/__init__", "report/layout", "report/trial"),
-    "report/terminal",
-    *(
-        "diagnosis/__init__",
-        "diagnosis/finding",
-        "diagnosis/patch_status",
-        "install/tester",
-        "trial/update",
-    ),
-    *("trial/verify", "install/dkms", "install/initramfs", "install/journal"),
-    *("install/paths", "install/permits", "install/tools", "install/undo"),
-    *("builder/__init__", "builder/ctext", "builder/packages", "builder/target"),
-    *("probes/environment", "probes/past_tests", "probes/kernels", "probes/secureboot"),
-    *("profiles/__init__", "profiles/setups"),
-    *("smoke/__init__", "smoke/worker_process", "smoke/marks", "smoke/plan", "smoke/refusals"),
-    *("smoke/results", "smoke/supervisor", "smoke/worker", "smoke/workloads"),
-    *("probes/rocm_libraries", "smoke/workers", "smoke/rocm_calls", "smoke/rocm_reference"),
-    *("smoke/rocm_worker", "smoke/rocm_workloads"),
-]
+ON_REQUEST = _names("""
+    credentials ownership progress
+    builder/__init__ builder/ctext builder/packages builder/target
+    cli/standalone
+    diagnosis/__init__ diagnosis/finding diagnosis/patch_status
+    faults/catalogue faults/driver_messages faults/endings
+    install/dkms install/initramfs install/journal install/paths install/permits install/tester
+    install/tools install/undo
+    probes/logs/__init__ probes/logs/past_tests probes/settings/__init__ probes/settings/variables
+    probes/software/__init__ probes/software/rocm_libraries probes/system/kernels
+    probes/system/secure_boot
+    profiles/__init__ profiles/setups
+    report/__init__ report/layout report/terminal report/trial
+    smoke/__init__ smoke/marks smoke/plan smoke/refusals smoke/results smoke/rocm_calls
+    smoke/rocm_reference smoke/rocm_worker smoke/rocm_workloads smoke/supervisor smoke/worker
+    smoke/worker_process smoke/workers smoke/workloads
+    trial/update trial/verify
+""")
 #: What DKMS runs.
-BUILDER = [*_BASE, "elf", "builder/*"]
+BUILDER = _BASE + _names("elf builder/*")
 
 
 def files(names: Sequence[str]) -> list[Path]:
+    """Return the paths of the modules in one of those lists."""
     return [path for name in names for path in sorted(PACKAGE.glob(f"{name}.*")) if path.is_file()]
 
 
 def digest(names: Sequence[str]) -> str:
+    """Return a short text that changes whenever one of these modules changes."""
     return hashlib.sha256(b"".join(map(Path.read_bytes, files(names)))).hexdigest()[:12]
 
 

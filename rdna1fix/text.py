@@ -3,24 +3,10 @@
 import codecs
 import json
 import re
-from typing import Any, AnyStr, cast
-
-
-class _Pattern:
-    def __init__(self, source: Any, flags: int) -> None:
-        self._arguments = source, flags
-
-    def __getattr__(self, name: str) -> Any:
-        return self.__dict__.setdefault(name, getattr(re.compile(*self._arguments), name))
-
-
-def regex(source: AnyStr, flags: int = 0) -> re.Pattern[AnyStr]:
-    """`re.compile`, put off until the first use: most runs use few of the patterns."""
-    return cast(re.Pattern[AnyStr], _Pattern(source, flags))
-
+from typing import Any
 
 # Controls but tab and newline, marks that reorder a line, and bytes that were not text.
-_UNPRINTABLE = regex("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 #: The `errors` by which bytes that are not UTF-8 are read as a Windows editor meant them.

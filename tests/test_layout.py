@@ -28,7 +28,7 @@ LAYERS = [
 # These are programs of their own, run by another Python.
 PROGRAMS = {"smoke/worker.py", "smoke/rocm_worker.py", "builder/main.py", "fix/importer.py"}
 WITHOUT_LOG = {
-    "probes/overlay.py",
+    "probes/python/overlay.py",
     "smoke/worker.py",
     "smoke/rocm_worker.py",
     "fix/importer.py",

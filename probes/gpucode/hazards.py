@@ -29,10 +29,9 @@ from rdna1fix.probes.gpucode.files import Files
 from rdna1fix.probes.gpucode.library import read_contents
 from rdna1fix.probes.gpucode.survey import Found
 from rdna1fix.probes.gpucode.targets import in_file_name, of_code_object, processor
-from rdna1fix.probes.software import rocm_roots
+from rdna1fix.probes.software.installations import rocm_roots
 from rdna1fix.probes.tree import Tree
 from rdna1fix.progress import Progress
-from rdna1fix.text import regex
 
 #: The code that the override makes ROCm load, the one that it prefers first.
 SPOOFED = ("gfx1030", "gfx10-3-generic")
@@ -41,7 +40,7 @@ _DOING = "Disassembling the gfx1030 code"
 _WORST = 5
 _LINKED = 3
 _PIECE_BYTES = 2 << 20
-_LINE = regex(rb"\n(?:\t(?:(v_dot)|flat_[^\n/]* offset:)|([0-9a-f]{16}) <([^\n]*)>:)")
+_LINE = re.compile(rb"\n(?:\t(?:(v_dot)|flat_[^\n/]* offset:)|([0-9a-f]{16}) <([^\n]*)>:)")
 
 
 @dataclass

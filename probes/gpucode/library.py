@@ -23,7 +23,6 @@ from rdna1fix.probes.gpucode.bundle import Bundle, CodeObject
 from rdna1fix.probes.gpucode.facts import Bundles, Library, Role
 from rdna1fix.probes.gpucode.files import Files
 from rdna1fix.probes.gpucode.targets import of_code_object
-from rdna1fix.text import regex
 
 _ROLES: dict[str, Role] = {
     "libtorch_hip": "torch",
@@ -34,7 +33,7 @@ _ROLES: dict[str, Role] = {
     "libhipblaslt": "hipblaslt",
 }
 #: auditwheel puts a hash after the name of a library that it bundles.
-_LIBRARY = regex(r"(.+?)(?:-[0-9a-f]{8})?\.so(?:\.\d+)*")
+_LIBRARY = re.compile(r"(.+?)(?:-[0-9a-f]{8})?\.so(?:\.\d+)*")
 _IN_PACKAGES = "its GPU code comes in a separate package for each target, and none is here"
 
 

@@ -26,25 +26,24 @@ from rdna1fix import debug
 from rdna1fix.elf import Damaged
 from rdna1fix.errors import BadInput
 from rdna1fix.frozen import frozen
-from rdna1fix.probes.environment import find_python
 from rdna1fix.probes.gpucode import tensile
 from rdna1fix.probes.gpucode.facts import Library
 from rdna1fix.probes.gpucode.files import Files
 from rdna1fix.probes.gpucode.library import read_library
 from rdna1fix.probes.gpucode.wheel import WheelFiles
-from rdna1fix.probes.interpreter import read_interpreter
-from rdna1fix.probes.packages import Packages
-from rdna1fix.probes.software import find_others
-from rdna1fix.probes.stack import probe_stack
+from rdna1fix.probes.python.interpreter import read_interpreter
+from rdna1fix.probes.python.packages import Packages
+from rdna1fix.probes.settings.variables import find_python
+from rdna1fix.probes.software.installations import find_others
+from rdna1fix.probes.software.stack import probe_stack
 from rdna1fix.probes.tree import Tree
 from rdna1fix.progress import Progress
-from rdna1fix.text import regex
 
 MAX_FILES = 2_000_000
 
 
 #: Programs, which have no ending; libraries, code objects and archives; Tensile's indexes.
-_CANDIDATE = regex(
+_CANDIDATE = re.compile(
     r"[^.]+|.+\.(?:so(?:\.\d+)*|hsaco|co|hipfb|bundle|o|out|kpack|kdb|whl)|TensileLibrary.*"
 )
 _GPU_PACKAGES = ("torch", "_rocm_sdk", "llama_cpp")

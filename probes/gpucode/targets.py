@@ -3,13 +3,12 @@
 import re
 
 from rdna1fix.elf import Damaged, Elf
-from rdna1fix.text import regex
 
 SPIRV = "amdgcnspirv"
 """Code that the runtime compiles for whatever card it finds."""
 
 PROCESSOR = rf"gfx\d{{1,2}}(?:-\d)?-generic|gfx\d{{1,2}}[0-9a-f]{{2}}|{SPIRV}"
-TARGET = regex(rf"({PROCESSOR})((?::[a-z]+[+-])*)", re.ASCII)
+TARGET = re.compile(rf"({PROCESSOR})((?::[a-z]+[+-])*)", re.ASCII)
 
 _AMDGPU, _CODE_OBJECT_V4 = 224, 2
 #: `EF_AMDGPU_MACH` in LLVM's BinaryFormat/ELF.h, from 0x20 on. A dash is a number not in use.

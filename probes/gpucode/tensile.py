@@ -3,17 +3,17 @@
 Tensile's data holds the matrix kernels of rocBLAS and hipBLASLt.
 """
 
+import re
 from collections.abc import Iterable
 from os.path import basename, dirname, join
 
 from rdna1fix.probes.gpucode.facts import Bundles, Library, Role
 from rdna1fix.probes.gpucode.files import Files
 from rdna1fix.probes.gpucode.targets import PROCESSOR, in_file_name, processor
-from rdna1fix.text import regex
 
-_INDEX = regex(rf"TensileLibrary(?:_(?:lazy_)?({PROCESSOR})[^_.]*)?\.(?:dat|yaml)(?:\.zlib)?")
-_TARGET_FOLDER = regex(rf"(?:{PROCESSOR})(?:[-:]xnack[+-])?")
-_DATABASE = regex(r"(gfx(?:1\d{3}|[89][0-9a-f]{2})).*\.kdb")
+_INDEX = re.compile(rf"TensileLibrary(?:_(?:lazy_)?({PROCESSOR})[^_.]*)?\.(?:dat|yaml)(?:\.zlib)?")
+_TARGET_FOLDER = re.compile(rf"(?:{PROCESSOR})(?:[-:]xnack[+-])?")
+_DATABASE = re.compile(r"(gfx(?:1\d{3}|[89][0-9a-f]{2})).*\.kdb")
 _OPTIONAL = {"hipblaslt", "hipsparselt"}
 
 

@@ -14,13 +14,13 @@ from rdna1fix.diagnosis.runtime import older_than
 from rdna1fix.errors import Refused
 from rdna1fix.faults.kernel_log import gpu_messages_since, kernel_clock
 from rdna1fix.frozen import frozen
-from rdna1fix.probes.environment import CHECK, DETOURS
+from rdna1fix.probes.settings.variables import CHECK, DETOURS
 from rdna1fix.profiles.changes import changes
 from rdna1fix.profiles.commands import command_under
 from rdna1fix.profiles.cut_off import needs_pythonpath
 from rdna1fix.profiles.program import SECONDS_TO_SAVE, SOURCE, Program, run_program
 from rdna1fix.profiles.saved import Profile
-from rdna1fix.progress import Audience
+from rdna1fix.progress import WatchingUser
 from rdna1fix.smoke.marks import marking, process_name
 from rdna1fix.smoke.preparation import DiagnosedPlan, plan_for_other_work
 from rdna1fix.smoke.supervisor import why_card_is_lost
@@ -78,7 +78,9 @@ def _environment(tested: ProgramUnderTest, folder: Path) -> Mapping[str, str]:
     return changes(replace(tested.profile, setup=setup), plan.env).apply(plan.env)
 
 
-def check_once(tested: ProgramUnderTest, user: Audience, until_bad: bool = False) -> CheckResult:
+def check_once(
+    tested: ProgramUnderTest, user: WatchingUser, until_bad: bool = False
+) -> CheckResult:
     """Run the program once, and compare its operators with the CPU.
 
     With `until_bad`, the program is stopped when an operator is bad and no new calls come.

@@ -7,9 +7,9 @@ from rdna1fix.check.calls import Call
 from rdna1fix.check.checking import ProgramUnderTest, check_once
 from rdna1fix.check.result import CheckResult
 from rdna1fix.frozen import frozen
-from rdna1fix.probes.environment import DETOURS
+from rdna1fix.probes.settings.variables import DETOURS
 from rdna1fix.profiles.saved import Profile
-from rdna1fix.progress import Audience
+from rdna1fix.progress import WatchingUser
 
 #: The words for each detour in a message. The cheapest detour comes first.
 DETOUR_WORDS = {
@@ -74,7 +74,9 @@ def _next_detour(current: str | None, call: Call) -> str | None:
     return None
 
 
-def repair(tested: ProgramUnderTest, user: Audience, first: CheckResult | None = None) -> Repair:
+def repair(
+    tested: ProgramUnderTest, user: WatchingUser, first: CheckResult | None = None
+) -> Repair:
     """Run the program again and again, each time with the next detour for each bad operator.
 
     `first` is a run that has been made already. Detours that were found for another PyTorch are

@@ -12,8 +12,8 @@ from rdna1fix.check.reproduce import write_bugs, write_scripts
 from rdna1fix.check.result import CheckResult
 from rdna1fix.errors import Refused
 from rdna1fix.frozen import frozen
-from rdna1fix.probes.environment import find_python, relevant
-from rdna1fix.probes.interpreter import read_interpreter
+from rdna1fix.probes.python.interpreter import read_interpreter
+from rdna1fix.probes.settings.variables import find_python, relevant
 from rdna1fix.probes.tree import Tree
 from rdna1fix.profiles.changes import changes
 from rdna1fix.profiles.current import as_it_is
@@ -22,7 +22,7 @@ from rdna1fix.profiles.making import make_profile
 from rdna1fix.profiles.program import REALLY_RUNS
 from rdna1fix.profiles.saved import Profile, drift, serves
 from rdna1fix.profiles.store import load_pytorch_profile, store
-from rdna1fix.progress import Audience
+from rdna1fix.progress import WatchingUser
 from rdna1fix.smoke.plan import SmokeOptions
 from rdna1fix.smoke.preparation import accepts_risk, ask_about_freezes, prepare
 from rdna1fix.smoke.refusals import users_python
@@ -44,7 +44,7 @@ class CheckReport:
     bug_file: Path | None = None
 
 
-def _profile(goal: Goal, python: str | None, env: Mapping[str, str], user: Audience) -> Profile:
+def _profile(goal: Goal, python: str | None, env: Mapping[str, str], user: WatchingUser) -> Profile:
     """Return the profile that `run` would use, if it is for this program.
 
     Otherwise return one made from the caller's own set-up.
@@ -93,7 +93,7 @@ def _save(tested: ProgramUnderTest, done: Repair, goal: Goal) -> None:
 
 
 def run_check(
-    goal: Goal, python: str | None, options: SmokeOptions, with_repair: bool, user: Audience
+    goal: Goal, python: str | None, options: SmokeOptions, with_repair: bool, user: WatchingUser
 ) -> CheckReport:
     """Check the program. With `with_repair`, also search for detours and save them."""
     assert goal.program is not None

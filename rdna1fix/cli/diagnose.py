@@ -84,7 +84,7 @@ def diagnose(
         raise click.UsageError("Give only one of --app and --pid.")
     project = None
     if app is not None:
-        from rdna1fix.probes.project import read_project
+        from rdna1fix.probes.software.project import read_project
 
         project = read_project(app, os.environ)
     machine = read_machine(root, snapshot, example, python, pid, logs, report, project)

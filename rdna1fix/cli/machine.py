@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
-from rdna1fix.probes.apps import Project
 from rdna1fix.probes.collect import collect
 from rdna1fix.probes.machine import Machine
+from rdna1fix.probes.software.apps import Project
 
 snapshot_option = click.option(
     "--snapshot",
@@ -56,8 +56,8 @@ def read_machine(
         raise click.UsageError("That machine has its own Python. Drop --python, --pid and --app.")
     # A diagnosis of this machine saves over 5 ms by not importing these.
     from rdna1fix.diagnosis.snapshot import load_example, load_snapshot
-    from rdna1fix.probes.logs import read_files
-    from rdna1fix.probes.pasted import read_report
+    from rdna1fix.probes.logs.reading import read_files
+    from rdna1fix.probes.pasted.report import read_report
 
     if report is not None:
         machine = read_report(report)

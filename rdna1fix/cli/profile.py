@@ -27,7 +27,7 @@ def _for_container(profile: Profile, changes: Changes, form: str) -> str:
     # `run` saves some 50 ms by not importing these.
     from rdna1fix.diagnosis.situation import assess
     from rdna1fix.probes.collect import collect_hardware
-    from rdna1fix.probes.devices import device_groups
+    from rdna1fix.probes.hardware.device_nodes import device_groups
     from rdna1fix.probes.tree import Tree
     from rdna1fix.report.containers import Container, compose, docker
 

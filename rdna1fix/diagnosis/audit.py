@@ -1,5 +1,6 @@
 """Decide whether a library's GPU code will load on a target."""
 
+import re
 from collections.abc import Sequence
 from os.path import basename
 from typing import Literal
@@ -16,16 +17,15 @@ from rdna1fix.probes.gpucode.targets import (
     in_file_name,
     processor,
 )
-from rdna1fix.probes.stack import Stack
-from rdna1fix.text import regex
+from rdna1fix.probes.software.stack import Stack
 
 State = Literal["present", "partial", "missing", "unreadable"]
 
 NEEDED_ROLES = ("torch", "torchvision", "ggml", "rocblas", "tensile", "rocrand")
 
-_INSTINCT = regex(r"gfx9(?:0[8a]|[45]\d|-4-generic)")
+_INSTINCT = re.compile(r"gfx9(?:0[8a]|[45]\d|-4-generic)")
 #: KFD refuses xnack on gfx10 and later (`kfd_process_xnack_mode`), whatever HSA_XNACK says.
-_MAY_HAVE_XNACK = regex(r"gfx[89]..")
+_MAY_HAVE_XNACK = re.compile(r"gfx[89]..")
 
 
 @frozen

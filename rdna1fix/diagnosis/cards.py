@@ -3,9 +3,9 @@
 from rdna1fix.diagnosis import hardware
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.facts import PciDevice
-from rdna1fix.probes.kfd import KfdNode
+from rdna1fix.probes.hardware.kfd import KfdNode
+from rdna1fix.probes.hardware.pci import slot_at
 from rdna1fix.probes.machine import Machine
-from rdna1fix.probes.pci import slot_at
 
 _NO_ATOMICS = 0b1100  # for 32 and for 64 bits
 _FLAGS_VALID = 0b0001  # without it, user space ignores a link's flags

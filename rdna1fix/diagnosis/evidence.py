@@ -7,8 +7,8 @@ from rdna1fix.diagnosis.cards import Card
 from rdna1fix.diagnosis.finding import Evidence
 from rdna1fix.diagnosis.situation import Situation
 from rdna1fix.probes.facts import Line, Origin
-from rdna1fix.probes.kfd import NODES
-from rdna1fix.probes.pci import DEVICES
+from rdna1fix.probes.hardware.kfd import NODES
+from rdna1fix.probes.hardware.pci import DEVICES
 
 _SYSTEM_FOLDERS = ("/etc/", "/usr/", "/lib/", "/run/", "/opt/")
 

@@ -2,7 +2,7 @@
 
 from rdna1fix.diagnosis.finding import Finding
 from rdna1fix.frozen import frozen
-from rdna1fix.probes.ollama import JOURNAL
+from rdna1fix.probes.software.ollama import JOURNAL
 
 
 @frozen

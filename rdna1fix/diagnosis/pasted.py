@@ -1,5 +1,6 @@
 """Work out the GPUs of a machine from a pasted text. What it does not say stays unknown."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 
@@ -10,16 +11,21 @@ from rdna1fix.diagnosis.finding import Evidence, Finding
 from rdna1fix.diagnosis.owner import program_of
 from rdna1fix.diagnosis.runtime import parse_override
 from rdna1fix.diagnosis.situation import Situation, assess
-from rdna1fix.probes.environment import FINE_GRAIN, OVERRIDE, ROCR_VISIBLE, VISIBILITY, is_override
 from rdna1fix.probes.facts import Environment, GpuMention, Line, PastedReport
-from rdna1fix.probes.kfd import NODES, KfdNode
+from rdna1fix.probes.hardware.kfd import NODES, KfdNode
 from rdna1fix.probes.machine import Machine
-from rdna1fix.probes.pasted import KERNEL
-from rdna1fix.text import regex
+from rdna1fix.probes.pasted.report import KERNEL
+from rdna1fix.probes.settings.variables import (
+    FINE_GRAIN,
+    OVERRIDE,
+    ROCR_VISIBLE,
+    VISIBILITY,
+    is_override,
+)
 
 _IN_WORDS = ("prose", "aside")
 #: Words by which a line is somebody's speech, and not a program's output.
-_SPEECH = regex(r"(?i)\b(?:I|my|mine|me|on|with|for|here)\b")
+_SPEECH = re.compile(r"(?i)\b(?:I|my|mine|me|on|with|for|here)\b")
 
 
 def _real(gpu: GpuMention) -> str | None:

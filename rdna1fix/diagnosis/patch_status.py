@@ -3,7 +3,13 @@
 from typing import Literal
 
 from rdna1fix.frozen import frozen
-from rdna1fix.probes.installed import MAX_STRIKES, InstallState, Journal, KernelTrial, Load
+from rdna1fix.probes.system.install_records import (
+    MAX_STRIKES,
+    InstallState,
+    Journal,
+    KernelTrial,
+    Load,
+)
 
 Phase = Literal[
     "not-installed",

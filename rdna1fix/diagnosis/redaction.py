@@ -7,11 +7,10 @@ from dataclasses import replace
 from rdna1fix import codec
 from rdna1fix.credentials import without_secrets
 from rdna1fix.diagnosis.visibility import uuid
-from rdna1fix.probes.environment import ROCR_VISIBLE, VISIBILITY
-from rdna1fix.probes.kfd import KfdNode
+from rdna1fix.probes.hardware.kfd import KfdNode
 from rdna1fix.probes.machine import Machine
-from rdna1fix.probes.people import Personal
-from rdna1fix.text import regex
+from rdna1fix.probes.settings.variables import ROCR_VISIBLE, VISIBILITY
+from rdna1fix.probes.system.personal_names import Personal
 
 # These names identify nobody, and the facts need them with their usual meaning.
 _COMMON_NAMES = (
@@ -22,7 +21,7 @@ _COMMON_NAMES = (
 # Fields that hold one of a few known words.
 _FIXED_FIELDS = ("kind", "role", "access", "flavour", "state", "driver", "distro", "targets")
 _ANY_HOME = r"(?:/var|/usr)?/home/[^/\s:'\"]+|/root|(?:/mnt/\w)?/Users/[^/:'\"]+"
-_UUID = regex(r"GPU-[0-9a-f]+(?:-[0-9a-f]+)*", re.IGNORECASE)
+_UUID = re.compile(r"GPU-[0-9a-f]+(?:-[0-9a-f]+)*", re.IGNORECASE)
 
 
 def _any_of(names: Iterable[str]) -> str:

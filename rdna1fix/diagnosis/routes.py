@@ -3,6 +3,7 @@
 A route is one way to get the card working. The texts of the routes are in routes.toml.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -13,10 +14,9 @@ from rdna1fix.diagnosis.situation import Situation
 from rdna1fix.diagnosis.wheels import install_commands, route_table, wheels_for
 from rdna1fix.distros import Variant
 from rdna1fix.frozen import frozen
-from rdna1fix.probes.environment import is_override
 from rdna1fix.probes.facts import System
-from rdna1fix.probes.stack import Stack
-from rdna1fix.text import regex
+from rdna1fix.probes.settings.variables import is_override
+from rdna1fix.probes.software.stack import Stack
 
 NATIVE = "native-build"
 MIOPEN = "miopen-only"
@@ -29,7 +29,7 @@ ROUTE_IDS = (NATIVE, MIOPEN, ROCM_52, KERNEL_PATCH, VULKAN, QUEUE_PATCH, DETOUR)
 #: The entry in the data file that stands for `NATIVE` under the queue-size bug.
 OLDER_NATIVE = "older-native-build"
 #: Where a distribution keeps its rocBLAS. One that has failed is not offered again.
-PACKAGED_ROCBLAS = regex(r"(?<!\w)/(?:usr/)?lib(?:64|/x86_64-linux-gnu)?/(?:lib)?rocblas")
+PACKAGED_ROCBLAS = re.compile(r"(?<!\w)/(?:usr/)?lib(?:64|/x86_64-linux-gnu)?/(?:lib)?rocblas")
 
 
 @frozen

@@ -1,14 +1,15 @@
 """Predict how each release of the ROCm runtime treats an override."""
 
+import re
+
 from rdna1fix.diagnosis.hardware import Version3, target_version
 from rdna1fix.diagnosis.visibility import C_SPACE
 from rdna1fix.frozen import frozen
-from rdna1fix.text import regex
 
 # The runtime reads the value with sscanf("%u.%u.%u%c"), and wants exactly three conversions.
 _UNSIGNED = rf"[{C_SPACE}]*([+-]?)([0-9]+)"
-_OVERRIDE = regex(rf"{_UNSIGNED}\.{_UNSIGNED}\.{_UNSIGNED}")
-_RELEASE = regex(r"[0-9]{1,20}(?:\.[0-9]{1,20}){0,3}")
+_OVERRIDE = re.compile(rf"{_UNSIGNED}\.{_UNSIGNED}\.{_UNSIGNED}")
+_RELEASE = re.compile(r"[0-9]{1,20}(?:\.[0-9]{1,20}){0,3}")
 _LIMITS = (63, 255, 255)
 
 # The targets that each release added to ROCr's `isa.cpp`.

@@ -9,18 +9,18 @@ from rdna1fix.diagnosis.owner import platform_of, program_of
 from rdna1fix.diagnosis.runtime import Runtime
 from rdna1fix.faults.clues import VULKAN_IN_USE
 from rdna1fix.frozen import frozen
-from rdna1fix.probes.devices import KFD, render_node
-from rdna1fix.probes.environment import (
+from rdna1fix.probes.facts import Access, Platform
+from rdna1fix.probes.hardware.device_nodes import KFD, render_node
+from rdna1fix.probes.machine import Machine
+from rdna1fix.probes.programs import KnownProgram
+from rdna1fix.probes.settings.variables import (
     CUDA_VISIBLE,
     FINE_GRAIN,
     HIP_VISIBLE,
     OVERRIDE,
     ROCR_VISIBLE,
 )
-from rdna1fix.probes.facts import Access, Platform
-from rdna1fix.probes.machine import Machine
-from rdna1fix.probes.ollama import JOURNAL
-from rdna1fix.probes.programs import KnownProgram
+from rdna1fix.probes.software.ollama import JOURNAL
 
 _NO_OVERRIDE = (0, 0, 0)  # from 6.3 the runtime cannot tell this value from none
 

@@ -8,7 +8,7 @@ from rdna1fix import resources
 from rdna1fix.diagnosis.redaction import redact, scrubber
 from rdna1fix.errors import BadInput
 from rdna1fix.probes.machine import Machine
-from rdna1fix.probes.people import probe_personal
+from rdna1fix.probes.system.personal_names import probe_personal
 from rdna1fix.probes.tree import Tree
 from rdna1fix.storage import Format
 

@@ -3,8 +3,8 @@
 from rdna1fix.diagnosis import hardware
 from rdna1fix.diagnosis.runtime import older_than
 from rdna1fix.diagnosis.situation import Situation
-from rdna1fix.probes.environment import OVERRIDE
 from rdna1fix.probes.facts import Origin
+from rdna1fix.probes.settings.variables import OVERRIDE
 
 
 def harms(situation: Situation, origin: Origin) -> bool:

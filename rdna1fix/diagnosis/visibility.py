@@ -4,12 +4,11 @@ Each function takes the `unique_id` of every GPU that its layer starts with. It 
 positions of those that stay, in their new order.
 """
 
+import re
 from collections.abc import Sequence
 
-from rdna1fix.text import regex
-
 C_SPACE = " \t\n\v\f\r"
-_STRTOL = regex(r"([+-]?)(?:0X([0-9A-F]+)|(0[0-7]*)|([1-9][0-9]*))")
+_STRTOL = re.compile(r"([+-]?)(?:0X([0-9A-F]+)|(0[0-7]*)|([1-9][0-9]*))")
 
 
 def uuid(unique_id: int) -> str:

@@ -8,8 +8,8 @@ from typing import Any
 from rdna1fix import resources
 from rdna1fix.diagnosis.runtime import older_than
 from rdna1fix.frozen import frozen
-from rdna1fix.probes.environment import OVERRIDE
-from rdna1fix.probes.stack import Stack
+from rdna1fix.probes.settings.variables import OVERRIDE
+from rdna1fix.probes.software.stack import Stack
 
 #: An older pip discards a dependency whose name is spelled differently in the index's metadata.
 SOUND_PIP = "pip>=23.2"

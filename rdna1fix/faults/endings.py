@@ -1,13 +1,14 @@
 """Find out from the journal how an earlier boot ended."""
 
+import re
+
 from rdna1fix import debug, runner
 from rdna1fix.errors import Rdna1fixError
 from rdna1fix.faults.crashes import GRAVE, crash_lines
-from rdna1fix.text import regex
 
 _LAST_LINES = ("journalctl", "--quiet", "--no-pager", "--lines=2000", "-o", "cat", "-b")
 #: The first kind counts only as the last line: the initramfs and each logout print it too.
-_ORDERLY = regex(
+_ORDERLY = re.compile(
     r"(?:Journal stopped|Shutting down\.|Reached target .{0,30}(?:Shutdown|Exit the Session)).*\s*$"
     r"|systemd-shutdown|System is (?:rebooting|powering down)"
     r"|Reached target .{0,30}(?:Reboot|Power[- ]Off)"

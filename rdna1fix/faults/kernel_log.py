@@ -7,16 +7,15 @@ from rdna1fix import debug, runner
 from rdna1fix.errors import Rdna1fixError
 from rdna1fix.faults import Boot
 from rdna1fix.faults.crashes import crash_lines
-from rdna1fix.text import regex
 
 _JOURNAL = ("journalctl", "-k", "--quiet", "--no-pager", "--lines=5000", "-o", "short-monotonic")
 _COMMANDS: dict[Boot, list[tuple[str, ...]]] = {
     "this": [("dmesg",), (*_JOURNAL, "-b", "0")],
     "last": [(*_JOURNAL, "-b", "-1")],
 }
-_LINE = regex(r"^(?:\[ *(\d+\.\d+)\] (?:\S+ kernel: )?)?(.+)$", re.MULTILINE)
-_DETAILS = regex(r" at \S+:\d+|\S*/drivers/\S+|\b(?:0x)?[0-9a-f]*[0-9][0-9a-f]*\b")
-_ABOUT_GPU = regex(r"amdgpu|\bkfd\b|\[drm")
+_LINE = re.compile(r"^(?:\[ *(\d+\.\d+)\] (?:\S+ kernel: )?)?(.+)$", re.MULTILINE)
+_DETAILS = re.compile(r" at \S+:\d+|\S*/drivers/\S+|\b(?:0x)?[0-9a-f]*[0-9][0-9a-f]*\b")
+_ABOUT_GPU = re.compile(r"amdgpu|\bkfd\b|\[drm")
 
 
 def read(boot: Boot = "this", env: Mapping[str, str] | None = None) -> str:

@@ -6,7 +6,6 @@ from functools import cache
 
 from rdna1fix.faults.message import Message, Where
 from rdna1fix.identity import DKMS_PACKAGE
-from rdna1fix.text import regex
 
 #: How many bytes before and after a message are its context.
 BEHIND, AHEAD = 3000, 2000
@@ -15,7 +14,7 @@ SHOWN_BEFORE, SHOWN = 160, 320
 _OURS = (b"amdgpu", DKMS_PACKAGE.encode())
 _NAME = rb"([A-Za-z0-9][\w.+-]{0,60}?)"
 #: How DKMS and the package managers around it name a module.
-_MODULE = regex(
+_MODULE = re.compile(
     b"|".join(
         (
             rb"/var/lib/dkms/%b/" % _NAME,
@@ -31,7 +30,7 @@ _SIGNS = {
     "miopen": rb"(?i)miopen",
     "make": rb"Building (?:HIP|CXX)|make\S*: \*\*\*|ninja: |FAILED: |when compiling for gfx",
 }
-_REFUSED = regex(rb"(?:insert(?: module)?|inserting) ['\"]?([^\s'\":]{1,200})")
+_REFUSED = re.compile(rb"(?:insert(?: module)?|inserting) ['\"]?([^\s'\":]{1,200})")
 
 
 def _holds(condition: Where, before: bytes, line: bytes, after: bytes) -> bool:

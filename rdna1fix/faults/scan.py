@@ -17,7 +17,7 @@ from rdna1fix.faults.catalogue import FINDINGS
 from rdna1fix.faults.clues import CLUES, PLATFORM, PROGRAM, UNRECOGNISED
 from rdna1fix.faults.matching import AHEAD, BEHIND, SHOWN_BEFORE, is_meant, line_of, pattern
 from rdna1fix.faults.message import Message
-from rdna1fix.text import WINDOWS, regex
+from rdna1fix.text import WINDOWS
 
 MAX_EVENTS_OF_A_KIND = 8
 #: A message is no longer searched for once it has been seen so often.
@@ -25,11 +25,11 @@ MAX_REPEATS = 200
 #: Nor is it once its words have so often turned out to be about something else.
 MAX_OTHERS = 5000
 
-_PREFIX = regex(
+_PREFIX = re.compile(
     r"^(?:.*(?:\bkernel|\w\[\d+\]): )?(?:<\d+>)?(?:\[[^\]]*\d\] )?|.*\d+/\d+ \[[^\]]*\]"
 )
-_SLOT = regex(r"\b[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]\b")
-_DEVICE = regex(r"\b(?:1002:|DID )([0-9a-f]{4})\b")
+_SLOT = re.compile(r"\b[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]\b")
+_DEVICE = re.compile(r"\b(?:1002:|DID )([0-9a-f]{4})\b")
 _MARGIN = " \t\r\N{BOX DRAWINGS LIGHT VERTICAL}".encode()
 _MOST_WRAPPED_LINES = 5
 

@@ -26,8 +26,8 @@ from rdna1fix.fix.layout import write_layout
 from rdna1fix.fix.packages import import_failures, installed_in
 from rdna1fix.fix.pythons import WITHOUT_PIP, VenvMaker, find_maker
 from rdna1fix.frozen import frozen
-from rdna1fix.probes.distributions import Distribution
 from rdna1fix.probes.gpucode.files import Files
+from rdna1fix.probes.python.package_metadata import Distribution
 from rdna1fix.probes.tree import Tree
 from rdna1fix.profiles.store import all_profiles
 from rdna1fix.progress import Progress

@@ -16,8 +16,8 @@ from rdna1fix import debug, storage
 from rdna1fix.fix import pip
 from rdna1fix.fix.own_venvs import CARRIED, OwnVenv
 from rdna1fix.fix.packages import import_failures, installed_in, is_the_systems, requirements
-from rdna1fix.probes.distributions import Distribution
-from rdna1fix.probes.scripts import SHEBANG
+from rdna1fix.probes.python.executables import SHEBANG
+from rdna1fix.probes.python.package_metadata import Distribution
 from rdna1fix.progress import Progress
 
 

@@ -11,9 +11,9 @@ from rdna1fix.diagnosis.hardware import target_version
 from rdna1fix.errors import Refused
 from rdna1fix.fix.vulkan import OLLAMA_LIBRARY, ollamas_variables, why_no_vulkan
 from rdna1fix.frozen import frozen
-from rdna1fix.probes import compose
-from rdna1fix.probes.compose import ComposeService
-from rdna1fix.probes.environment import is_override
+from rdna1fix.probes.settings import compose
+from rdna1fix.probes.settings.compose import ComposeService
+from rdna1fix.probes.settings.variables import is_override
 from rdna1fix.probes.tree import Tree
 from rdna1fix.profiles.goal import Goal
 from rdna1fix.profiles.program import Program

@@ -17,9 +17,9 @@ from typing import Literal
 from rdna1fix import runner
 from rdna1fix.errors import NoVerdict, Refused
 from rdna1fix.frozen import frozen
-from rdna1fix.probes.environment import OVERRIDE
 from rdna1fix.probes.facts import Origin
-from rdna1fix.probes.settings import is_script, script_of, settings_in
+from rdna1fix.probes.settings.assignments import is_script, script_of, settings_in
+from rdna1fix.probes.settings.variables import OVERRIDE
 
 DISABLED = "RDNA1FIX_OFF_GFX_VERSION"
 BEGIN = "# Added by rdna1fix. `rdna1fix rollback` removes these lines."

@@ -12,9 +12,9 @@ from rdna1fix.diagnosis.meanings import APP_INCOMPLETE, LINK_LOST, is_of_ollama
 from rdna1fix.errors import BadInput
 from rdna1fix.fix import projects
 from rdna1fix.probes.collect import collect
-from rdna1fix.probes.environment import SITE
-from rdna1fix.probes.links import LINK_FILE
 from rdna1fix.probes.machine import Machine
+from rdna1fix.probes.python.links import LINK_FILE
+from rdna1fix.probes.settings.variables import SITE
 from rdna1fix.profiles.changes import changes
 from rdna1fix.profiles.links import link_works
 from rdna1fix.profiles.saved import Profile, drift, serves

@@ -9,10 +9,10 @@ from rdna1fix.fix.attempts import Attempt
 from rdna1fix.fix.edits import FileEdit
 from rdna1fix.fix.plan import FixPlan
 from rdna1fix.fix.steps import Step
-from rdna1fix.progress import Audience
+from rdna1fix.progress import WatchingUser
 
 
-class Guide(Audience, Protocol):
+class Guide(WatchingUser, Protocol):
     """The user's side of `fix`. The command line implements it."""
 
     def show_plan(self, diagnosis: Diagnosis, plan: FixPlan) -> None:

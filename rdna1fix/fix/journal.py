@@ -20,8 +20,8 @@ from rdna1fix.fix.edits import (
     read,
 )
 from rdna1fix.frozen import frozen
-from rdna1fix.probes.environment import OVERRIDE
-from rdna1fix.probes.links import EnvironmentLink, link_in
+from rdna1fix.probes.python.links import EnvironmentLink, link_in
+from rdna1fix.probes.settings.variables import OVERRIDE
 from rdna1fix.profiles.moves import places_of
 from rdna1fix.profiles.store import all_profiles, real_folder
 from rdna1fix.smoke.marks import exclusive

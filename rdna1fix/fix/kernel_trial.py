@@ -10,7 +10,7 @@ from rdna1fix.fix.trying import REPAIR_THAT, Trier
 from rdna1fix.identity import QUEUE_SIZES
 from rdna1fix.install import paths
 from rdna1fix.install.records import INSTALLATION
-from rdna1fix.probes.installed import running_patches
+from rdna1fix.probes.system.install_records import running_patches
 from rdna1fix.probes.tree import Tree
 from rdna1fix.profiles.setups import Setup
 from rdna1fix.smoke.search import plan_search, run_search

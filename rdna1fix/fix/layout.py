@@ -1,4 +1,4 @@
-"""Prepare an installed PyTorch to be laid over other environments. See probes/overlay.py."""
+"""Prepare an installed PyTorch to be laid over other environments. See probes/python/overlay.py."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -6,8 +6,8 @@ from pathlib import Path
 
 from rdna1fix import storage
 from rdna1fix.fix.packages import requirements
-from rdna1fix.probes import overlay
-from rdna1fix.probes.distributions import Distribution
+from rdna1fix.probes.python import overlay
+from rdna1fix.probes.python.package_metadata import Distribution
 
 #: These packages are always taken from the build, even if the owner has them too.
 PYTORCHS_OWN = re.compile(r"torch(vision|audio)?|rocm|(amd|rocm|nvidia|cuda)-.*|.*triton(-rocm)?")

@@ -11,9 +11,9 @@ from rdna1fix.fix import journal, restore
 from rdna1fix.fix.guide import Guide
 from rdna1fix.fix.own_venvs import is_ours
 from rdna1fix.fix.pip import environment
-from rdna1fix.probes.interpreter import read_interpreter
-from rdna1fix.probes.links import LINK_FILE
-from rdna1fix.probes.scripts import prefix_of
+from rdna1fix.probes.python.executables import prefix_of
+from rdna1fix.probes.python.interpreter import read_interpreter
+from rdna1fix.probes.python.links import LINK_FILE
 from rdna1fix.probes.tree import Tree
 from rdna1fix.profiles.current import with_pytorch
 from rdna1fix.profiles.links import link_text, new_link_folder, why_no_link, write_settings

@@ -13,9 +13,9 @@ from rdna1fix.errors import Refused
 from rdna1fix.fix.builds import newest_on_offer, plan_build, record_of
 from rdna1fix.fix.own_venvs import is_ours
 from rdna1fix.fix.steps import Step, with_searches
-from rdna1fix.probes.environment import DETOURS, NEW_PYTHON, OLD_PREFIX
-from rdna1fix.probes.interpreter import read_interpreter
-from rdna1fix.probes.scripts import prefix_of
+from rdna1fix.probes.python.executables import prefix_of
+from rdna1fix.probes.python.interpreter import read_interpreter
+from rdna1fix.probes.settings.variables import DETOURS, NEW_PYTHON, OLD_PREFIX
 from rdna1fix.probes.tree import Tree
 from rdna1fix.profiles.changes import changes
 from rdna1fix.profiles.current import with_pytorch, without_overrides

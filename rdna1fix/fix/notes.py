@@ -8,7 +8,7 @@ from rdna1fix.fix import stored
 from rdna1fix.fix.own_venvs import is_ours
 from rdna1fix.fix.plan import FixPlan
 from rdna1fix.fix.removal import install_command
-from rdna1fix.probes.scripts import prefix_of
+from rdna1fix.probes.python.executables import prefix_of
 from rdna1fix.profiles.links import why_no_link
 from rdna1fix.profiles.saved import Profile
 

@@ -14,7 +14,7 @@ from rdna1fix.fix.builds import UNFINISHED, Build, numbered_folders
 from rdna1fix.fix.packages import OldEnvironment
 from rdna1fix.fix.pythons import WITHOUT_PIP, lasting_path
 from rdna1fix.frozen import frozen
-from rdna1fix.probes.links import LINK_FILE
+from rdna1fix.probes.python.links import LINK_FILE
 from rdna1fix.profiles.links import link_text, new_link_folder, write_settings
 from rdna1fix.profiles.saved import Profile
 from rdna1fix.profiles.setups import Setup

@@ -9,15 +9,15 @@ from packaging.utils import canonicalize_name
 
 from rdna1fix import debug, runner
 from rdna1fix.frozen import frozen
-from rdna1fix.probes import overlay
-from rdna1fix.probes.distributions import (
+from rdna1fix.probes.python import overlay
+from rdna1fix.probes.python.executables import prefix_of
+from rdna1fix.probes.python.interpreter import read_interpreter
+from rdna1fix.probes.python.package_metadata import (
     Distribution,
     condas_own,
     read_distributions,
 )
-from rdna1fix.probes.environment import HIP_VISIBLE
-from rdna1fix.probes.interpreter import read_interpreter
-from rdna1fix.probes.scripts import prefix_of
+from rdna1fix.probes.settings.variables import HIP_VISIBLE
 from rdna1fix.probes.tree import Tree
 from rdna1fix.progress import Progress
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from rdna1fix import runner
 from rdna1fix.credentials import without_secrets
 from rdna1fix.errors import NoVerdict
-from rdna1fix.probes.environment import HOOK_VARIABLES
+from rdna1fix.probes.settings.variables import HOOK_VARIABLES
 from rdna1fix.probes.tree import Tree
 from rdna1fix.progress import Progress
 

@@ -17,7 +17,7 @@ from rdna1fix.fix.steps import Step, plan_steps
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.facts import Environment, Origin
 from rdna1fix.probes.machine import Machine
-from rdna1fix.probes.stack import Stack
+from rdna1fix.probes.software.stack import Stack
 from rdna1fix.profiles.saved import Profile, serves
 from rdna1fix.profiles.store import load_pytorch_profile, sharing
 from rdna1fix.progress import Progress

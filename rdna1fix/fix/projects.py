@@ -11,16 +11,16 @@ from rdna1fix.diagnosis.evidence import shell_path
 from rdna1fix.fix.edits import FileEdit, with_block, with_json_true
 from rdna1fix.fix.own_venvs import is_ours
 from rdna1fix.fix.packages import requirements
-from rdna1fix.probes import overlay
-from rdna1fix.probes.apps import App, Project
-from rdna1fix.probes.environment import NEW_PYTHON, NO_OVERRIDE, OLD_PREFIX, OVERRIDE
-from rdna1fix.probes.interpreter import read_interpreter
-from rdna1fix.probes.scripts import is_an_environment, prefix_of
+from rdna1fix.probes.python import overlay
+from rdna1fix.probes.python.executables import is_an_environment, prefix_of
+from rdna1fix.probes.python.interpreter import read_interpreter
+from rdna1fix.probes.settings.variables import NEW_PYTHON, NO_OVERRIDE, OLD_PREFIX, OVERRIDE
+from rdna1fix.probes.software.apps import App, Project
 from rdna1fix.probes.tree import Tree
 from rdna1fix.profiles.changes import changes
 from rdna1fix.profiles.saved import Profile
 from rdna1fix.profiles.shells import env_text
-from rdna1fix.progress import Audience
+from rdna1fix.progress import WatchingUser
 from rdna1fix.smoke.preparation import DiagnosedPlan, plan_for_other_work
 from rdna1fix.smoke.results import Report
 from rdna1fix.smoke.workflow import run_and_explain
@@ -50,7 +50,7 @@ def for_project(profile: Profile, project: Project) -> Profile:
     return replace(profile, setup=setup, project=project.folder, app=app.name if app else "")
 
 
-def test_fp16(plan: DiagnosedPlan, user: Audience) -> Report | None:
+def test_fp16(plan: DiagnosedPlan, user: WatchingUser) -> Report | None:
     """Run the whole smoke test, to learn whether fp16 is right.
 
     Return None without a test under an override, or if this test has harmed the card before.

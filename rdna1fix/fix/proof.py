@@ -16,7 +16,7 @@ from rdna1fix.profiles.cut_off import CUT_OFF, needs_pythonpath
 from rdna1fix.profiles.judge import how_the_route_failed
 from rdna1fix.profiles.program import REALLY_RUNS, SOURCE, run_program
 from rdna1fix.profiles.saved import Profile
-from rdna1fix.progress import Audience
+from rdna1fix.progress import WatchingUser
 from rdna1fix.smoke.marks import marking
 from rdna1fix.smoke.preparation import plan_for_other_work
 
@@ -33,7 +33,7 @@ class RouteJudgement:
     card_lost: bool = False
 
 
-def _unwatched(tested: ProgramUnderTest, user: Audience) -> CheckResult:
+def _unwatched(tested: ProgramUnderTest, user: WatchingUser) -> CheckResult:
     """Run the program without comparing its operators. `check` needs a newer PyTorch."""
     program, profile = tested.program, tested.profile
     plan = plan_for_other_work(tested.plan, runner.pasteable([program.cwd, *program.argv]))
@@ -50,7 +50,7 @@ def _unwatched(tested: ProgramUnderTest, user: Audience) -> CheckResult:
 
 
 def _run(
-    tested: ProgramUnderTest, with_detours: bool, user: Audience
+    tested: ProgramUnderTest, with_detours: bool, user: WatchingUser
 ) -> tuple[CheckResult, Profile]:
     if with_detours:
         done = repair(tested, user)
@@ -87,7 +87,7 @@ def _passed(checked: CheckResult, profile: Profile) -> RouteJudgement:
 
 
 def judge_by_program(
-    tested: ProgramUnderTest, with_detours: bool, linker: Linker, user: Audience
+    tested: ProgramUnderTest, with_detours: bool, linker: Linker, user: WatchingUser
 ) -> RouteJudgement:
     """Run the owner's program under the profile, and decide whether the route passes.
 

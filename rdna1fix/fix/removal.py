@@ -14,9 +14,9 @@ from rdna1fix.fix.layout import PYTORCHS_OWN
 from rdna1fix.fix.own_venvs import venvs_dir
 from rdna1fix.fix.stored import StoredThing
 from rdna1fix.frozen import frozen
-from rdna1fix.probes import overlay
-from rdna1fix.probes.interpreter import read_interpreter
-from rdna1fix.probes.links import EnvironmentLink, link_in
+from rdna1fix.probes.python import overlay
+from rdna1fix.probes.python.interpreter import read_interpreter
+from rdna1fix.probes.python.links import EnvironmentLink, link_in
 from rdna1fix.probes.tree import Tree
 from rdna1fix.profiles.saved import Profile
 from rdna1fix.profiles.store import all_profiles, forget, load_profile, sharing

@@ -31,8 +31,8 @@ from rdna1fix.fix.journal import (
     save_entries,
     write_file,
 )
-from rdna1fix.probes.environment import OVERRIDE
-from rdna1fix.probes.links import LINK_FILE
+from rdna1fix.probes.python.links import LINK_FILE
+from rdna1fix.probes.settings.variables import OVERRIDE
 from rdna1fix.profiles.store import drop_link
 
 T = TypeVar("T")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from rdna1fix import runner
 from rdna1fix.errors import Failed
-from rdna1fix.probes.ollama import UNIT, Service, unit_folders
+from rdna1fix.probes.software.ollama import UNIT, Service, unit_folders
 
 #: Drop-ins are read in the order of their names, and the last one wins.
 _NAME = "zz-rdna1fix.conf"

@@ -29,11 +29,11 @@ from rdna1fix.fix.own_venvs import OwnVenv, plan_own_venv
 from rdna1fix.fix.packages import read_old_environment
 from rdna1fix.frozen import frozen
 from rdna1fix.identity import FINE_GRAINED_VRAM, QUEUE_SIZES
-from rdna1fix.probes.apps import SPOOF, App
-from rdna1fix.probes.environment import OVERRIDE
-from rdna1fix.probes.interpreter import read_interpreter
-from rdna1fix.probes.scripts import is_an_environment, prefix_of
-from rdna1fix.probes.stack import Stack
+from rdna1fix.probes.python.executables import is_an_environment, prefix_of
+from rdna1fix.probes.python.interpreter import read_interpreter
+from rdna1fix.probes.settings.variables import OVERRIDE
+from rdna1fix.probes.software.apps import SPOOF, App
+from rdna1fix.probes.software.stack import Stack
 from rdna1fix.probes.tree import Tree
 from rdna1fix.profiles.changes import changes
 from rdna1fix.profiles.current import with_pytorch, without_overrides

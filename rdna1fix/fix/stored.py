@@ -10,9 +10,9 @@ from rdna1fix.fix import journal
 from rdna1fix.fix.builds import UNFINISHED, all_builds, builds_dir, record_of
 from rdna1fix.fix.own_venvs import CARRIED, FINISHED, is_ours, venvs_dir
 from rdna1fix.frozen import frozen
-from rdna1fix.probes import overlay
-from rdna1fix.probes.interpreter import read_interpreter
-from rdna1fix.probes.scripts import prefix_of
+from rdna1fix.probes.python import overlay
+from rdna1fix.probes.python.executables import prefix_of
+from rdna1fix.probes.python.interpreter import read_interpreter
 from rdna1fix.probes.tree import Tree
 from rdna1fix.profiles.links import link_works
 from rdna1fix.profiles.saved import Profile

@@ -20,13 +20,13 @@ from rdna1fix.fix.linking import Linker
 from rdna1fix.fix.own_venvs import make_own_venv
 from rdna1fix.fix.proof import RouteJudgement, judge_by_program
 from rdna1fix.fix.steps import Step
-from rdna1fix.probes.apps import Project
+from rdna1fix.probes.software.apps import Project
 from rdna1fix.profiles.goal import Goal
 from rdna1fix.profiles.saved import Profile
 from rdna1fix.profiles.store import store
 from rdna1fix.smoke.plan import SmokeOptions
 from rdna1fix.smoke.preparation import DiagnosedPlan, accepts_risk, prepare
-from rdna1fix.smoke.results import Report
+from rdna1fix.smoke.results import CaseResult, Report
 from rdna1fix.smoke.search import plan_search, run_search
 from rdna1fix.smoke.workflow import profile_of, run_and_explain
 
@@ -55,6 +55,12 @@ def _queue_refused(report: Report) -> bool | None:
     if report.ran_a_kernel:
         return False
     return None
+
+
+def _failed_the_second_time(first: Report, second: Report) -> CaseResult | None:
+    """Return a needed case that passed in the first test and failed in the second."""
+    needed = {case.name for case in first.cases if case.needed}
+    return next((case for case in second.cases if case.name in needed and case.failed), None)
 
 
 @dataclass
@@ -131,6 +137,8 @@ class Trier:
         if whole and whole.card_lost:
             detail = f"In the cases beyond those needed, {whole.card_lost}."
             return RouteJudgement(None, detail, card_lost=True)
+        if whole and (case := _failed_the_second_time(report, whole)):
+            return RouteJudgement(None, f"The test passed once, but then it {case.outcome}.")
         profile, project = self._first_profile(step, plan, report), self.goal.project
         if project:
             profile = projects.for_project(profile, project)

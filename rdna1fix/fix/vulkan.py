@@ -22,14 +22,14 @@ from rdna1fix.llm.commands import is_llama_cpp, is_ollama, is_single_program, ol
 from rdna1fix.llm.engine import NoModel
 from rdna1fix.llm.results import LlmComparison
 from rdna1fix.llm.workflow import Bench, check_llama_cpp, check_own_ollama, check_running_ollama
-from rdna1fix.probes.environment import OVERRIDE, ROCR_VISIBLE, is_override
-from rdna1fix.probes.ollama import Service, probe_service
-from rdna1fix.probes.software import has_vulkan_driver
+from rdna1fix.probes.settings.variables import OVERRIDE, ROCR_VISIBLE, is_override
+from rdna1fix.probes.software.installations import has_vulkan_driver
+from rdna1fix.probes.software.ollama import Service, probe_service
 from rdna1fix.probes.tree import Tree
 from rdna1fix.profiles.goal import Goal
 from rdna1fix.profiles.judge import how_the_route_failed
 from rdna1fix.profiles.program import Follower, Program, run_program
-from rdna1fix.progress import Audience
+from rdna1fix.progress import WatchingUser
 
 #: If it names any other library, ollama does not look for Vulkan.
 OLLAMA_LIBRARY = "OLLAMA_LLM_LIBRARY"
@@ -186,7 +186,7 @@ def plan_vulkan(diagnosis: Diagnosis, goal: Goal, env: Mapping[str, str]) -> Vul
     return replace(plan, variables={**plan.variables, **ollamas_variables(gfx)})
 
 
-def _restarted(plan: VulkanPlan, env: Mapping[str, str], user: Audience, seconds: float) -> str:
+def _restarted(plan: VulkanPlan, env: Mapping[str, str], user: WatchingUser, seconds: float) -> str:
     """Add the drop-in, which restarts ollama, and return what it then logs about its GPUs."""
     assert plan.service is not None
     moment, deadline = time.time(), time.monotonic() + seconds
@@ -242,7 +242,7 @@ def _start_line(plan: VulkanPlan, goal: Goal) -> list[str]:
 
 
 def _compare(
-    plan: VulkanPlan, program: Program, env: Mapping[str, str], user: Audience, seconds: float
+    plan: VulkanPlan, program: Program, env: Mapping[str, str], user: WatchingUser, seconds: float
 ) -> LlmComparison | None:
     """Compare the command's model with the CPU. The result is None if that cannot be done."""
     changed = {name: env[name] for name in env if name not in plan.unset} | dict(plan.variables)
@@ -285,7 +285,7 @@ def _judge(
     attempt: Attempt,
     goal: Goal,
     env: Mapping[str, str],
-    user: Audience,
+    user: WatchingUser,
     seconds: float,
 ) -> VulkanResult:
     """Judge a program that has taken the card: by its model if it has one, or else by a run."""
@@ -307,7 +307,7 @@ def _judge(
 
 
 def take_vulkan(
-    plan: VulkanPlan, goal: Goal, env: Mapping[str, str], user: Audience, seconds: float
+    plan: VulkanPlan, goal: Goal, env: Mapping[str, str], user: WatchingUser, seconds: float
 ) -> VulkanResult:
     """Ask, move the program to Vulkan, see that it takes the card, and judge it."""
     attempt = Attempt(VULKAN, VULKAN, plan.route.title, "declined")

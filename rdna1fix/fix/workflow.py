@@ -20,8 +20,8 @@ from rdna1fix.fix.steps import Step
 from rdna1fix.fix.trying import Trier
 from rdna1fix.fix.walk import walk
 from rdna1fix.frozen import frozen
-from rdna1fix.probes.environment import SITE
-from rdna1fix.probes.links import LINK_FILE
+from rdna1fix.probes.python.links import LINK_FILE
+from rdna1fix.probes.settings.variables import SITE
 from rdna1fix.profiles.goal import Goal
 from rdna1fix.profiles.program import Program
 from rdna1fix.progress import User

@@ -8,9 +8,9 @@ from rdna1fix.faults.endings import went_down
 from rdna1fix.install import paths, tools
 from rdna1fix.install.records import BASELINE_FORMAT, Baseline, Installation, Tester
 from rdna1fix.install.tester import entry_of, run_test
-from rdna1fix.probes.environment import relevant
-from rdna1fix.probes.installed import boot_id, read_record
-from rdna1fix.probes.past_tests import probe_freezes
+from rdna1fix.probes.logs.past_tests import probe_freezes
+from rdna1fix.probes.settings.variables import relevant
+from rdna1fix.probes.system.install_records import boot_id, read_record
 from rdna1fix.probes.tree import Tree
 from rdna1fix.progress import Progress
 

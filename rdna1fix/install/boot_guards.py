@@ -9,8 +9,8 @@ from rdna1fix.checks import Check, unmet
 from rdna1fix.distros import Family
 from rdna1fix.install import paths
 from rdna1fix.install.host import EarlyBoot, Host, Images
-from rdna1fix.probes.kernels import InstalledKernel, release_order
-from rdna1fix.probes.secureboot import SecureBoot
+from rdna1fix.probes.system.kernels import InstalledKernel, release_order
+from rdna1fix.probes.system.secure_boot import SecureBoot
 from rdna1fix.text import size
 
 _SCRATCH_IMAGES = 6  # the saved image, the new one, and the new one unpacked

@@ -9,7 +9,7 @@ from rdna1fix.identity import MODULE_FILE, PATCH_PARAMETERS, SYSTEM_PATH
 from rdna1fix.install import journal, paths, tools
 from rdna1fix.install.tools import only_root_writes
 from rdna1fix.kernel import templates
-from rdna1fix.probes.installed import MAX_STRIKES
+from rdna1fix.probes.system.install_records import MAX_STRIKES
 from rdna1fix.probes.tree import Tree
 
 _CODE = [*root_code.AT_BOOT, *root_code.ON_REQUEST]

@@ -14,8 +14,8 @@ from rdna1fix.identity import (
     VERSION,
 )
 from rdna1fix.install import journal, paths, tools
-from rdna1fix.probes.installed import DESTINATIONS, DKMS_TREE, MODULES, our_files
-from rdna1fix.probes.secureboot import is_enforced
+from rdna1fix.probes.system.install_records import DESTINATIONS, DKMS_TREE, MODULES, our_files
+from rdna1fix.probes.system.secure_boot import is_enforced
 from rdna1fix.probes.tree import Tree
 
 NAME = f"{DKMS_PACKAGE}/{VERSION}"

@@ -13,10 +13,10 @@ from rdna1fix.identity import DKMS_PACKAGE, MODULE_FILE
 from rdna1fix.install import paths
 from rdna1fix.install.host import Host
 from rdna1fix.install.records import Tester
-from rdna1fix.probes.dkms import AMD_PACKAGE, parse_status_line
 from rdna1fix.probes.facts import Driver, System
-from rdna1fix.probes.installed import DKMS_TREE, InstallState
-from rdna1fix.probes.modules import ModuleState
+from rdna1fix.probes.system.dkms import AMD_PACKAGE, parse_status_line
+from rdna1fix.probes.system.install_records import DKMS_TREE, InstallState
+from rdna1fix.probes.system.kernel_modules import ModuleState
 from rdna1fix.smoke.refusals import lacks_libraries
 
 _DEFEATING_RULE = re.compile(

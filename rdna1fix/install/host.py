@@ -7,10 +7,10 @@ from pathlib import Path
 from rdna1fix import debug, runner
 from rdna1fix.frozen import frozen
 from rdna1fix.install import bootfiles, dkms, initramfs, journal, paths, tools
-from rdna1fix.probes.driver import modprobe_rules
 from rdna1fix.probes.facts import Line
-from rdna1fix.probes.installed import MODULES
-from rdna1fix.probes.kernels import InstalledKernel
+from rdna1fix.probes.system.driver import modprobe_rules
+from rdna1fix.probes.system.install_records import MODULES
+from rdna1fix.probes.system.kernels import InstalledKernel
 from rdna1fix.probes.tree import Tree
 
 _PACKAGE_LOCKS = ("/var/lib/dpkg/lock-frontend", "/var/lib/dpkg/lock", "/var/lib/rpm/.rpm.lock")

@@ -16,8 +16,8 @@ from rdna1fix import debug, storage
 from rdna1fix.errors import Failed
 from rdna1fix.frozen import frozen
 from rdna1fix.install import paths, tools
-from rdna1fix.probes.installed import MODULES
-from rdna1fix.probes.kernels import BOOT_FOLDERS, find_initramfs, probe_kernels
+from rdna1fix.probes.system.install_records import MODULES
+from rdna1fix.probes.system.kernels import BOOT_FOLDERS, find_initramfs, probe_kernels
 from rdna1fix.probes.tree import Tree
 
 #: Where systemd-boot and Pop!_OS's kernelstub keep a copy, below a boot loader's partition.

@@ -15,7 +15,12 @@ from rdna1fix import debug, storage
 from rdna1fix.errors import Refused
 from rdna1fix.frozen import frozen
 from rdna1fix.install import paths, tools
-from rdna1fix.probes.installed import JOURNAL_FORMAT, Journal, process_identity, read_record
+from rdna1fix.probes.system.install_records import (
+    JOURNAL_FORMAT,
+    Journal,
+    process_identity,
+    read_record,
+)
 from rdna1fix.probes.tree import Tree
 
 

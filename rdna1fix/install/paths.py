@@ -4,7 +4,7 @@ from pathlib import Path
 
 from rdna1fix import identity
 from rdna1fix.identity import DKMS_PACKAGE, VERSION
-from rdna1fix.probes import installed
+from rdna1fix.probes.system import install_records
 
 HOME = Path("/usr/lib/rdna1fix")
 GUARD = HOME / "boot-guard"
@@ -37,12 +37,12 @@ HOOKS_OF = {
 }
 HOOKS = [hook for hooks in HOOKS_OF.values() for hook in hooks]
 
-STATE = Path(installed.STATE)
-JOURNAL = Path(installed.JOURNAL)
+STATE = Path(install_records.STATE)
+JOURNAL = Path(install_records.JOURNAL)
 #: The record of the installation (`records.Installation`).
-SETUP = Path(installed.SETUP)
-ROLLED_BACK = Path(installed.ROLLED_BACK)
-KERNELS = Path(installed.KERNELS)
+SETUP = Path(install_records.SETUP)
+ROLLED_BACK = Path(install_records.ROLLED_BACK)
+KERNELS = Path(install_records.KERNELS)
 BASELINE = STATE / "baseline.json"
 NEW_FOLDERS = STATE / "new-folders.json"
 SAVED_IMAGES = STATE / "initramfs"
@@ -51,5 +51,5 @@ SOURCE_DRAFT = KEPT_SOURCES / ".draft"
 WORK = STATE / "work"
 CACHE = Path("/var/cache/rdna1fix")
 
-THIS_BOOT = Path(installed.THIS_BOOT)
+THIS_BOOT = Path(install_records.THIS_BOOT)
 LOCK = Path("/run/rdna1fix.lock")

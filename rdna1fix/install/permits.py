@@ -10,7 +10,7 @@ from pathlib import Path
 from rdna1fix import storage
 from rdna1fix.errors import Failed
 from rdna1fix.install import paths, tools
-from rdna1fix.probes.installed import NOT_BUILT_FORMAT, NotBuilt, boot_id
+from rdna1fix.probes.system.install_records import NOT_BUILT_FORMAT, NotBuilt, boot_id
 from rdna1fix.probes.tree import Tree
 
 

@@ -24,11 +24,11 @@ from rdna1fix.install.undo import finish_interrupted, traces
 from rdna1fix.kernel import plan as build
 from rdna1fix.kernel.request import Request
 from rdna1fix.probes.collect import collect_hardware
-from rdna1fix.probes.environment import find_python
-from rdna1fix.probes.installed import probe_install, read_record
-from rdna1fix.probes.modules import probe_modules
-from rdna1fix.probes.rocm_libraries import fingerprint
-from rdna1fix.probes.stack import probe_rocm_stack
+from rdna1fix.probes.settings.variables import find_python
+from rdna1fix.probes.software.rocm_libraries import fingerprint
+from rdna1fix.probes.software.stack import probe_rocm_stack
+from rdna1fix.probes.system.install_records import probe_install, read_record
+from rdna1fix.probes.system.kernel_modules import probe_modules
 from rdna1fix.probes.tree import Tree
 from rdna1fix.progress import Progress, silent
 from rdna1fix.smoke.workers import missing_libraries

@@ -14,8 +14,8 @@ from rdna1fix.checks import Check
 from rdna1fix.errors import BadInput, Rdna1fixError, Refused
 from rdna1fix.identity import SYSTEM_PATH
 from rdna1fix.install.records import Tester
-from rdna1fix.probes.environment import process_environment, relevant
-from rdna1fix.probes.running import read_stat
+from rdna1fix.probes.settings.variables import process_environment, relevant
+from rdna1fix.probes.system.process_stat import read_stat
 from rdna1fix.probes.tree import Tree
 from rdna1fix.profiles.setups import Setup
 from rdna1fix.progress import Progress

@@ -13,7 +13,7 @@ from rdna1fix.builder.target import RELEASE
 from rdna1fix.errors import Failed, Rdna1fixError
 from rdna1fix.frozen import frozen
 from rdna1fix.install import dkms, initramfs, journal, paths, permits, tools
-from rdna1fix.probes.installed import (
+from rdna1fix.probes.system.install_records import (
     ROLLED_BACK_FORMAT,
     Journal,
     NotBuilt,

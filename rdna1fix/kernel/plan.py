@@ -20,7 +20,7 @@ from rdna1fix.kernel import conditions, fetch, names, series
 from rdna1fix.kernel.conditions import BuildHost
 from rdna1fix.kernel.request import Request
 from rdna1fix.probes.facts import System
-from rdna1fix.probes.system import probe_system
+from rdna1fix.probes.system.os_release import probe_system
 from rdna1fix.probes.tree import Tree
 from rdna1fix.progress import Progress, silent
 

@@ -15,7 +15,7 @@ from rdna1fix.llm import prompts
 from rdna1fix.llm.engine import NoModel, ask_all
 from rdna1fix.llm.results import ModelPlacement, Reply, ServerTurn, prediction
 from rdna1fix.llm.server import LOOPBACK, Api, ServerFailed, free_port, serving, understanding
-from rdna1fix.probes.pci import DEVICES
+from rdna1fix.probes.hardware.pci import DEVICES
 from rdna1fix.probes.tree import Tree
 from rdna1fix.progress import User
 

@@ -15,7 +15,7 @@ from rdna1fix.llm.engine import Engine, NoModel
 from rdna1fix.llm.llama_cpp import LlamaCpp
 from rdna1fix.llm.results import LlmComparison, ServerTurn
 from rdna1fix.llm.server import Api, require_free_ram
-from rdna1fix.probes.past_tests import marks_dir
+from rdna1fix.probes.logs.past_tests import marks_dir
 from rdna1fix.progress import User
 from rdna1fix.smoke.marks import exclusive
 

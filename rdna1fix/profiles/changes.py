@@ -6,7 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from rdna1fix.frozen import frozen
-from rdna1fix.probes.environment import HOOK_VARIABLES, NO_MIOPEN, SITE, is_override, steers_miopen
+from rdna1fix.probes.settings.variables import (
+    HOOK_VARIABLES,
+    NO_MIOPEN,
+    SITE,
+    is_override,
+    steers_miopen,
+)
 from rdna1fix.profiles import setups
 from rdna1fix.profiles.saved import VARIABLE_NAME, Profile
 

@@ -7,7 +7,7 @@ from os.path import basename, dirname, join
 
 from rdna1fix import runner
 from rdna1fix.errors import Refused
-from rdna1fix.probes.scripts import has_torch, is_python, prefix_of, python_of
+from rdna1fix.probes.python.executables import has_torch, is_python, prefix_of, python_of
 
 
 def command_under(

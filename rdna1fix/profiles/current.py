@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from rdna1fix.probes.environment import HOOK_VARIABLES, OVERRIDE, SITE, TORCH, is_override
-from rdna1fix.probes.interpreter import read_interpreter
+from rdna1fix.probes.python.interpreter import read_interpreter
+from rdna1fix.probes.settings.variables import HOOK_VARIABLES, OVERRIDE, SITE, TORCH, is_override
 from rdna1fix.probes.tree import Tree
 from rdna1fix.profiles.setups import NO_MIOPEN_FOLDER, Setup, hooks_in
 

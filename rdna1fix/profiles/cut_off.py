@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from os.path import basename
 
-from rdna1fix.probes.interpreter import read_interpreter
-from rdna1fix.probes.running import read_stat
-from rdna1fix.probes.scripts import is_python
+from rdna1fix.probes.python.executables import is_python
+from rdna1fix.probes.python.interpreter import read_interpreter
+from rdna1fix.probes.system.process_stat import read_stat
 from rdna1fix.probes.tree import Tree
 from rdna1fix.profiles.setups import hooks_in
 

@@ -10,8 +10,8 @@ from rdna1fix.credentials import without_secrets
 from rdna1fix.diagnosis.evidence import shell_path
 from rdna1fix.errors import BadInput
 from rdna1fix.frozen import frozen
-from rdna1fix.probes.apps import App, Project
-from rdna1fix.probes.project import read_project
+from rdna1fix.probes.software.apps import App, Project
+from rdna1fix.probes.software.project import read_project
 from rdna1fix.profiles.program import Program
 
 

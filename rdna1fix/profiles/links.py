@@ -8,12 +8,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from rdna1fix import storage
-from rdna1fix.probes import overlay
-from rdna1fix.probes.environment import DETOURS, SITE, TORCH, relevant, steers_miopen
-from rdna1fix.probes.interpreter import read_interpreter
-from rdna1fix.probes.links import FOLDER_LINE, link_in
 from rdna1fix.probes.programs import apps
-from rdna1fix.probes.scripts import is_an_environment, prefix_of
+from rdna1fix.probes.python import overlay
+from rdna1fix.probes.python.executables import is_an_environment, prefix_of
+from rdna1fix.probes.python.interpreter import read_interpreter
+from rdna1fix.probes.python.links import FOLDER_LINE, link_in
+from rdna1fix.probes.settings.variables import DETOURS, SITE, TORCH, relevant, steers_miopen
 from rdna1fix.probes.tree import Tree
 from rdna1fix.profiles.saved import Profile
 from rdna1fix.profiles.setups import NO_MIOPEN_FOLDER, write_hook_into

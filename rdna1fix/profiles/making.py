@@ -3,9 +3,9 @@
 import time
 from dataclasses import replace
 
-from rdna1fix.probes.environment import OVERRIDE
 from rdna1fix.probes.machine import Machine
-from rdna1fix.probes.rocm_libraries import fingerprint
+from rdna1fix.probes.settings.variables import OVERRIDE
+from rdna1fix.probes.software.rocm_libraries import fingerprint
 from rdna1fix.profiles.saved import Profile, TestedOn, tested_on
 from rdna1fix.profiles.setups import LOGGING, Setup
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from rdna1fix import debug
 from rdna1fix.diagnosis.evidence import shell_path
-from rdna1fix.probes.environment import SITE
-from rdna1fix.probes.links import link_in
+from rdna1fix.probes.python.links import link_in
+from rdna1fix.probes.settings.variables import SITE
 from rdna1fix.profiles.saved import Profile
 
 

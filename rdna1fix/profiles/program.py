@@ -14,10 +14,10 @@ from rdna1fix.credentials import without_secrets
 from rdna1fix.faults import LogEvent
 from rdna1fix.faults.scan import scan
 from rdna1fix.frozen import frozen
-from rdna1fix.probes.plain import without_decoration
+from rdna1fix.probes.logs.cleaning import without_decoration
 from rdna1fix.profiles.cut_off import is_cut_off
 from rdna1fix.profiles.shared_input import SharedInput
-from rdna1fix.progress import Audience
+from rdna1fix.progress import WatchingUser
 
 SOURCE = "your program"
 REALLY_RUNS = "Your program really runs, so it may write its files."
@@ -94,7 +94,7 @@ class Follower:
 class _Running:
     """A program from its start to its end. Without a `user`, nothing is shown."""
 
-    def __init__(self, program: Program, user: Audience | None, follower: Follower) -> None:
+    def __init__(self, program: Program, user: WatchingUser | None, follower: Follower) -> None:
         self._program = program
         self._user = user
         self._follower = follower
@@ -247,7 +247,7 @@ def ending_with_us(process: runner.Process) -> Iterator[runner.Process]:
 def run_program(
     program: Program,
     env: Mapping[str, str],
-    user: Audience | None,
+    user: WatchingUser | None,
     follower: Follower | None = None,
 ) -> ProgramRun:
     """Run a program until it ends, or until its time, Ctrl-C or the follower stops it."""

@@ -10,11 +10,11 @@ from rdna1fix import debug, storage, text
 from rdna1fix.errors import BadInput
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.facts import PciDevice
-from rdna1fix.probes.installed import RELEASE_FILE, RUNNING_VERSION
-from rdna1fix.probes.packages import Torch
-from rdna1fix.probes.pci import probe_pci
-from rdna1fix.probes.rocm_libraries import fingerprint
-from rdna1fix.probes.scripts import packages_of, prefix_of
+from rdna1fix.probes.hardware.pci import probe_pci
+from rdna1fix.probes.python.executables import packages_of, prefix_of
+from rdna1fix.probes.python.packages import Torch
+from rdna1fix.probes.software.rocm_libraries import fingerprint
+from rdna1fix.probes.system.install_records import RELEASE_FILE, RUNNING_VERSION
 from rdna1fix.probes.tree import Tree
 from rdna1fix.profiles.setups import Setup
 

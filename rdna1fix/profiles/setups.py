@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rdna1fix import storage
 from rdna1fix.frozen import frozen
-from rdna1fix.probes.environment import HOOK_VARIABLES, NO_MIOPEN, SITE, TORCH
+from rdna1fix.probes.settings.variables import HOOK_VARIABLES, NO_MIOPEN, SITE, TORCH
 
 MIOPEN_DB = "MIOPEN_USER_DB_PATH"
 MIOPEN_CACHE = "MIOPEN_CUSTOM_CACHE_DIR"
@@ -97,7 +97,7 @@ def write_hook_into(folder: Path) -> None:
     they import.
     """
     sources = sorted((_PACKAGE / "check/inside").glob("*.py"))
-    sources += [_PACKAGE / "probes/overlay.py", _PACKAGE / "profiles/hook.py"]
+    sources += [_PACKAGE / "probes/python/overlay.py", _PACKAGE / "profiles/hook.py"]
     files = {folder / "rdna1fix_inside" / source.name: source.read_bytes() for source in sources}
     for place, content in {**files, folder / "sitecustomize.py": _SITECUSTOMIZE}.items():
         if not place.is_file() or place.read_bytes() != content:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rdna1fix import debug, storage
 from rdna1fix.errors import BadInput
-from rdna1fix.probes.environment import TORCH
+from rdna1fix.probes.settings.variables import TORCH
 from rdna1fix.profiles.links import write_settings
 from rdna1fix.profiles.saved import PROFILE, Profile, read_profile
 

@@ -5,7 +5,7 @@ import shlex
 
 from rdna1fix.diagnosis.hardware import target_version
 from rdna1fix.frozen import frozen
-from rdna1fix.probes.environment import NEW_PYTHON, OLD_PREFIX, SITE, TORCH, is_override
+from rdna1fix.probes.settings.variables import NEW_PYTHON, OLD_PREFIX, SITE, TORCH, is_override
 from rdna1fix.profiles.changes import Changes
 from rdna1fix.profiles.setups import MIOPEN_CACHE, MIOPEN_DB
 

@@ -14,9 +14,9 @@ from rdna1fix.fix.packages import OldEnvironment
 from rdna1fix.fix.plan import FixPlan
 from rdna1fix.fix.projects import runs_in_its_own_environment
 from rdna1fix.fix.steps import Step
-from rdna1fix.probes.apps import Project
-from rdna1fix.probes.distributions import Distribution
 from rdna1fix.probes.facts import Origin
+from rdna1fix.probes.python.package_metadata import Distribution
+from rdna1fix.probes.software.apps import Project
 from rdna1fix.profiles.goal import Goal
 from rdna1fix.profiles.saved import Profile
 from rdna1fix.report import markdown

@@ -10,7 +10,7 @@ from rdna1fix.identity import FINE_GRAINED_VRAM, QUEUE_SIZES
 from rdna1fix.install import apply, paths
 from rdna1fix.install.plan import InstallPlan
 from rdna1fix.install.records import Baseline, Tester
-from rdna1fix.probes.environment import FINE_GRAIN, relevant
+from rdna1fix.probes.settings.variables import FINE_GRAIN, relevant
 from rdna1fix.report.layout import (
     BAD,
     GOOD,

@@ -16,12 +16,12 @@ from rdna1fix.report.summary import (
     system_line,
     verdict,
 )
-from rdna1fix.text import printable, regex
+from rdna1fix.text import printable
 
-_MARKUP = regex(r"[\\`*\[\]|~$!]|(?<![^\W_])_|_(?![^\W_])|^[-+=>#]")
+_MARKUP = re.compile(r"[\\`*\[\]|~$!]|(?<![^\W_])_|_(?![^\W_])|^[-+=>#]")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
-_CODE = regex(r"""(?<!\S)(`[\w ./=()"-]{1,200}`)(?![^\s.,:;])""")
-_LINK_OR_MENTION = regex(r"(?<=[@#])(?=\w)|(?<=:)(?=//)|(?<=www)(?=\.)")
+_CODE = re.compile(r"""(?<!\S)(`[\w ./=()"-]{1,200}`)(?![^\s.,:;])""")
+_LINK_OR_MENTION = re.compile(r"(?<=[@#])(?=\w)|(?<=:)(?=//)|(?<=www)(?=\.)")
 
 
 def _one_line(text: str) -> str:

@@ -4,7 +4,7 @@ import json
 
 from rdna1fix.diagnosis.evidence import shell_path
 from rdna1fix.fix.projects import runs_in_its_own_environment
-from rdna1fix.probes.apps import Project
+from rdna1fix.probes.software.apps import Project
 from rdna1fix.profiles.saved import Profile
 from rdna1fix.report.layout import COMMAND, Block, Verbatim, offer
 

@@ -10,7 +10,7 @@ from rdna1fix.diagnosis.finding import Finding
 from rdna1fix.diagnosis.redaction import scrubber
 from rdna1fix.diagnosis.routes import Route
 from rdna1fix.identity import VERSION
-from rdna1fix.probes.people import Personal
+from rdna1fix.probes.system.personal_names import Personal
 from rdna1fix.report.gpus import card_line
 from rdna1fix.report.markdown import fenced, finding_parts, prose
 from rdna1fix.report.summary import open_question, verdict

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 
 from rdna1fix.credentials import without_secrets
 from rdna1fix.report.layout import Paragraph, Verbatim, Words, words
-from rdna1fix.text import printable, regex
+from rdna1fix.text import printable
 
-_SHELL_WORD = regex(r"""#.*|(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|\S)+""")
+_SHELL_WORD = re.compile(r"""#.*|(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|\S)+""")
 _CODES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 _MORE = "..."
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from rdna1fix import debug, storage
 from rdna1fix.errors import Refused
-from rdna1fix.probes.installed import boot_id
-from rdna1fix.probes.past_tests import MARK, StartedCase, read_marks
-from rdna1fix.probes.running import read_stat
+from rdna1fix.probes.logs.past_tests import MARK, StartedCase, read_marks
+from rdna1fix.probes.system.install_records import boot_id
+from rdna1fix.probes.system.process_stat import read_stat
 from rdna1fix.probes.tree import Tree
 from rdna1fix.smoke.plan import SmokePlan
 

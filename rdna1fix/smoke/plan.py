@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Literal
 
 from rdna1fix.frozen import frozen
-from rdna1fix.probes.environment import relevant
-from rdna1fix.probes.past_tests import Freeze
+from rdna1fix.probes.logs.past_tests import Freeze
+from rdna1fix.probes.settings.variables import relevant
 from rdna1fix.profiles.setups import LOGGING, Setup
 from rdna1fix.runner import Account
 from rdna1fix.smoke.workloads import DEFAULT_TIMEOUT

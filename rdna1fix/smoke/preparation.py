@@ -15,17 +15,17 @@ from rdna1fix.diagnosis.situation import Situation, assess
 from rdna1fix.errors import Unanswered
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.collect import collect
-from rdna1fix.probes.environment import (
+from rdna1fix.probes.logs.past_tests import MARK, marks_dir, probe_freezes
+from rdna1fix.probes.machine import Machine
+from rdna1fix.probes.settings.variables import (
     CUDA_VISIBLE,
     HIP_VISIBLE,
     ROCR_VISIBLE,
     VISIBILITY,
     relevant,
 )
-from rdna1fix.probes.machine import Machine
-from rdna1fix.probes.past_tests import MARK, marks_dir, probe_freezes
-from rdna1fix.probes.rocm_libraries import fingerprint
-from rdna1fix.probes.stack import probe_rocm_stack
+from rdna1fix.probes.software.rocm_libraries import fingerprint
+from rdna1fix.probes.software.stack import probe_rocm_stack
 from rdna1fix.probes.tree import Tree
 from rdna1fix.profiles.setups import MIOPEN_CACHE, MIOPEN_DB, Setup
 from rdna1fix.progress import User

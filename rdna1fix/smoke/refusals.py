@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from rdna1fix.checks import Remedy
 from rdna1fix.errors import BadInput, Refused
-from rdna1fix.probes.environment import find_python
-from rdna1fix.probes.past_tests import Freeze
-from rdna1fix.probes.rocm_libraries import HIP, MOST_LEVELS, find_installation
+from rdna1fix.probes.logs.past_tests import Freeze
+from rdna1fix.probes.settings.variables import find_python
+from rdna1fix.probes.software.rocm_libraries import HIP, MOST_LEVELS, find_installation
 
 GET_TORCH = Remedy(
     "Activate the environment that has your ROCm PyTorch, or name its Python with --python. "

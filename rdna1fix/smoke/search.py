@@ -12,7 +12,7 @@ from rdna1fix.diagnosis.routes import MIOPEN
 from rdna1fix.errors import BadInput, Refused
 from rdna1fix.faults.catalogue import NO_CODE, lines_showing
 from rdna1fix.frozen import frozen
-from rdna1fix.probes.environment import steers_miopen
+from rdna1fix.probes.settings.variables import steers_miopen
 from rdna1fix.profiles.current import without_overrides
 from rdna1fix.profiles.saved import Profile
 from rdna1fix.profiles.setups import MIOPEN_CACHE, MIOPEN_DB, Setup

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rdna1fix.errors import Refused
 from rdna1fix.frozen import frozen
-from rdna1fix.probes import rocm_libraries
+from rdna1fix.probes.software import rocm_libraries
 from rdna1fix.profiles.setups import Setup
 from rdna1fix.smoke import rocm_workloads, workloads
 from rdna1fix.smoke.plan import SmokePlan

@@ -8,9 +8,9 @@ from rdna1fix import debug, storage
 from rdna1fix.diagnosis import queues
 from rdna1fix.errors import BadInput, Refused
 from rdna1fix.faults.scan import scan
-from rdna1fix.probes.environment import relevant
-from rdna1fix.probes.past_tests import REFUSED_QUEUE, RefusedQueue, record_path
-from rdna1fix.probes.stack import rocm_installations
+from rdna1fix.probes.logs.past_tests import REFUSED_QUEUE, RefusedQueue, record_path
+from rdna1fix.probes.settings.variables import relevant
+from rdna1fix.probes.software.stack import rocm_installations
 from rdna1fix.probes.tree import Tree
 from rdna1fix.profiles.current import as_it_is
 from rdna1fix.profiles.making import make_profile, tested_on_now

@@ -11,7 +11,8 @@ from rdna1fix.faults.kernel_log import gist
 from rdna1fix.frozen import frozen
 from rdna1fix.identity import FINE_GRAINED_VRAM, MODULE_VERSION_MARK, PATCH_PARAMETERS, SYSTEM_PATH
 from rdna1fix.install.records import INSTALLATION, Installation
-from rdna1fix.probes.installed import (
+from rdna1fix.probes.hardware.kfd import KfdNode, probe_kfd
+from rdna1fix.probes.system.install_records import (
     CHECKS_FORMAT,
     KERNELS,
     RELEASE_FILE,
@@ -23,7 +24,6 @@ from rdna1fix.probes.installed import (
     probe_install,
     running_patches,
 )
-from rdna1fix.probes.kfd import KfdNode, probe_kfd
 from rdna1fix.probes.tree import Tree
 
 _LONGEST_LINE = 160

@@ -3,8 +3,8 @@
 from rdna1fix.builder.target import RELEASE
 from rdna1fix.errors import BadInput, Rdna1fixError
 from rdna1fix.install import dkms, journal, paths, permits, tools
-from rdna1fix.probes.installed import NotBuilt, probe_install
-from rdna1fix.probes.kernels import probe_kernels
+from rdna1fix.probes.system.install_records import NotBuilt, probe_install
+from rdna1fix.probes.system.kernels import probe_kernels
 from rdna1fix.probes.tree import Tree
 
 _NO_SOURCE = 3  # the build script's exit code

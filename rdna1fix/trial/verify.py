@@ -14,8 +14,9 @@ from rdna1fix.install import journal, paths, permits, tools
 from rdna1fix.install.records import INSTALLATION, Baseline, Installation, Tester
 from rdna1fix.install.tester import entry_of, run_test
 from rdna1fix.install.undo import finish_interrupted, undo
-from rdna1fix.probes.environment import find_python
-from rdna1fix.probes.installed import (
+from rdna1fix.probes.settings.variables import find_python
+from rdna1fix.probes.software.rocm_libraries import fingerprint
+from rdna1fix.probes.system.install_records import (
     RELEASE_FILE,
     InstallState,
     KernelTrial,
@@ -24,8 +25,7 @@ from rdna1fix.probes.installed import (
     ours_running,
     probe_install,
 )
-from rdna1fix.probes.kernels import probe_kernels
-from rdna1fix.probes.rocm_libraries import fingerprint
+from rdna1fix.probes.system.kernels import probe_kernels
 from rdna1fix.probes.tree import Tree
 from rdna1fix.progress import Progress, silent
 from rdna1fix.trial import checks

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 import rdna1fix
-from rdna1fix.probes.packages import Torch
-from rdna1fix.probes.stack import Stack
+from rdna1fix.probes.python.packages import Torch
+from rdna1fix.probes.software.stack import Stack
 
 OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
 SPOOF = {OVERRIDE: "10.3.0"}

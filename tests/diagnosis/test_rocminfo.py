@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from rdna1fix.probes.stack import Stack
+from rdna1fix.probes.software.stack import Stack
 from tests.diagnosis.helpers import OVERRIDE, diagnosis_of
 from tests.lab import debian
 from tests.lab.parts import ON_MACHINE, need_program, need_root

@@ -6,9 +6,9 @@ import pytest
 
 from rdna1fix.probes.facts import System
 from rdna1fix.probes.gpucode.facts import Bundles, Library
-from rdna1fix.probes.packages import Torch
-from rdna1fix.probes.software import Software
-from rdna1fix.probes.stack import Stack
+from rdna1fix.probes.python.packages import Torch
+from rdna1fix.probes.software.installations import Software
+from rdna1fix.probes.software.stack import Stack
 from tests.diagnosis.helpers import SPOOF, diagnosis_of, rocm_stack
 
 ALL = ["native-build", "miopen-only", "rocm-5.2", "kernel-patch", "vulkan"]

@@ -5,8 +5,8 @@ import pytest
 from rdna1fix.diagnosis import hardware
 from rdna1fix.diagnosis.patch_status import patch_status
 from rdna1fix.probes.facts import DeviceNode, System
-from rdna1fix.probes.installed import InstallState, Journal
-from rdna1fix.probes.kfd import KfdNode
+from rdna1fix.probes.hardware.kfd import KfdNode
+from rdna1fix.probes.system.install_records import InstallState, Journal
 from tests.diagnosis.helpers import OVERRIDE, SPOOF, diagnosis_of, effective, found, rocm_stack
 
 NO_DRIVER = {"dev/kfd": None, "sys/module/amdgpu/initstate": None, "proc/modules": ""}

@@ -16,7 +16,7 @@ from rdna1fix.errors import Refused
 from rdna1fix.fix.edits import DISABLED, plan_edits, with_block, with_json_true
 from rdna1fix.fix.journal import apply_edit
 from rdna1fix.fix.restore import restore_all
-from rdna1fix.probes.origins import probe_origins
+from rdna1fix.probes.settings.startup_files import probe_origins
 from rdna1fix.probes.tree import Tree
 from tests.diagnosis.helpers import OVERRIDE as NAME
 from tests.lab import stacks

@@ -73,6 +73,16 @@ def test_comfyui(owner):
         assert "ComfyUI was not started" in " ".join(said.split()) and "Fixed" not in said
 
 
+def test_a_case_that_is_right_once_and_then_wrong_fails_the_route(owner):
+    """An app gets the smoke test twice. `unique` comes after matmul in the first one."""
+    stacks.write(owner.project, {"main.py": CONVOLVE, "comfy/x.py": ""})
+    owner.old_venv(".venv")
+    last_case = dict(op="unique", do="slow", seconds=0, leaves="tested")
+    owner.offer_native(last_case, dict(op="matmul", do="wrong", after="tested"))
+    said = owner.fixes("--route=native-build --app .", code=1)
+    assert "The test passed once, but then it is wrong in matmul." in " ".join(said.split())
+
+
 def test_an_app_that_lacks_its_requirements_is_not_fixed(owner):
     files = {"main.py": f"import kornia\n{CONVOLVE}", "comfy/x.py": ""}
     stacks.write(owner.project, files | {"requirements.txt": "torch\nkornia>=0.7  # for masks\n"})

@@ -13,8 +13,8 @@ from rdna1fix.fix.edits import with_block
 from rdna1fix.fix.linking import Linker
 from rdna1fix.fix.removal import plan_for_project
 from rdna1fix.fix.stored import fixed_projects
-from rdna1fix.probes import overlay
-from rdna1fix.probes.links import link_in
+from rdna1fix.probes.python import overlay
+from rdna1fix.probes.python.links import link_in
 from rdna1fix.profiles.links import why_no_link
 from rdna1fix.profiles.saved import Profile
 from rdna1fix.profiles.setups import Setup

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from rdna1fix.probes.links import LINK_FILE
+from rdna1fix.probes.python.links import LINK_FILE
 from tests.diagnosis.helpers import OVERRIDE
 from tests.fix import index
 from tests.fix.owner import CONVOLVE, RESULT, files_of

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from rdna1fix.fix.steps import plan_steps
-from rdna1fix.probes.stack import Stack
+from rdna1fix.probes.software.stack import Stack
 from tests.diagnosis.helpers import diagnosis_of, rocm_stack
 from tests.fix import index
 from tests.fix.test_endings import WRONG_MATMUL, story

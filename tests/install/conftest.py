@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from rdna1fix.probes.kernels import release_order
+from rdna1fix.probes.system.kernels import release_order
 from tests.install import amd_tree
 from tests.install.root import Root, write_doubles
 from tests.lab.parts import need_program, need_root

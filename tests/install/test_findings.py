@@ -6,8 +6,8 @@ import pytest
 
 from rdna1fix.diagnosis.engine import diagnose
 from rdna1fix.probes.collect import collect
-from rdna1fix.probes.kernels import Initramfs, InstalledKernel
-from rdna1fix.probes.secureboot import SECURE_BOOT
+from rdna1fix.probes.system.kernels import Initramfs, InstalledKernel
+from rdna1fix.probes.system.secure_boot import SECURE_BOOT
 
 RUNNING, OLDER, NEWER = "6.8.0-45-generic", "6.8.0-40-generic", "6.11.0-8-generic"
 PACKAGE = "var/lib/dkms/amdgpu/6.8.5"

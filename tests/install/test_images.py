@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from rdna1fix.probes.kernels import find_initramfs
+from rdna1fix.probes.system.kernels import find_initramfs
 from rdna1fix.probes.tree import Tree
 from tests.install.conftest import INSTALL
 from tests.install.root import PROGRAM

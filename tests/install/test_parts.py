@@ -10,8 +10,8 @@ from rdna1fix.faults.kernel_log import minor_complaints
 from rdna1fix.install import boot_guards, bootfiles, records
 from rdna1fix.install.host import probe_early_boot
 from rdna1fix.install.records import Installation
-from rdna1fix.probes.installed import KernelTrial, Load
-from rdna1fix.probes.secureboot import SECURE_BOOT, is_enforced
+from rdna1fix.probes.system.install_records import KernelTrial, Load
+from rdna1fix.probes.system.secure_boot import SECURE_BOOT, is_enforced
 from rdna1fix.probes.tree import Tree
 from rdna1fix.trial import checks
 from tests.lab import machine

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rdna1fix.diagnosis.patch_status import HEADLINES, patch_status
-from rdna1fix.probes.dkms import DkmsEntry, parse_status_line
-from rdna1fix.probes.installed import (
+from rdna1fix.probes.system.dkms import DkmsEntry, parse_status_line
+from rdna1fix.probes.system.install_records import (
     JOURNAL,
     JOURNAL_FORMAT,
     KERNELS,

@@ -4,7 +4,7 @@ import subprocess
 import sysconfig
 import tempfile
 
-from rdna1fix.probes.software import dpkg_version
+from rdna1fix.probes.software.installations import dpkg_version
 from rdna1fix.probes.tree import Tree
 from tests.lab import debian
 from tests.lab.parts import CACHE, ON_MACHINE, REPO, cached, need_program, need_root

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import rdna1fix
-from rdna1fix.probes import pasted
+from rdna1fix.probes.pasted import report as pasted_report
 from rdna1fix.probes.programs import programs
 from rdna1fix.report.next_step import next_step
 from rdna1fix.report.reply import reply_markdown
@@ -28,7 +28,7 @@ ONE_OF_EACH = {kind: lines[0] for kind, lines in MESSAGES.items()}
 def post(tmp_path):
     def read(text):
         (tmp_path / "post").write_text(text)
-        return rdna1fix.diagnose(pasted.read_report(str(tmp_path / "post")))
+        return rdna1fix.diagnose(pasted_report.read_report(str(tmp_path / "post")))
 
     return read
 

@@ -19,8 +19,8 @@ from hypothesis import strategies as st
 from rdna1fix.errors import BadInput
 from rdna1fix.faults.catalogue import FINDINGS
 from rdna1fix.faults.scan import MAX_EVENTS_OF_A_KIND, scan
-from rdna1fix.probes import logs
-from rdna1fix.probes.logs import read_files
+from rdna1fix.probes.logs import reading
+from rdna1fix.probes.logs.reading import read_files
 from tests.logs.messages import EVERY, HARMLESS
 
 LOG = (
@@ -96,8 +96,8 @@ def test_where_the_pieces_are_cut_makes_no_difference(messages, filler, step):
     log = ("\x1b[32mok\x1b[0m\n" * (filler // 3) + "\n".join(messages) + "\n." * 1500).encode()
     cuts = [0, *range(4 * filler - 2000, len(log), step), len(log)]
     pieces = (log[start:end] for start, end in pairwise(cuts))
-    whole = scan(logs.without_decoration([log]), "log")
-    assert scan(logs.without_decoration(pieces), "log") == whole
+    whole = scan(reading.without_decoration([log]), "log")
+    assert scan(reading.without_decoration(pieces), "log") == whole
 
 
 @given(st.binary(max_size=300), st.sampled_from(EVERY), st.binary(max_size=300))
@@ -165,7 +165,7 @@ def test_unusable_logs(events, content, words):
 def test_missing_endless_and_oversized_logs(cli, tmp_path, monkeypatch):
     huge = tmp_path / "huge"
     huge.touch()
-    os.truncate(huge, logs.MAX_LOG_BYTES + 1)
+    os.truncate(huge, reading.MAX_LOG_BYTES + 1)
     for path, words in (
         (huge, "limit of 2 GiB"),
         (tmp_path, "directory"),
@@ -174,7 +174,7 @@ def test_missing_endless_and_oversized_logs(cli, tmp_path, monkeypatch):
         done = cli("diagnose", "--log", path)
         assert done.returncode == 2
         assert words in " ".join(done.stderr.split())
-    monkeypatch.setattr(logs, "MAX_LOG_BYTES", 1 << 20)
+    monkeypatch.setattr(reading, "MAX_LOG_BYTES", 1 << 20)
     with pytest.raises(BadInput, match="over the limit"):
         read_files(["/dev/zero"])
 

@@ -7,7 +7,7 @@ import pytest
 
 from rdna1fix.diagnosis.engine import diagnose
 from rdna1fix.errors import BadInput
-from rdna1fix.probes import pasted
+from rdna1fix.probes.pasted import report as pasted_report
 from rdna1fix.report.reply import reply_markdown
 from tests.diagnosis.helpers import OVERRIDE, SPOOF, found
 from tests.lab.parts import ON_MACHINE, need_program, need_root
@@ -74,7 +74,7 @@ POSTS = {
 def report(tmp_path):
     def read(text):
         (tmp_path / "post").write_text(text)
-        return diagnose(pasted.read_report(str(tmp_path / "post")))
+        return diagnose(pasted_report.read_report(str(tmp_path / "post")))
 
     return read
 
@@ -127,7 +127,7 @@ def test_a_distribution_without_a_name_is_unknown(report, name):
 
 
 def test_a_post_past_the_limit_is_refused(report, monkeypatch):
-    monkeypatch.setattr(pasted, "MAX_REPORT_BYTES", 100)
+    monkeypatch.setattr(pasted_report, "MAX_REPORT_BYTES", 100)
     with pytest.raises(BadInput, match="over the limit"):
         report("word " * 100)
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rdna1fix.probes.collect import collect, collect_hardware
-from rdna1fix.probes.kfd import parse_properties
+from rdna1fix.probes.hardware.kfd import parse_properties
 from rdna1fix.probes.tree import MAX_FILE_BYTES, Tree
 from tests.diagnosis.helpers import NODES, SPOOF, diagnosis_of, effective, found
 from tests.lab.machine import link, write
@@ -156,7 +156,8 @@ def test_a_process_has_its_own_variables(make_machine):
 def test_udev_and_plain_sysfs_agree(make_machine, cli, tmp_path):
     need_root()
     root = make_machine("rx5600xt", "raphael", "rx5500xt,kfd=0")
-    ask = "from rdna1fix.probes.pci import _from_udev; print(sorted(_from_udev()['0000:05:00.0']))"
+    ask = "from rdna1fix.probes.hardware.pci import _from_udev\n"
+    ask += "print(sorted(_from_udev()['0000:05:00.0']))"
     assert (
         cli(prefix=[ON_MACHINE, root, sys.executable, "-c", ask]).stdout
         == "['card2', 'renderD130']\n"

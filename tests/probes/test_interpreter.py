@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from rdna1fix.errors import BadInput
-from rdna1fix.probes.environment import find_python
-from rdna1fix.probes.interpreter import constants, read_interpreter
+from rdna1fix.probes.python.interpreter import constants, read_interpreter
+from rdna1fix.probes.settings.variables import find_python
 from rdna1fix.probes.tree import Tree
 from tests.lab import stacks
 

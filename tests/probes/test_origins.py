@@ -2,7 +2,7 @@
 
 import pytest
 
-from rdna1fix.probes.origins import probe_origins
+from rdna1fix.probes.settings.startup_files import probe_origins
 from rdna1fix.probes.tree import Tree
 from tests.diagnosis.helpers import OVERRIDE as NAME
 

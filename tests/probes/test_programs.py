@@ -8,7 +8,7 @@ import pytest
 import rdna1fix
 from rdna1fix.diagnosis.explanations import finding_ids
 from rdna1fix.probes.programs import program_called, programs
-from rdna1fix.probes.project import read_project
+from rdna1fix.probes.software.project import read_project
 from tests.lab import stacks
 
 PROGRAMS = list(programs().values())

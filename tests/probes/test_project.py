@@ -8,7 +8,7 @@ import rdna1fix
 from rdna1fix.fix.edits import with_block, without_block
 from rdna1fix.fix.journal import apply_edit
 from rdna1fix.fix.restore import restore_all
-from rdna1fix.probes.project import read_project
+from rdna1fix.probes.software.project import read_project
 from tests.diagnosis.helpers import OVERRIDE, diagnosis_of, found
 from tests.lab import stacks
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from rdna1fix.probes import rocm_libraries
-from rdna1fix.probes.rocm_libraries import HIP, MIOPEN, ROCBLAS
+from rdna1fix.probes.software import rocm_libraries
+from rdna1fix.probes.software.rocm_libraries import HIP, MIOPEN, ROCBLAS
 from tests.lab import stacks
 
 SITE = "lib/python3.12/site-packages"

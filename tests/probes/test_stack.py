@@ -8,7 +8,7 @@ import pytest
 
 import rdna1fix
 from rdna1fix import codec
-from rdna1fix.probes.stack import Stack
+from rdna1fix.probes.software.stack import Stack
 from tests.diagnosis.helpers import SPOOF, found
 from tests.lab import stacks
 from tests.lab.parts import need_root

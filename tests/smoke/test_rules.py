@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from rdna1fix.diagnosis.rules.miopen import miopen_env_invalid
 from rdna1fix.diagnosis.situation import assess
 from rdna1fix.probes.facts import Environment, PciDevice
+from rdna1fix.probes.logs.past_tests import MARK, StartedCase, marks_dir, probe_freezes
 from rdna1fix.probes.machine import Machine
-from rdna1fix.probes.past_tests import MARK, StartedCase, marks_dir, probe_freezes
-from rdna1fix.probes.stack import Stack
+from rdna1fix.probes.software.stack import Stack
 from rdna1fix.probes.tree import Tree
 from rdna1fix.smoke.miopen_settings import MIOPEN_SETTINGS
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from rdna1fix.diagnosis.finding import Evidence, Finding
 from rdna1fix.diagnosis.situation import Situation
-from rdna1fix.probes.devices import KFD, render_node
 from rdna1fix.probes.facts import DeviceNode
-from rdna1fix.probes.kfd import NODES
+from rdna1fix.probes.hardware.device_nodes import KFD, render_node
+from rdna1fix.probes.hardware.kfd import NODES
 
 _PASS_DEVICES = "Start the container with the GPU's device nodes."
 _DOCKER = "docker run --device /dev/kfd --device /dev/dri --group-add video IMAGE"

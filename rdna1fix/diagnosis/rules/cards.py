@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from rdna1fix.diagnosis import evidence, hardware
 from rdna1fix.diagnosis.finding import Evidence, Finding
 from rdna1fix.diagnosis.situation import Situation
-from rdna1fix.probes.environment import CUDA_VISIBLE, HIP_VISIBLE, ROCR_VISIBLE
-from rdna1fix.probes.pci import DEVICES
+from rdna1fix.probes.hardware.pci import DEVICES
+from rdna1fix.probes.settings.variables import CUDA_VISIBLE, HIP_VISIBLE, ROCR_VISIBLE
 
 _VULKAN_ONLY = {"OLLAMA_VULKAN": "1", ROCR_VISIBLE: "-1"}
 

@@ -6,10 +6,10 @@ from rdna1fix.diagnosis import evidence
 from rdna1fix.diagnosis.cards import Card
 from rdna1fix.diagnosis.finding import Evidence, Finding
 from rdna1fix.diagnosis.situation import Situation
-from rdna1fix.probes.driver import CMDLINE
-from rdna1fix.probes.installed import MODULE
-from rdna1fix.probes.kfd import NODES
-from rdna1fix.probes.pci import DEVICES
+from rdna1fix.probes.hardware.kfd import NODES
+from rdna1fix.probes.hardware.pci import DEVICES
+from rdna1fix.probes.system.driver import CMDLINE
+from rdna1fix.probes.system.install_records import MODULE
 
 _KERNEL_LOG = "sudo dmesg | grep -iE 'amdgpu|kfd'"
 _FIRMWARE_WITHOUT_ATOMICS = 145  # `no_atomic_fw_version` for Navi 1x, in kfd_device.c

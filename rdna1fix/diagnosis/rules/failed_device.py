@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rdna1fix.diagnosis import hardware, listed_devices
 from rdna1fix.diagnosis.finding import Evidence, Finding
 from rdna1fix.diagnosis.situation import Situation
-from rdna1fix.probes.environment import HIP_VISIBLE
+from rdna1fix.probes.settings.variables import HIP_VISIBLE
 
 
 def igpu_failed(situation: Situation) -> Iterator[Finding]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rdna1fix.diagnosis.finding import Evidence, Finding
 from rdna1fix.diagnosis.situation import Situation
-from rdna1fix.probes.past_tests import Freeze
+from rdna1fix.probes.logs.past_tests import Freeze
 
 
 def _evidence(freeze: Freeze) -> Evidence:

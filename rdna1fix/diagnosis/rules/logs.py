@@ -3,6 +3,7 @@
 A message counts on any card. RDNA1 is named as the cause only if the card is an RDNA1 one.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -19,8 +20,7 @@ from rdna1fix.diagnosis.tailoring import cure_for
 from rdna1fix.faults import LogEvent
 from rdna1fix.faults.clues import MACHINE_OUTPUT, SETTING, TARGET, UNRECOGNISED, VULKAN_IN_USE
 from rdna1fix.probes.facts import Environment
-from rdna1fix.probes.logs import STDIN
-from rdna1fix.text import regex
+from rdna1fix.probes.logs.reading import STDIN
 
 _CRASHES = ("gpu-fault", "gpu-hang")
 _OF_ONE_GPU = (*_CRASHES, "kernels-missing")
@@ -28,11 +28,11 @@ _OF_ONE_GPU = (*_CRASHES, "kernels-missing")
 _OF_ROCM_ALONE = (SETTING, TARGET, "gpu-not-found", "isa-mismatch", "tensile-missing")
 _MAX_EVIDENCE = 4
 #: How a shell, Python, Go, systemd, the kernel, Docker, Windows and TensorFlow report SIGILL.
-_ILLEGAL_INSTRUCTION = regex(
+_ILLEGAL_INSTRUCTION = re.compile(
     r"(?i)illegal instruction|SIGILL|4/ILL|invalid opcode|code 132|0xc000001d|-1073741795"
     r"|3221225501|instructions, but these"
 )
-_LOADED_FOR = regex(r"program ISA amdgcn-amd-amdhsa--(gfx[0-9a-f]{3,4})")
+_LOADED_FOR = re.compile(r"program ISA amdgcn-amd-amdhsa--(gfx[0-9a-f]{3,4})")
 
 
 def _suspects(situation: Situation, event: LogEvent) -> list[Card]:

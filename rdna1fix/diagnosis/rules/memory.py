@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rdna1fix.diagnosis import evidence, hardware
 from rdna1fix.diagnosis.finding import Evidence, Finding
 from rdna1fix.diagnosis.situation import Situation
-from rdna1fix.probes.environment import FINE_GRAIN
+from rdna1fix.probes.settings.variables import FINE_GRAIN
 
 _HOT_PLUGGABLE = 1
 

@@ -8,30 +8,29 @@ from rdna1fix.diagnosis.finding import Evidence, Finding, Severity
 from rdna1fix.diagnosis.runtime import older_than
 from rdna1fix.diagnosis.situation import Situation
 from rdna1fix.diagnosis.visibility import C_SPACE
-from rdna1fix.text import regex
 
 #: From this release a switch with an unknown value throws. Before it, the value is ignored.
 _STRICT_SINCE = "6.1"
 #: The first release whose rules we have not read.
 _UNREAD_SINCE = "6.5"
 
-_SWITCH = regex(
+_SWITCH = re.compile(
     r"MIOPEN_(DISABLE_CACHE|ENABLE_LOGGING(_CMD|_MPMT|_ELAPSED_TIME)?|DEBUG_("
     r"CONV_(GEMM|DIRECT|WINOGRAD|IMPLICIT_GEMM|FFT|IMMED_FALLBACK|DIRECT_NAIVE_CONV_(FWD|BWD|WRW))"
     r"|GCN_ASM_KERNELS|HIP_KERNELS|OPENCL_CONVOLUTIONS|AMD_WINOGRAD_RXS_(F2X3|F2X3_G1|F3X2)"
     r"|ENABLE_DEPRECATED_SOLVERS|DISABLE_FIND_DB))"
 )
-_SWITCH_VALUE = regex(r"0|1|no|yes|off|on|false|true|disabled?|enabled?", re.I | re.A)
+_SWITCH_VALUE = re.compile(r"0|1|no|yes|off|on|false|true|disabled?|enabled?", re.I | re.A)
 _MODES = {
     "MIOPEN_FIND_MODE": ("NORMAL", "FAST", "HYBRID", "DYNAMIC_HYBRID"),
     "MIOPEN_FIND_ENFORCE": ("NONE", "DB_UPDATE", "SEARCH", "SEARCH_DB_UPDATE", "DB_CLEAN"),
 }
 #: Modes of releases that we have not read, which owners use there.
 _NEWER_MODES = {"MIOPEN_FIND_MODE": ("TRUST_VERIFY", "TRUST_VERIFY_FULL")}
-_NUMBER = regex(rf"[{C_SPACE}]*[+-]?0*([0-9]+)")
+_NUMBER = re.compile(rf"[{C_SPACE}]*[+-]?0*([0-9]+)")
 _SOLVERS = "MIOPEN_DEBUG_FIND_ONLY_SOLVER"
 #: A solver's id, or the shape of its name. Which names exist differs from release to release.
-_SOLVER = regex(
+_SOLVER = re.compile(
     r"\s*\+?0*[1-9][0-9]{0,2}(?![0-9]).*|(Conv|Gemm|Bn|Pooling|Activ)[A-Za-z0-9_<>-]+|fft|gemm"
 )
 

@@ -7,9 +7,9 @@ from rdna1fix.diagnosis.finding import Evidence, Finding
 from rdna1fix.diagnosis.patch_status import PatchStatus, patch_status
 from rdna1fix.diagnosis.situation import Situation
 from rdna1fix.identity import DKMS_PACKAGE
-from rdna1fix.probes.dkms import AMD_PACKAGE, DkmsEntry
-from rdna1fix.probes.installed import DKMS_TREE, KERNELS, MODULES, RUNNING_VERSION
-from rdna1fix.probes.secureboot import SECURE_BOOT
+from rdna1fix.probes.system.dkms import AMD_PACKAGE, DkmsEntry
+from rdna1fix.probes.system.install_records import DKMS_TREE, KERNELS, MODULES, RUNNING_VERSION
+from rdna1fix.probes.system.secure_boot import SECURE_BOOT
 from rdna1fix.text import size
 
 _KEY_REFUSALS = ("Key was rejected", "Required key not available")

@@ -8,7 +8,7 @@ from rdna1fix.diagnosis.meanings import FIX_OLLAMA
 from rdna1fix.diagnosis.rules import cards, override
 from rdna1fix.diagnosis.situation import Situation, assess
 from rdna1fix.probes.facts import Environment
-from rdna1fix.probes.stack import Stack
+from rdna1fix.probes.software.stack import Stack
 
 
 def under_its_unit(situation: Situation) -> Iterator[Finding]:

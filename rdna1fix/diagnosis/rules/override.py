@@ -8,8 +8,8 @@ from rdna1fix.diagnosis.finding import Finding, Severity
 from rdna1fix.diagnosis.runtime import older_than, parse_override
 from rdna1fix.diagnosis.situation import Situation
 from rdna1fix.diagnosis.stale import harms
-from rdna1fix.probes.environment import OVERRIDE, is_override
-from rdna1fix.probes.ollama import UNIT
+from rdna1fix.probes.settings.variables import OVERRIDE, is_override
+from rdna1fix.probes.software.ollama import UNIT
 
 
 def _presented(situation: Situation) -> list[tuple[Card, str, str]]:

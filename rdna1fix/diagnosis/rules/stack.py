@@ -11,7 +11,7 @@ from rdna1fix.diagnosis.finding import Evidence, Finding
 from rdna1fix.diagnosis.runtime import older_than
 from rdna1fix.diagnosis.situation import Situation
 from rdna1fix.probes.gpucode.facts import Library
-from rdna1fix.probes.stack import Stack
+from rdna1fix.probes.software.stack import Stack
 
 _STRICT_GLIBC = "2.41"
 _FIRST_FOR_NUMPY_2 = "2.3"

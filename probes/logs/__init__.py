@@ -1,0 +1,1 @@
+"""Read logs, and the records that our own tests have left."""

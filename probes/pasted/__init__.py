@@ -1,0 +1,1 @@
+"""Read a machine from a text that someone has pasted."""

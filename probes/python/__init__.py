@@ -1,0 +1,1 @@
+"""Read Python environments and their packages, without running the owner's code."""

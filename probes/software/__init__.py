@@ -1,0 +1,1 @@
+"""Read the owner's programs, and the PyTorch and ROCm that they use."""
