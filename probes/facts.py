@@ -133,6 +133,10 @@ class GpuMention:
     fine_grained: bool | None = None
 
 
+#: The key in `PastedReport.quotes` of the line that has the kernel's version.
+KERNEL_QUOTE = "kernel"
+
+
 @frozen
 class PastedReport:
     """A pasted text that describes a machine.

@@ -65,16 +65,14 @@ class Tree:
                 continue
             step = os.path.dirname(here) if part == ".." else f"{here.rstrip('/')}/{part}"
             if step not in self._resolved:
-                try:
-                    target = os.readlink(f"{self.root}{step}")
-                except (OSError, ValueError):
-                    debug.swallowed()
-                    self._resolved[step] = step
-                else:
+                if os.path.islink(f"{self.root}{step}"):
                     budget[0] -= 1
                     if budget[0] < 0:
                         return "/.link-loop"
+                    target = os.readlink(f"{self.root}{step}")
                     self._resolved[step] = self._follow(here, target, budget)
+                else:
+                    self._resolved[step] = step
             here = self._resolved[step]
         return here
 

@@ -8,7 +8,7 @@ from rdna1fix.credentials import without_secrets
 from rdna1fix.errors import BadInput
 from rdna1fix.faults.clues import PROGRAM
 from rdna1fix.faults.scan import scan
-from rdna1fix.probes.facts import Driver, Environment, Line, PastedReport, System
+from rdna1fix.probes.facts import KERNEL_QUOTE, Driver, Environment, Line, PastedReport, System
 from rdna1fix.probes.logs.cleaning import without_typography
 from rdna1fix.probes.logs.reading import STDIN, read_text
 from rdna1fix.probes.logs.signs import signs
@@ -25,8 +25,6 @@ from rdna1fix.probes.system.install_records import DKMS_TREE
 from rdna1fix.probes.system.kernel_modules import ModuleState
 from rdna1fix.text import WINDOWS, size
 
-#: The key of the quote that has the kernel's version.
-KERNEL = "kernel"
 MAX_REPORT_BYTES = 8 << 20
 _LONGEST_QUOTE = 200
 _MOST_QUOTES = 200
@@ -178,7 +176,7 @@ def read_report(name: str) -> Machine:
     places = {name: settings[name][1] for name in variables}
     for entry, at in list(entries.items())[:_MOST_DKMS_QUOTES]:
         places[f"{DKMS_TREE}/{entry.module}/{entry.version}"] = at
-    sources = {"torch": "/version.py", "numpy": "numpy", "kernel": KERNEL}
+    sources = {"torch": "/version.py", "numpy": "numpy", "kernel": KERNEL_QUOTE}
     places |= {source: facts[fact].start() for fact, source in sources.items() if fact in facts}
     quotes = {source: pasted.line_at(at) for source, at in list(places.items())[:_MOST_QUOTES]}
 

@@ -11,10 +11,9 @@ from rdna1fix.diagnosis.finding import Evidence, Finding
 from rdna1fix.diagnosis.owner import program_of
 from rdna1fix.diagnosis.runtime import parse_override
 from rdna1fix.diagnosis.situation import Situation, assess
-from rdna1fix.probes.facts import Environment, GpuMention, Line, PastedReport
+from rdna1fix.probes.facts import KERNEL_QUOTE, Environment, GpuMention, Line, PastedReport
 from rdna1fix.probes.hardware.kfd import NODES, KfdNode
 from rdna1fix.probes.machine import Machine
-from rdna1fix.probes.pasted.report import KERNEL
 from rdna1fix.probes.settings.variables import (
     FINE_GRAIN,
     OVERRIDE,
@@ -222,6 +221,6 @@ def quoting(machine: Machine, finding: Finding) -> Finding:
         return evidence
 
     seen = [quoted(evidence) for evidence in finding.evidence]
-    if finding.id == queues.FINDING and KERNEL in quotes:
-        seen.append(of_line(quotes[KERNEL]))
+    if finding.id == queues.FINDING and KERNEL_QUOTE in quotes:
+        seen.append(of_line(quotes[KERNEL_QUOTE]))
     return replace(finding, evidence=tuple(dict.fromkeys(seen)))
