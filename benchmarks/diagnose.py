@@ -33,11 +33,12 @@ def against_collect_env(work):
             _rocm_torch(work),
         ],
     }
-    theirs, *ours = compare(commands, 9)
-    slowest, largest = max(one.seconds for one in ours), max(one.memory for one in ours)
+    theirs, plain, in_json, with_rocm = compare(commands, 15)
+    seconds = max(plain.seconds, in_json.seconds)
     return [
-        Goal("`collect_env` / `diagnose`", theirs.seconds / slowest, at_least=15),
-        Goal("`collect_env` / `diagnose`, memory", theirs.memory / largest, at_least=4),
+        Goal("`collect_env` / `diagnose`", theirs.seconds / seconds, at_least=15),
+        Goal("`collect_env` / `diagnose`, memory", theirs.memory / with_rocm.memory, at_least=4),
+        Goal("`diagnose` with 600 bundles / without", with_rocm.seconds / seconds, at_most=1.25),
     ]
 
 

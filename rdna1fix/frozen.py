@@ -1,7 +1,7 @@
 """`@frozen`, the one way to declare a record: a frozen dataclass that is quick to define.
 
 `dataclass(frozen=True)` compiles six methods for every class, which for the eighty classes of
-`probes` and `diagnosis` would be half of a whole `diagnose`. These share all of theirs.
+`probes` and `diagnosis` would add half to the time of `diagnose`. Our records share one set.
 """
 
 import dataclasses

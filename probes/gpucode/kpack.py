@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-import msgpack
-
 from rdna1fix.elf import Damaged
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.gpucode.binary import Span, Stream, check_size, unzstd
@@ -25,6 +23,8 @@ class Reference:
 
 def _message(span: Span) -> dict[Any, Any]:
     """Return the MessagePack map that a span begins with."""
+    import msgpack  # here, so that `diagnose` starts without it
+
     check_size(span.size, span.size, MAX_TABLE_BYTES)
     try:
         value = msgpack.unpackb(span.read(0, span.size))

@@ -1,7 +1,6 @@
 """Read logs in the form in which they were saved, a piece at a time, and find errors in them."""
 
 import codecs
-import gzip
 import io
 import os
 import re
@@ -77,6 +76,8 @@ def probe_kernel_log(tree: Tree) -> tuple[LogEvent, ...]:
 
 def read_text(name: str, shown: str) -> Iterator[bytes]:
     """Yield a log in pieces of plain UTF-8. It may be gzipped. Errors call it `shown`."""
+    import gzip  # here, so that `diagnose` starts without it
+
     salvage = f"Give what can be saved of it: {_PIPE.format('zcat')}"
     try:
         with open(0 if name == "-" else name, "rb", closefd=name != "-") as file:

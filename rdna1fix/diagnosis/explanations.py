@@ -1,7 +1,5 @@
 """Read the long text of each finding, which `explain` shows."""
 
-import difflib
-
 from rdna1fix import resources
 from rdna1fix.errors import BadInput
 from rdna1fix.probes.programs import programs
@@ -17,6 +15,8 @@ def finding_ids() -> list[str]:
 def explanation(finding_id: str) -> str:
     """Return a finding's text in Markdown. It has a title, the text, and `## Sources`."""
     if finding_id not in finding_ids():
+        import difflib  # here, so that `diagnose` starts without it
+
         near = difflib.get_close_matches(finding_id, [*finding_ids(), *programs()], 1, 0.6)
         guess = f"Did you mean {near[0]}? " if near else ""
         raise BadInput(

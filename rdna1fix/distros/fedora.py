@@ -1,7 +1,5 @@
 """Define the packages and commands of Fedora, RHEL and RHEL's rebuilds."""
 
-import shutil
-
 from rdna1fix.distros import Family, Fetch, Variant
 
 _PYTORCH = Variant(
@@ -36,6 +34,8 @@ class Fedora(Family):
         Koji is preferred because it keeps every Fedora build. The repositories keep only the
         newest.
         """
+        import shutil  # here, so that `diagnose` starts without it
+
         download: tuple[str, ...] = ("dnf", "download", "--source")
         if ".fc" in release and shutil.which("koji"):
             download = ("koji", "download-build", "--arch=src")
