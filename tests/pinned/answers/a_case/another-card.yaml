@@ -2,7 +2,7 @@ exit: 1
 schema: 1
 version: 0.1.0
 ok: false
-verdict: The log shows a crash, and nothing of its cause.
+verdict: The log shows a crash, but not its cause.
 fixed: false
 made_up: false
 gpus:
@@ -33,7 +33,7 @@ gpus:
 findings:
 - id: program-crashed
   severity: error
-  summary: The log shows a crash, and nothing of its cause.
+  summary: The log shows a crash, but not its cause.
   evidence:
   - source: standard input:2
     value: Segmentation fault (core dumped)
@@ -44,7 +44,7 @@ findings:
   - sudo dmesg | rdna1fix diagnose --log -
 - id: no-rdna1-gpu
   severity: info
-  summary: This machine has no RDNA1 card; the general checks cover its other AMD GPUs.
+  summary: This machine has no RDNA1 card. The general checks cover its other AMD GPUs.
   evidence:
   - source: /sys/bus/pci/devices/0000:03:00.0/device
     value: 0x744c (gfx1100)
@@ -53,6 +53,10 @@ findings:
   commands:
   - rdna1fix diagnose --example rx5600xt
 routes: []
+program: null
+platform: linux
+cannot_repair: null
+answers: []
 system:
   kernel: 6.12.101+deb13-amd64
   distro: debian

@@ -38,14 +38,14 @@ gpus:
 findings:
 - id: bc250
   severity: warning
-  summary: 'This is a gfx1013 (BC-250 or kin): AMD has no wheels for it, and owners report freezes
-    on the stock driver.'
+  summary: This is a gfx1013, such as the BC-250. AMD has no wheels for it, and owners report
+    freezes on the stock driver.
   evidence:
   - source: /sys/bus/pci/devices/0000:03:00.0/device
     value: 0x13fe (gfx1013)
   basis: reported
-  advice: 'What worked for one owner: a native gfx1013 build, no SDMA, and a driver patch of
-    their own, which `rdna1fix install --patch FILE` can try under guard.'
+  advice: One owner succeeded with a native gfx1013 build, no SDMA, and a driver patch of their
+    own. `rdna1fix install --patch FILE` can try such a patch for one boot.
   commands:
   - export HSA_ENABLE_SDMA=0
   - rdna1fix explain bc250
@@ -65,6 +65,10 @@ routes:
   - sudo apt install mesa-vulkan-drivers
   - OLLAMA_VULKAN=1 ROCR_VISIBLE_DEVICES=-1 ollama serve
   - 'rdna1fix fix --route vulkan  # for its service, or llama.cpp'
+program: null
+platform: linux
+cannot_repair: null
+answers: []
 system:
   kernel: 6.8.0-45-generic
   distro: ubuntu

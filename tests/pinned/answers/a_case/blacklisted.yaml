@@ -56,8 +56,8 @@ findings:
   - source: /sys/class/kfd/kfd/topology/nodes
     value: no node for 0000:03:00.0
   basis: observed
-  advice: 'The kernel''s log says why: most often no PCIe atomics with old firmware, missing
-    firmware, or a kernel older than the card.'
+  advice: The kernel's log says why. The usual causes are old firmware without PCIe atomics,
+    missing firmware, and a kernel that is older than the card.
   commands:
   - sudo dmesg | rdna1fix diagnose --log -
 routes:
@@ -89,6 +89,10 @@ routes:
   - sudo apt install mesa-vulkan-drivers
   - OLLAMA_VULKAN=1 ROCR_VISIBLE_DEVICES=-1 ollama serve
   - 'rdna1fix fix --route vulkan  # for its service, or llama.cpp'
+program: null
+platform: linux
+cannot_repair: null
+answers: []
 system:
   kernel: 6.8.0-45-generic
   distro: ubuntu

@@ -43,7 +43,7 @@ findings:
   - source: standard input:1
     value: 'Error! Bad return status for module build on kernel: 6.11.0-8-generic (x86_64)'
   basis: observed
-  advice: Its make.log says why; most often the kernel is newer than the driver. The kernel's
+  advice: Its make.log says why. Most often the kernel is newer than the driver. The kernel's
     own amdgpu needs no DKMS.
   commands:
   - dkms status
@@ -76,6 +76,10 @@ routes:
   - sudo apt install mesa-vulkan-drivers
   - OLLAMA_VULKAN=1 ROCR_VISIBLE_DEVICES=-1 ollama serve
   - 'rdna1fix fix --route vulkan  # for its service, or llama.cpp'
+program: null
+platform: linux
+cannot_repair: null
+answers: []
 system:
   kernel: 6.8.0-45-generic
   distro: ubuntu

@@ -14,9 +14,8 @@ findings:
   - source: standard input:3
     value: kernel headers for this kernel does not seem to be installed.
   basis: observed
-  advice: Install the headers of the kernel that it names, then build again.
-  commands:
-  - sudo dkms autoinstall
+  advice: No change to the driver can help here.
+  commands: []
 - id: no-rdna1-gpu
   severity: info
   summary: This machine has no AMD GPU, so there is no RDNA1 card to fix.
@@ -28,6 +27,11 @@ findings:
   commands:
   - rdna1fix diagnose --example rx5600xt
 routes: []
+program: null
+platform: wsl
+cannot_repair: This is WSL, which rdna1fix cannot repair. It has no amdgpu driver, and one owner's
+  RDNA1 card did not start there. Run the program on Windows itself, or boot Linux.
+answers: []
 system:
   kernel: 6.8.0-45-generic
   distro: ubuntu

@@ -2,8 +2,8 @@ exit: 1
 schema: 1
 version: 0.1.0
 ok: false
-verdict: 'The override makes the gfx1010 card run gfx1030 code: expect memory faults, wrong
-  numbers or freezes.'
+verdict: The override makes the gfx1010 card run gfx1030 code. Expect memory faults, wrong numbers
+  or freezes.
 fixed: false
 made_up: false
 gpus:
@@ -38,8 +38,8 @@ gpus:
 findings:
 - id: isa-mismatch
   severity: error
-  summary: 'The override makes the gfx1010 card run gfx1030 code: expect memory faults, wrong
-    numbers or freezes.'
+  summary: The override makes the gfx1010 card run gfx1030 code. Expect memory faults, wrong
+    numbers or freezes.
   evidence:
   - source: HSA_OVERRIDE_GFX_VERSION
     value: 10.3.0
@@ -49,13 +49,15 @@ findings:
   - unset HSA_OVERRIDE_GFX_VERSION
 - id: exec-stack
   severity: error
-  summary: The log shows a library that glibc would not load, as it asks for an executable stack.
+  summary: The log shows a library that glibc would not load, because it asks for an executable
+    stack.
   evidence:
   - source: standard input:1
     value: 'ImportError: libamdhip64.so: cannot enable executable stack as shared object requires:
       Invalid argument'
   basis: observed
-  advice: Clear the flag with patchelf. Diagnose with that program's --python for the commands.
+  advice: Clear the flag with patchelf. To get the commands, run `diagnose` with that program's
+    --python.
   commands: []
 - id: memory-model-mismatch
   severity: warning
@@ -65,8 +67,8 @@ findings:
   - source: /sys/class/kfd/kfd/topology/nodes/1/properties
     value: hive_id 0
   basis: unproven
-  advice: 'Deal with the override first: a real gfx1030 has no such pool either. If you keep
-    the override, this gives one, with no kernel patch:'
+  advice: 'Deal with the override first, because a real gfx1030 has no such pool either. If
+    you keep the override, this gives you the pool with no kernel patch:'
   commands:
   - export HSA_FORCE_FINE_GRAIN_PCIE=1
 routes:
@@ -100,6 +102,10 @@ routes:
   - unset HSA_OVERRIDE_GFX_VERSION
   - OLLAMA_VULKAN=1 ROCR_VISIBLE_DEVICES=-1 ollama serve
   - 'rdna1fix fix --route vulkan  # for its service, or llama.cpp'
+program: null
+platform: linux
+cannot_repair: null
+answers: []
 system:
   kernel: 6.8.0-45-generic
   distro: ubuntu

@@ -42,7 +42,7 @@ findings:
   - source: ROCR_VISIBLE_DEVICES
     value: ''
   basis: source
-  advice: Unset it; an empty value hides every GPU.
+  advice: Unset it. An empty value hides every GPU.
   commands:
   - unset ROCR_VISIBLE_DEVICES
 routes:
@@ -74,6 +74,10 @@ routes:
   - sudo apt install mesa-vulkan-drivers
   - OLLAMA_VULKAN=1 ROCR_VISIBLE_DEVICES=-1 ollama serve
   - 'rdna1fix fix --route vulkan  # for its service, or llama.cpp'
+program: null
+platform: linux
+cannot_repair: null
+answers: []
 system:
   kernel: 6.8.0-45-generic
   distro: ubuntu

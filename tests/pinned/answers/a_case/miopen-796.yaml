@@ -41,7 +41,7 @@ findings:
   - source: standard input:1
     value: '<inline asm>:14:23: error: not a valid operand.'
   basis: observed
-  advice: Some of MIOpen's kernels, BatchNorm's above all, use instructions that RDNA1 lacks.
+  advice: Some of MIOpen's kernels use instructions that RDNA1 lacks, most often for BatchNorm.
     Search for settings that avoid them.
   commands:
   - rdna1fix fallback
@@ -74,6 +74,10 @@ routes:
   - sudo apt install mesa-vulkan-drivers
   - OLLAMA_VULKAN=1 ROCR_VISIBLE_DEVICES=-1 ollama serve
   - 'rdna1fix fix --route vulkan  # for its service, or llama.cpp'
+program: null
+platform: linux
+cannot_repair: null
+answers: []
 system:
   kernel: 6.8.0-45-generic
   distro: ubuntu

@@ -44,7 +44,7 @@ findings:
   - rdna1fix audit
 - id: no-rdna1-gpu
   severity: info
-  summary: This machine has no RDNA1 card; the general checks cover its other AMD GPUs.
+  summary: This machine has no RDNA1 card. The general checks cover its other AMD GPUs.
   evidence:
   - source: /sys/bus/pci/devices/0000:03:00.0/device
     value: 0x73ff (gfx1032)
@@ -53,6 +53,10 @@ findings:
   commands:
   - rdna1fix diagnose --example rx5600xt
 routes: []
+program: null
+platform: linux
+cannot_repair: null
+answers: []
 system:
   kernel: 6.8.0-45-generic
   distro: ubuntu

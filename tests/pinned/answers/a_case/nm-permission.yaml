@@ -38,13 +38,14 @@ findings:
   - source: standard input:2
     value: 'Unable to open /dev/kfd read-write: Permission denied'
   basis: observed
-  advice: The user that it runs as must be in their group, and have logged in since joining.
+  advice: The program's user must be in the group of those nodes, and must log in again after
+    joining it.
   commands:
   - ls -l /dev/kfd /dev/dri
   - id
 - id: no-rdna1-gpu
   severity: info
-  summary: This machine has no RDNA1 card; the general checks cover its other AMD GPUs.
+  summary: This machine has no RDNA1 card. The general checks cover its other AMD GPUs.
   evidence:
   - source: /sys/bus/pci/devices/0000:03:00.0/device
     value: 0x744c (gfx1100)
@@ -53,6 +54,10 @@ findings:
   commands:
   - rdna1fix diagnose --example rx5600xt
 routes: []
+program: null
+platform: linux
+cannot_repair: null
+answers: []
 system:
   kernel: 6.8.0-45-generic
   distro: ubuntu

@@ -65,8 +65,8 @@ findings:
   - source: /sys/bus/pci/devices/0000:03:00.0/device
     value: 0x66a1 (gfx906)
   basis: source
-  advice: The global override reaches every GPU. If another one needs it, use HSA_OVERRIDE_GFX_VERSION_<n>
-    (ROCm 6.3 and later; `rdna1fix gpus` shows n).
+  advice: The global override reaches every GPU. If another GPU needs it, use HSA_OVERRIDE_GFX_VERSION_<n>,
+    which needs ROCm 6.3 or later. `rdna1fix gpus` shows n.
   commands:
   - unset HSA_OVERRIDE_GFX_VERSION
 - id: gpu-fault
@@ -82,7 +82,7 @@ findings:
   - rdna1fix smoke
 - id: no-rdna1-gpu
   severity: info
-  summary: This machine has no RDNA1 card; the general checks cover its other AMD GPUs.
+  summary: This machine has no RDNA1 card. The general checks cover its other AMD GPUs.
   evidence:
   - source: /sys/bus/pci/devices/0000:03:00.0/device
     value: 0x66a1 (gfx906)
@@ -93,6 +93,10 @@ findings:
   commands:
   - rdna1fix diagnose --example rx5600xt
 routes: []
+program: null
+platform: linux
+cannot_repair: null
+answers: []
 system:
   kernel: 6.8.0-45-generic
   distro: ubuntu

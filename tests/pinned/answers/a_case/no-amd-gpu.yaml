@@ -18,6 +18,10 @@ findings:
   commands:
   - rdna1fix diagnose --example rx5600xt
 routes: []
+program: null
+platform: linux
+cannot_repair: null
+answers: []
 system:
   kernel: 6.8.0-45-generic
   distro: ubuntu

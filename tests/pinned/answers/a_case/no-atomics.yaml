@@ -38,14 +38,14 @@ gpus:
 findings:
 - id: pcie-atomics
   severity: warning
-  summary: The link to the gfx1010 GPU at 0000:03:00.0 has no PCIe atomics; HIP refuses kernels
+  summary: The link to the gfx1010 GPU at 0000:03:00.0 has no PCIe atomics. HIP refuses kernels
     that use printf or assert, as some of PyTorch's do.
   evidence:
   - source: /sys/class/kfd/kfd/topology/nodes/1/io_links/*/properties
     value: flags 13
   basis: source
-  advice: Move the card to a slot that is wired to the CPU, with no riser. RDNA1 needs firmware
-    145 or later to run without.
+  advice: Move the card to a slot that is wired to the CPU, with no riser. Without atomics,
+    RDNA1 needs firmware 145 or later.
   commands:
   - sudo lspci -vvv | grep -E '^[0-9a-f]|AtomicOps'
 routes:
@@ -77,6 +77,10 @@ routes:
   - sudo apt install mesa-vulkan-drivers
   - OLLAMA_VULKAN=1 ROCR_VISIBLE_DEVICES=-1 ollama serve
   - 'rdna1fix fix --route vulkan  # for its service, or llama.cpp'
+program: null
+platform: linux
+cannot_repair: null
+answers: []
 system:
   kernel: 6.8.0-45-generic
   distro: ubuntu

@@ -42,7 +42,7 @@ findings:
   - source: /dev/kfd
     value: absent
   basis: observed
-  advice: The kernel needs CONFIG_HSA_AMD=y; if it has that, have udev make the node.
+  advice: The kernel needs CONFIG_HSA_AMD=y. If it has that, let udev make the node.
   commands:
   - grep CONFIG_HSA_AMD= "/boot/config-$(uname -r)"
   - sudo udevadm trigger
@@ -76,6 +76,10 @@ routes:
   - sudo apt install mesa-vulkan-drivers
   - OLLAMA_VULKAN=1 ROCR_VISIBLE_DEVICES=-1 ollama serve
   - 'rdna1fix fix --route vulkan  # for its service, or llama.cpp'
+program: null
+platform: linux
+cannot_repair: null
+answers: []
 system:
   kernel: 6.8.0-45-generic
   distro: ubuntu

@@ -43,38 +43,20 @@ findings:
     value: time=2024-03-15T14:15:29.943-06:00 level=WARN source=amd_linux.go:114 msg="amdgpu
       [0] gfx1010 is not supported by /scratch/ollama402405963/rocm [
   basis: observed
-  advice: Most builds leave out RDNA1. Use one that has it; an override to gfx1030 is unsafe.
+  advice: Most builds leave out RDNA1. Use one that has it. An override to gfx1030 is unsafe.
   commands:
   - rdna1fix audit
 routes:
-- native-build:
-  - python3 -m venv ~/torch-gfx1010
-  - . ~/torch-gfx1010/bin/activate && pip install 'pip>=23.2'
-  - pip install --index-url https://stable.repo.amd.com/rocm/whl-next/ --isolated 'torch[device-gfx1010]'
-    'torchvision[device-gfx1010]' torchaudio
-  - pip freeze | grep '^torch' > ~/torch-gfx1010/constraints.txt
-  - pip config --site set install.constraint ~/torch-gfx1010/constraints.txt
-  - rdna1fix smoke
-- miopen-only:
-  - rdna1fix fallback
-- rocm-5.2:
-  - pipx install uv
-  - uv venv --seed --python 3.10 ~/torch-rocm5.2
-  - . ~/torch-rocm5.2/bin/activate && pip install 'pip>=23.2'
-  - pip install --index-url https://download.pytorch.org/whl/rocm5.2 --isolated torch==1.13.1+rocm5.2
-    torchvision==0.14.1+rocm5.2 torchaudio==0.13.1 'numpy<2'
-  - pip freeze | grep -E '^(torch|numpy)' > ~/torch-rocm5.2/constraints.txt
-  - pip config --site set install.constraint ~/torch-rocm5.2/constraints.txt
-  - patchelf --clear-execstack ~/torch-rocm5.2/lib/python*/site-packages/torch/lib/lib*hip*.so
-  - export HSA_OVERRIDE_GFX_VERSION=10.3.0
-  - rdna1fix smoke
-- kernel-patch:
-  - rdna1fix build-module --only fine-grained-vram --dry-run
-  - rdna1fix install --only fine-grained-vram --dry-run
 - vulkan:
   - sudo apt install mesa-vulkan-drivers
   - OLLAMA_VULKAN=1 ROCR_VISIBLE_DEVICES=-1 ollama serve
   - 'rdna1fix fix --route vulkan  # for its service, or llama.cpp'
+program: ollama
+platform: linux
+cannot_repair: null
+answers:
+- A current ollama takes the card by Vulkan; older ones need OLLAMA_VULKAN=1. Its ROCm part
+  has no code for RDNA1, and the override crashes the card.
 system:
   kernel: 6.8.0-45-generic
   distro: ubuntu

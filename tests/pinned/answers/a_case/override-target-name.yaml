@@ -44,7 +44,7 @@ findings:
   - source: HSA_OVERRIDE_GFX_VERSION
     value: gfx1030
   basis: source
-  advice: ROCm reports this as HSA_STATUS_ERROR_OUT_OF_RESOURCES. Unset the variable; an empty
+  advice: ROCm reports this as HSA_STATUS_ERROR_OUT_OF_RESOURCES. Unset the variable. An empty
     value is an error too.
   commands:
   - unset HSA_OVERRIDE_GFX_VERSION
@@ -79,6 +79,10 @@ routes:
   - unset HSA_OVERRIDE_GFX_VERSION
   - OLLAMA_VULKAN=1 ROCR_VISIBLE_DEVICES=-1 ollama serve
   - 'rdna1fix fix --route vulkan  # for its service, or llama.cpp'
+program: null
+platform: linux
+cannot_repair: null
+answers: []
 system:
   kernel: 6.8.0-45-generic
   distro: ubuntu

@@ -2,8 +2,7 @@ exit: 1
 schema: 1
 version: 0.1.0
 ok: false
-verdict: HSA_OVERRIDE_GFX_VERSION asks for 10.2.0, which is no target of ROCm at all, so the
-  GPU vanishes.
+verdict: HSA_OVERRIDE_GFX_VERSION asks for 10.2.0, which ROCm does not know, so the GPU vanishes.
 fixed: false
 made_up: false
 gpus:
@@ -38,14 +37,13 @@ gpus:
 findings:
 - id: override-unknown-target
   severity: error
-  summary: HSA_OVERRIDE_GFX_VERSION asks for 10.2.0, which is no target of ROCm at all, so the
-    GPU vanishes.
+  summary: HSA_OVERRIDE_GFX_VERSION asks for 10.2.0, which ROCm does not know, so the GPU vanishes.
   evidence:
   - source: HSA_OVERRIDE_GFX_VERSION
     value: 10.2.0
   basis: source
   advice: Programs then fall back to the CPU, or find no device. ROCm's version is unknown here,
-    so this goes by the newest.
+    so the newest is assumed.
   commands:
   - unset HSA_OVERRIDE_GFX_VERSION
 routes:
@@ -79,6 +77,10 @@ routes:
   - unset HSA_OVERRIDE_GFX_VERSION
   - OLLAMA_VULKAN=1 ROCR_VISIBLE_DEVICES=-1 ollama serve
   - 'rdna1fix fix --route vulkan  # for its service, or llama.cpp'
+program: null
+platform: linux
+cannot_repair: null
+answers: []
 system:
   kernel: 6.8.0-45-generic
   distro: ubuntu

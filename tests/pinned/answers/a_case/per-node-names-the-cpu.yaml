@@ -38,14 +38,14 @@ gpus:
 findings:
 - id: override-ineffective
   severity: warning
-  summary: 'HSA_OVERRIDE_GFX_VERSION_0 reaches no GPU: the number is a node''s, and CPU nodes
-    count.'
+  summary: HSA_OVERRIDE_GFX_VERSION_0 reaches no GPU, because its number counts all nodes, including
+    the CPUs.
   evidence:
   - source: HSA_OVERRIDE_GFX_VERSION_0
     value: 10.3.0
   basis: source
-  advice: Here _1 is the gfx1010 GPU at 0000:03:00.0. ROCm's version is unknown here, so this
-    goes by the newest.
+  advice: Here _1 is the gfx1010 GPU at 0000:03:00.0. ROCm's version is unknown here, so the
+    newest is assumed.
   commands:
   - unset HSA_OVERRIDE_GFX_VERSION_0
 routes:
@@ -79,6 +79,10 @@ routes:
   - unset HSA_OVERRIDE_GFX_VERSION_0
   - OLLAMA_VULKAN=1 ROCR_VISIBLE_DEVICES=-1 ollama serve
   - 'rdna1fix fix --route vulkan  # for its service, or llama.cpp'
+program: null
+platform: linux
+cannot_repair: null
+answers: []
 system:
   kernel: 6.8.0-45-generic
   distro: ubuntu

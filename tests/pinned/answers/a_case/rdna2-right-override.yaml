@@ -34,7 +34,7 @@ gpus:
 findings:
 - id: no-rdna1-gpu
   severity: info
-  summary: This machine has no RDNA1 card; the general checks cover its other AMD GPUs.
+  summary: This machine has no RDNA1 card. The general checks cover its other AMD GPUs.
   evidence:
   - source: /sys/bus/pci/devices/0000:03:00.0/device
     value: 0x73df (gfx1031)
@@ -43,6 +43,10 @@ findings:
   commands:
   - rdna1fix diagnose --example rx5600xt
 routes: []
+program: null
+platform: linux
+cannot_repair: null
+answers: []
 system:
   kernel: 6.8.0-45-generic
   distro: ubuntu

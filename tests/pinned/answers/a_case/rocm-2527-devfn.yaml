@@ -45,7 +45,7 @@ findings:
   - source: standard input:2
     value: 'RuntimeError: HIP error: invalid device function'
   basis: observed
-  advice: Most builds leave out RDNA1. Use one that has it; an override to gfx1030 is unsafe.
+  advice: Most builds leave out RDNA1. Use one that has it. An override to gfx1030 is unsafe.
   commands:
   - rdna1fix audit
 routes:
@@ -77,6 +77,12 @@ routes:
   - sudo apt install mesa-vulkan-drivers
   - OLLAMA_VULKAN=1 ROCR_VISIBLE_DEVICES=-1 ollama serve
   - 'rdna1fix fix --route vulkan  # for its service, or llama.cpp'
+program: pytorch
+platform: linux
+cannot_repair: null
+answers:
+- AMD publishes a PyTorch that is built for gfx1010. Use it with no override. The builds from
+  pytorch.org have no code for RDNA1.
 system:
   kernel: 6.8.0-45-generic
   distro: ubuntu

@@ -43,7 +43,7 @@ findings:
     value: 'rocBLAS error: Cannot read /opt/rocm/lib/rocblas/library/TensileLibrary.dat: No
       such file or directory for GPU arch : gfx1010'
   basis: observed
-  advice: Most builds leave out RDNA1. Use one that has it; an override to gfx1030 is unsafe.
+  advice: Most builds leave out RDNA1. Use one that has it. An override to gfx1030 is unsafe.
   commands:
   - rdna1fix audit
 routes:
@@ -75,6 +75,10 @@ routes:
   - sudo apt install mesa-vulkan-drivers
   - OLLAMA_VULKAN=1 ROCR_VISIBLE_DEVICES=-1 ollama serve
   - 'rdna1fix fix --route vulkan  # for its service, or llama.cpp'
+program: null
+platform: linux
+cannot_repair: null
+answers: []
 system:
   kernel: 6.8.0-45-generic
   distro: ubuntu

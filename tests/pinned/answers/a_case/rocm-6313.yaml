@@ -46,22 +46,23 @@ findings:
   - source: standard input:3
     value: 'amdgpu 0000:01:00.0: The cp might be in an unrecoverable state due to an unsuccessful
       queues preemption'
-  - source: standard input:5
-    value: 'amdgpu 0000:01:00.0: timeout waiting for kiq fence'
+  - source: standard input:4
+    value: 'amdgpu 0000:01:00.0: Failed to evict process queues'
   basis: observed
-  advice: This has many causes on any card. See whether a plain Conv2d does it too.
+  advice: 'The BC-250 has a fault of its own: its GPU goes on using old address translations.
+    Owners cure that with a patch to the driver.'
   commands:
-  - rdna1fix smoke
+  - rdna1fix explain bc250
 - id: bc250
   severity: warning
-  summary: 'This is a gfx1013 (BC-250 or kin): AMD has no wheels for it, and owners report freezes
-    on the stock driver.'
+  summary: This is a gfx1013, such as the BC-250. AMD has no wheels for it, and owners report
+    freezes on the stock driver.
   evidence:
   - source: /sys/bus/pci/devices/0000:03:00.0/device
     value: 0x13fe (gfx1013)
   basis: reported
-  advice: 'What worked for one owner: a native gfx1013 build, no SDMA, and a driver patch of
-    their own, which `rdna1fix install --patch FILE` can try under guard.'
+  advice: One owner succeeded with a native gfx1013 build, no SDMA, and a driver patch of their
+    own. `rdna1fix install --patch FILE` can try such a patch for one boot.
   commands:
   - export HSA_ENABLE_SDMA=0
   - rdna1fix explain bc250
@@ -81,6 +82,10 @@ routes:
   - sudo apt install mesa-vulkan-drivers
   - OLLAMA_VULKAN=1 ROCR_VISIBLE_DEVICES=-1 ollama serve
   - 'rdna1fix fix --route vulkan  # for its service, or llama.cpp'
+program: null
+platform: linux
+cannot_repair: null
+answers: []
 system:
   kernel: 6.8.0-45-generic
   distro: ubuntu

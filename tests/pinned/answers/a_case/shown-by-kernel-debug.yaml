@@ -2,8 +2,8 @@ exit: 1
 schema: 1
 version: 0.1.0
 ok: false
-verdict: 'The kernel refused ROCm''s queue for the RDNA1 card, so no GPU work can start: the
-  two disagree about its size.'
+verdict: The kernel refused ROCm's queue for the RDNA1 card, so no GPU work can start. The two
+  disagree about its size.
 fixed: false
 made_up: false
 gpus:
@@ -37,8 +37,8 @@ gpus:
 findings:
 - id: queue-size-mismatch
   severity: error
-  summary: 'The kernel refused ROCm''s queue for the RDNA1 card, so no GPU work can start: the
-    two disagree about its size.'
+  summary: The kernel refused ROCm's queue for the RDNA1 card, so no GPU work can start. The
+    two disagree about its size.
   evidence:
   - source: standard input:1
     value: 'amdgpu: expected size 0x6ab000 not equal to mapping addr 0x7f0000200000 size 0x6ad000'
@@ -84,6 +84,10 @@ routes:
   - sudo apt install mesa-vulkan-drivers
   - OLLAMA_VULKAN=1 ROCR_VISIBLE_DEVICES=-1 ollama serve
   - 'rdna1fix fix --route vulkan  # for its service, or llama.cpp'
+program: null
+platform: linux
+cannot_repair: null
+answers: []
 system:
   kernel: 6.12.107+deb13-amd64
   distro: debian

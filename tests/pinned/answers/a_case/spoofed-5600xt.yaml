@@ -2,8 +2,8 @@ exit: 1
 schema: 1
 version: 0.1.0
 ok: false
-verdict: 'The override makes the gfx1010 card run gfx1030 code: expect memory faults, wrong
-  numbers or freezes.'
+verdict: The override makes the gfx1010 card run gfx1030 code. Expect memory faults, wrong numbers
+  or freezes.
 fixed: false
 made_up: false
 gpus:
@@ -38,8 +38,8 @@ gpus:
 findings:
 - id: isa-mismatch
   severity: error
-  summary: 'The override makes the gfx1010 card run gfx1030 code: expect memory faults, wrong
-    numbers or freezes.'
+  summary: The override makes the gfx1010 card run gfx1030 code. Expect memory faults, wrong
+    numbers or freezes.
   evidence:
   - source: HSA_OVERRIDE_GFX_VERSION
     value: 10.3.0
@@ -55,8 +55,8 @@ findings:
   - source: /sys/class/kfd/kfd/topology/nodes/1/properties
     value: hive_id 0
   basis: unproven
-  advice: 'Deal with the override first: a real gfx1030 has no such pool either. If you keep
-    the override, this gives one, with no kernel patch:'
+  advice: 'Deal with the override first, because a real gfx1030 has no such pool either. If
+    you keep the override, this gives you the pool with no kernel patch:'
   commands:
   - export HSA_FORCE_FINE_GRAIN_PCIE=1
 routes:
@@ -90,6 +90,10 @@ routes:
   - unset HSA_OVERRIDE_GFX_VERSION
   - OLLAMA_VULKAN=1 ROCR_VISIBLE_DEVICES=-1 ollama serve
   - 'rdna1fix fix --route vulkan  # for its service, or llama.cpp'
+program: null
+platform: linux
+cannot_repair: null
+answers: []
 system:
   kernel: 6.8.0-45-generic
   distro: ubuntu

@@ -64,6 +64,10 @@ routes:
   - sudo apt install mesa-vulkan-drivers
   - OLLAMA_VULKAN=1 ROCR_VISIBLE_DEVICES=-1 ollama serve
   - 'rdna1fix fix --route vulkan  # for its service, or llama.cpp'
+program: null
+platform: linux
+cannot_repair: null
+answers: []
 system:
   kernel: 7.2.3-arch1-1
   distro: debian

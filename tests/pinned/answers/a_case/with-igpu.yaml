@@ -62,13 +62,13 @@ gpus:
 findings:
 - id: igpu-visible
   severity: warning
-  summary: The integrated gfx1036 GPU at 0000:04:00.0 is visible beside the card; a program
+  summary: The integrated gfx1036 GPU at 0000:04:00.0 is visible beside the card. A program
     may pick it, or fail for lack of code for it.
   evidence:
   - source: /sys/bus/pci/devices/0000:04:00.0/device
     value: 0x164e (gfx1036)
   basis: observed
-  advice: Show ROCm the card alone.
+  advice: Let ROCm see only the card.
   commands:
   - export ROCR_VISIBLE_DEVICES=0
 routes:
@@ -100,6 +100,10 @@ routes:
   - sudo apt install mesa-vulkan-drivers
   - OLLAMA_VULKAN=1 ROCR_VISIBLE_DEVICES=-1 ollama serve
   - 'rdna1fix fix --route vulkan  # for its service, or llama.cpp'
+program: null
+platform: linux
+cannot_repair: null
+answers: []
 system:
   kernel: 6.8.0-45-generic
   distro: ubuntu

@@ -2,8 +2,8 @@ exit: 1
 schema: 1
 version: 0.1.0
 ok: false
-verdict: 'The override makes the gfx1010 card run gfx1030 code: expect memory faults, wrong
-  numbers or freezes.'
+verdict: The override makes the gfx1010 card run gfx1030 code. Expect memory faults, wrong numbers
+  or freezes.
 fixed: false
 made_up: true
 gpus:
@@ -38,8 +38,8 @@ gpus:
 findings:
 - id: isa-mismatch
   severity: error
-  summary: 'The override makes the gfx1010 card run gfx1030 code: expect memory faults, wrong
-    numbers or freezes.'
+  summary: The override makes the gfx1010 card run gfx1030 code. Expect memory faults, wrong
+    numbers or freezes.
   evidence:
   - source: HSA_OVERRIDE_GFX_VERSION
     value: 10.3.0
@@ -58,8 +58,8 @@ findings:
   - source: /sys/class/kfd/kfd/topology/nodes/1/properties
     value: hive_id 0
   basis: unproven
-  advice: 'Deal with the override first: a real gfx1030 has no such pool either. If you keep
-    the override, this gives one, with no kernel patch:'
+  advice: 'Deal with the override first, because a real gfx1030 has no such pool either. If
+    you keep the override, this gives you the pool with no kernel patch:'
   commands:
   - export HSA_FORCE_FINE_GRAIN_PCIE=1
 routes:
@@ -75,7 +75,7 @@ routes:
   - pip config --site set install.constraint ~/torch-gfx1010/constraints.txt
   - rdna1fix smoke
   cost: A download that takes about 6 GB of disk. No root, no reboot.
-  evidence: AMD marks it release ready; a few gfx1010 owners report results that match the CPU.
+  evidence: AMD marks it release ready. A few gfx1010 owners report results that match the CPU.
   sources:
   - https://github.com/ROCm/TheRock/blob/main/SUPPORTED_GPUS.md
   - https://github.com/ROCm/TheRock/blob/main/RELEASES.md
@@ -96,7 +96,7 @@ routes:
     - pip install -r requirements.txt && python tools/amd_build/build_amd.py
     - export USE_FLASH_ATTENTION=0 USE_MEM_EFF_ATTENTION=0
     - PYTORCH_ROCM_ARCH=gfx1010 pip install --no-build-isolation .
-    evidence: Owners report working builds on ROCm 6.1 to 7.2; some needed patches, which the
+    evidence: Owners report working builds on ROCm 6.1 to 7.2. Some needed patches, which the
       source describes.
     source: https://github.com/Efenstor/PyTorch-ROCm-gfx1010-Debian13
 - id: rocm-5.2
@@ -145,6 +145,10 @@ routes:
   - https://github.com/ollama/ollama/issues/12071
   - https://github.com/ollama/ollama/issues/2503
   variants: []
+program: null
+platform: linux
+cannot_repair: null
+answers: []
 system:
   kernel: 6.8.0-45-generic
   distro: ubuntu

@@ -53,7 +53,7 @@ findings:
   - rdna1fix fallback
 - id: no-rdna1-gpu
   severity: info
-  summary: No RDNA1 card shows under WSL, which has no amdgpu driver; boot Linux itself.
+  summary: No RDNA1 card shows under WSL, which has no amdgpu driver. Boot Linux itself.
   evidence:
   - source: /sys/bus/pci/devices/text/device
     value: 0x0007 (None)
@@ -62,6 +62,11 @@ findings:
   commands:
   - rdna1fix diagnose --example rx5600xt
 routes: []
+program: null
+platform: wsl
+cannot_repair: This is WSL, which rdna1fix cannot repair. It has no amdgpu driver, and one owner's
+  RDNA1 card did not start there. Run the program on Windows itself, or boot Linux.
+answers: []
 system:
   kernel: text
   distro: text

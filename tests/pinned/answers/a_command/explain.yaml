@@ -67,6 +67,8 @@ findings:
   title: Secure Boot refuses the module
 - id: nan-output
   title: The program computed NaNs
+- id: needs-nvidia
+  title: The program needs an NVIDIA card
 - id: no-rdna1-gpu
   title: No RDNA1 card is present
 - id: numpy-abi
@@ -88,7 +90,7 @@ findings:
 - id: pcie-atomics
   title: The card's PCIe link has no atomics
 - id: program-crashed
-  title: The program crashed, and the log has no cause
+  title: The program crashed
 - id: queue-size-mismatch
   title: The kernel refuses ROCm's queue
 - id: smoke-froze
@@ -99,3 +101,80 @@ findings:
   title: This PyTorch is not a ROCm build
 - id: vulkan-device-lost
   title: Vulkan lost the device
+programs:
+- id: pytorch
+  name: PyTorch
+  linux: works
+  windows: works
+- id: sd.next
+  name: SD.Next
+  linux: not known
+  windows: not known
+- id: forge
+  name: Forge
+  linux: not known
+  windows: not known
+- id: automatic1111
+  name: AUTOMATIC1111
+  linux: partly
+  windows: partly
+- id: comfyui
+  name: ComfyUI
+  linux: partly
+  windows: partly
+- id: ultralytics
+  name: Ultralytics
+  linux: not known
+  windows: not known
+- id: unsloth
+  name: Unsloth
+  linux: partly
+  windows: partly
+- id: llama.cpp
+  name: llama.cpp
+  linux: works
+  windows: works
+- id: ollama
+  name: ollama
+  linux: works
+  windows: works
+- id: lm-studio
+  name: LM Studio
+  linux: works
+  windows: not known
+- id: whisper.cpp
+  name: whisper.cpp
+  linux: not known
+  windows: not known
+- id: faster-whisper
+  name: faster-whisper
+  linux: 'no'
+  windows: partly
+- id: tensorflow
+  name: TensorFlow
+  linux: 'no'
+  windows: not known
+- id: onnx-runtime
+  name: ONNX Runtime
+  linux: not known
+  windows: not known
+- id: blender
+  name: Blender
+  linux: works
+  windows: works
+- id: opencl
+  name: OpenCL
+  linux: partly
+  windows: not known
+- id: bitsandbytes
+  name: bitsandbytes
+  linux: not known
+  windows: not known
+- id: xformers
+  name: xformers
+  linux: 'no'
+  windows: 'no'
+- id: flash-attention
+  name: flash-attention
+  linux: 'no'
+  windows: 'no'

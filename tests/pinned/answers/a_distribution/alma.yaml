@@ -74,7 +74,7 @@ routes:
   - pip config --site set install.constraint ~/torch-gfx1010/constraints.txt
   - rdna1fix smoke
   cost: A download that takes about 6 GB of disk. No root, no reboot.
-  evidence: AMD marks it release ready; a few gfx1010 owners report results that match the CPU.
+  evidence: AMD marks it release ready. A few gfx1010 owners report results that match the CPU.
   sources:
   - https://github.com/ROCm/TheRock/blob/main/SUPPORTED_GPUS.md
   - https://github.com/ROCm/TheRock/blob/main/RELEASES.md
@@ -88,14 +88,14 @@ routes:
     - pip install -r requirements.txt && python tools/amd_build/build_amd.py
     - export USE_FLASH_ATTENTION=0 USE_MEM_EFF_ATTENTION=0
     - PYTORCH_ROCM_ARCH=gfx1010 pip install --no-build-isolation .
-    evidence: Owners report working builds on ROCm 6.1 to 7.2; some needed patches, which the
+    evidence: Owners report working builds on ROCm 6.1 to 7.2. Some needed patches, which the
       source describes.
     source: https://github.com/Efenstor/PyTorch-ROCm-gfx1010-Debian13
 - id: miopen-only
   title: Your PyTorch with other MIOpen settings, with no override
   commands:
   - rdna1fix fallback
-  cost: Minutes of testing; convolutions may get slower. No root, no reboot.
+  cost: Minutes of testing. Convolutions may get slower. No root, no reboot.
   evidence: MIOpen's source shows solvers that accept gfx101x. It helps only a PyTorch that
     has code for the card.
   sources:
@@ -148,6 +148,10 @@ routes:
   - https://github.com/ollama/ollama/issues/12071
   - https://github.com/ollama/ollama/issues/2503
   variants: []
+program: null
+platform: linux
+cannot_repair: null
+answers: []
 system:
   kernel: 6.8.0-45-default
   distro: almalinux

@@ -17,7 +17,7 @@ guards:
   otherwise: []
 - id: platform
   ok: null
-  text: /var/lib may forget what is written, so the boot guard will refuse.
+  text: /var/lib may lose its files at a reboot, so the boot guard will refuse.
   remedy: Install on a system whose root is on a disk.
   commands: []
   otherwise: []

@@ -8,7 +8,7 @@ obstacle:
   message: This PyTorch has no code for the card (it crashes in an element-wise kernel), so
     no MIOpen setting can help.
   hint: |-
-    What can help is a PyTorch built for the card or, for language models, Vulkan. This installs such a PyTorch:
+    A PyTorch that is built for the card can help. For language models, Vulkan can help too. This command installs such a PyTorch:
         rdna1fix fix
 profiles:
 - name: default

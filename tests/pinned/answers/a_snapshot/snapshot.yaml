@@ -188,6 +188,7 @@ environment:
   variables: {}
   origins: []
   of_process: null
+  programs: []
 stack:
   python: null
   python_version: null
