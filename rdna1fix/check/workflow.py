@@ -54,7 +54,7 @@ def _profile(goal: Goal, python: str | None, env: Mapping[str, str], user: Watch
     own = named or goal.project.python or users_python(None)
     saved = load_pytorch_profile(env)
     if saved and _is_for_this_program(saved, named, own):
-        user.note("running it under the saved profile, as `rdna1fix run` would", "rdna1fix: ")
+        user.note("Your program runs under the saved profile.", "rdna1fix: ")
         for sentence in drift(saved, env):
             user.warn(sentence)
         return saved

@@ -51,7 +51,7 @@ _ORDER = (
 
 @frozen
 class Diagnosis:
-    """What is wrong, most important first, and the ways out, best first."""
+    """What is wrong, most important first, and the routes, best first."""
 
     situation: Situation
     findings: tuple[Finding, ...]

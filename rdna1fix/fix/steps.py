@@ -158,7 +158,7 @@ class _Planner:
         python, version = self.stack.python or "", self.stack.python_version or ""
         is_in_use = python and (self.stack.torch or is_an_environment(prefix_of(python)))
         if is_in_use and version and wheels.fits(version):
-            venv, title = None, f"{route.title}, with your own packages"
+            venv, title = None, f"{route.title}, using your own packages"
             build = plan_build(wheels.for_python(version), python, self.env)
             site = _site_of(python, version, self.env)
         else:

@@ -175,7 +175,7 @@ def _next_step(outcome: CheckReport, options: Sequence[str], command: Sequence[s
         )
     if not (checked.calls or checked.bugs):
         return offer(
-            "Python under -I, -E or -S is not seen. To find out why it has no GPU:",
+            "`check` cannot see a Python that runs with -I, -E or -S. To look for another cause:",
             "rdna1fix diagnose",
         )
     return []

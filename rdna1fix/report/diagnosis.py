@@ -92,7 +92,7 @@ def verbose_view(diagnosis: Diagnosis) -> Block:
     for finding in diagnosis.findings:
         block += ["", *finding_view(finding)]
     if diagnosis.routes:
-        block += ["", styled("The ways out by hand, best record first")]
+        block += ["", styled("The routes by hand, best first")]
     for number, route in enumerate(diagnosis.routes, 1):
         block += ["", *_route_view(route, number)]
     return [*block, "", *next_view(diagnosis)]

@@ -109,7 +109,7 @@ def packages_view(old: OldEnvironment) -> Block:
         lead = f"A new venv gets copies of your packages from {old.prefix}, which is only read:"
         block: Block = [lead, Paragraph(words(", ".join(names) or "None.", QUIET), 2)]
     else:
-        block = [f"A new PyTorch is used with your packages in {old.prefix}. They stay in place."]
+        block = [f"The new PyTorch will use your packages in {old.prefix}. They stay in place."]
     by_reason: dict[str, list[str]] = {}
     for one in old.left_behind:
         by_reason.setdefault(one.reason, []).append(one.name)

@@ -160,7 +160,10 @@ def rollback_plan_view(paths: Sequence[Path], edits: Sequence[str]) -> Block:
         block += [styled("A rollback removes these, and restores the initramfs:")]
         block += [Verbatim(str(path), indent=2) for path in paths]
     if edits:
-        block += [styled("It restores what `fix` edited:"), *(Paragraph(e, 2) for e in edits)]
+        block += [
+            styled("A rollback undoes these edits of `fix`:"),
+            *(Paragraph(e, 2) for e in edits),
+        ]
     return block
 
 

@@ -27,11 +27,11 @@ def _by_fix(diagnosis: Diagnosis) -> tuple[str, str]:
         return f"Have {name} take the card by Vulkan.", command
     if situation.machine.made_up:
         return "See what would be tried.", f"rdna1fix fix --dry-run --example {EXAMPLE}"
-    said = "Try the ways out, best first. It asks before each step."
+    said = "Try the known fixes, best first. You are asked before each step."
     if not project and program and program.app:
         said += f" Add `--app` and the folder of {program.name}, to repair that too."
     elif not project:
-        said += " Add `-- python train.py`, or whatever you start, to go on until that runs."
+        said += " To test your own program too, add its command, such as `-- python train.py`."
     return said, fix_command(situation)
 
 

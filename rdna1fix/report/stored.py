@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rdna1fix import codec, text
 from rdna1fix.fix.removal import MissingAfterwards, Removal
 from rdna1fix.fix.stored import FixedProject, StoredThing
-from rdna1fix.report.layout import STRONG, WARN, Block, Paragraph, Verbatim, commands, styled
+from rdna1fix.report.layout import QUIET, STRONG, WARN, Block, Paragraph, Verbatim, commands, styled
 
 _LINKS = {
     "yes": "It is linked: start it as you always did.",
@@ -14,8 +14,13 @@ _LINKS = {
 }
 
 
-def _line(thing: StoredThing) -> Verbatim:
-    return Verbatim(f"{text.size(thing.size):>9}  {thing.path}  ({thing.what})", indent=2)
+def _lines(things: Sequence[StoredThing]) -> Block:
+    """Show the size and purpose of each thing, with its path below."""
+    block: Block = []
+    for thing in things:
+        block.append(Verbatim(f"{text.size(thing.size):>9}  {thing.what}", indent=2))
+        block.append(Verbatim(str(thing.path), QUIET, indent=13))
+    return block
 
 
 def _project_view(project: FixedProject) -> Block:
@@ -28,9 +33,11 @@ def _project_view(project: FixedProject) -> Block:
     if project.torch != profile.ground.torch:
         lines.append(f"That was with PyTorch {profile.ground.torch}. Run `rdna1fix fix` again.")
     if project.hidden:
-        lines.append(f"Hidden, as made for another PyTorch: {', '.join(project.hidden)}.")
+        lines.append(
+            f"These are hidden, because they were made for another PyTorch: {', '.join(project.hidden)}."
+        )
     name = Verbatim(profile.project or "The default profile", STRONG)
-    return [name, *(Paragraph(line, 2) for line in lines), *map(_line, project.uses), ""]
+    return [name, *(Paragraph(line, 2) for line in lines), *_lines(project.uses), ""]
 
 
 def _total(projects: Sequence[FixedProject], unused: Sequence[StoredThing]) -> int:
@@ -41,9 +48,9 @@ def projects_view(projects: Sequence[FixedProject], unused: Sequence[StoredThing
     """Show each fixed project, what no project uses, and the total size."""
     block = [line for project in projects for line in _project_view(project)]
     if unused:
-        block += ["No project uses these:", *map(_line, unused), ""]
+        block += ["No project uses these:", *_lines(unused), ""]
     if total := _total(projects, unused):
-        block += [f"In all, {text.size(total)}. What projects share is on the disk once.", ""]
+        block += [f"In all, {text.size(total)}. Shared files count once.", ""]
     return block
 
 
@@ -76,7 +83,7 @@ def removal_view(plan: Removal) -> Block:
         block.append(f"It forgets the profile of {plan.profile.project}.")
     if plan.deleted:
         total = text.size(sum(thing.size for thing in plan.deleted))
-        block += [f"It deletes these, which frees {total}:", *map(_line, plan.deleted)]
+        block += [f"These will be deleted, which frees {total}:", *_lines(plan.deleted)]
     return [*block, *plan.kept]
 
 

@@ -183,7 +183,7 @@ def test_a_trouble_in_words_gets_its_cure(post, text, says):
             "rdna1fix explain needs-nvidia",
         ),
         ("C:\\a\\llama-cli.exe ended: 0xC0000005", "Windows", "rdna1fix explain llama.cpp"),
-        (f"/home/a/tool.exe\n{FAULT}", "ways out", "rdna1fix fix"),
+        (f"/home/a/tool.exe\n{FAULT}", "known fixes", "rdna1fix fix"),
     ],
 )
 def test_the_next_step_after_a_log(logged, log, says, command):
