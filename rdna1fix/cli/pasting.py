@@ -55,6 +55,8 @@ def _with_options(line: str) -> str:
     present = {word.partition("=")[0] for word in rest.partition(" -- ")[0].split()}
     if present & _OF_ANOTHER_MACHINE:
         return line
+    if "--ollama" in present or " -- llama-server " in rest:  # an LLM needs no Python
+        present.add("--python")
     if "|" in start:  # the piped input is from this machine, so no other may be named
         present |= {"--root", "--snapshot", "--example"}
     wanted = {n: v for n, v in given.items() if command in KEPT[n] and n not in present}

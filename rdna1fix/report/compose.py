@@ -12,9 +12,7 @@ from rdna1fix.fix.compose import ComposeMove
 from rdna1fix.report.fix import result_json
 from rdna1fix.report.layout import WARN, Block, Verbatim, offer, styled
 
-_HEADING = (
-    "# From rdna1fix: use the card by Vulkan, through /dev/dri. To undo that, delete this file."
-)
+_HEADING = "# From rdna1fix: use the card by Vulkan. To undo that, delete this file."
 
 
 def _text(move: ComposeMove) -> str:

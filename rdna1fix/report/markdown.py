@@ -94,7 +94,7 @@ def diagnosis_markdown(diagnosis: Diagnosis) -> str:
     if machine.gaps:
         parts += ["## Could not be read", fenced(gap_lines(machine))]
     if diagnosis.routes:
-        parts.append("## Ways out, best record first")
+        parts.append("## Routes, best first")
     for route in diagnosis.routes:
         parts += _route(route)
     return "\n\n".join(filter(None, parts)) + "\n"

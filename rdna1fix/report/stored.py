@@ -33,9 +33,8 @@ def _project_view(project: FixedProject) -> Block:
     if project.torch != profile.ground.torch:
         lines.append(f"That was with PyTorch {profile.ground.torch}. Run `rdna1fix fix` again.")
     if project.hidden:
-        lines.append(
-            f"These are hidden, because they were made for another PyTorch: {', '.join(project.hidden)}."
-        )
+        hidden = ", ".join(project.hidden)
+        lines.append(f"These are hidden, because they were made for another PyTorch: {hidden}.")
     name = Verbatim(profile.project or "The default profile", STRONG)
     return [name, *(Paragraph(line, 2) for line in lines), *_lines(project.uses), ""]
 

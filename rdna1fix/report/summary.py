@@ -112,7 +112,7 @@ def stack_line(machine: Machine) -> str:
     elif machine.report:
         parts = ["PyTorch unknown"]
     else:
-        parts = ["no PyTorch found"]
+        parts = ["no PyTorch"]
     if stack.python_version:
         parts.append(f"Python {stack.python_version}")
     parts.append(f"ROCm runtime {stack.runtime_version or 'unknown, judged as the newest'}")

@@ -109,7 +109,7 @@ def test_diagnose_imports_only_what_it_needs(cli, make_machine):
     assert not names & {"torch", "jinja2", "pyudev", "rich"}
 
 
-@pytest.mark.parametrize("page", ["findings.md", "rdna1fix.1"])
+@pytest.mark.parametrize("page", make_docs.PAGES)
 def test_generated_pages_are_current(page):
     assert (make_docs.DOCS / page).read_text() == make_docs.PAGES[page](), "run `make docs`"
 

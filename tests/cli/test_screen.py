@@ -117,3 +117,10 @@ def test_the_old_name_of_an_option_works_but_is_not_in_the_help(cli, user_env):
 def test_the_help_leads_with_the_four(cli):
     listed = cli("--help").stdout.partition("Get your program working:\n")[2].splitlines()
     assert [line.split()[0] for line in listed[:4]] == ["diagnose", "fix", "check", "run"]
+
+
+@pytest.mark.parametrize("target", ["--ollama MODEL", "-- llama-server -m MODEL"])
+def test_the_check_of_an_llm_is_not_given_a_python(target, monkeypatch):
+    monkeypatch.setattr(pasting, "given", {"--python": "/usr/bin/python3", "--timeout": "9"})
+    (line,) = pasting.pasteable(commands([f"rdna1fix check {target}"]))
+    assert line.text.strip() == f"rdna1fix check --timeout 9 {target}"

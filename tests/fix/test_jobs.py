@@ -237,9 +237,6 @@ def test_ollama(owner, home, no_ollama):
     )
     assert "ollama took the card" in owner.types("rdna1fix fix --yes -- ollama run llama3")
     assert owner.types(owner.last_line) == "Hello\n"
-    assert (
-        "fix --route"
-        not in owner.types(f"env -u {OVERRIDE} rdna1fix diagnose").partition("Ways out")[0]
-    )
+    assert "fix --route" not in owner.types(f"env -u {OVERRIDE} rdna1fix diagnose")
     owner.types("rdna1fix rollback --yes")
     assert files_of(units) == theirs and os.listdir(units) == ["ollama.service"]

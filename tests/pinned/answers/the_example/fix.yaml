@@ -4,7 +4,7 @@ refused: null
 steps:
 - id: native-build-venv
   route: native-build
-  title: PyTorch built for gfx1010, with no override, with your own packages
+  title: PyTorch built for gfx1010, with no override, using your own packages
   commands:
   - RDNA1FIX_SITE='~/venv/lib/.../site-packages' RDNA1FIX_TORCH=TMP/home/.local/share/rdna1fix/torch/torch-gfx1010-...
     rdna1fix smoke --python '~/venv/bin/python'
