@@ -1,7 +1,7 @@
 """Read 64-bit little-endian ELF files: libraries, GPU code objects and kernel modules.
 
 We do not use pyelftools, for two reasons. The builder has only the standard library. And importing
-pyelftools takes longer than this module takes to read a whole PyTorch (docs/benchmarks.md).
+pyelftools takes longer than this module takes to read a whole PyTorch.
 """
 
 import functools

@@ -1,6 +1,6 @@
 """Predict whether KFD refuses the queues that a newer ROCm runtime makes on RDNA1.
 
-We call this the queue-size bug. docs/queue-patch.md has the formulas of both sides, and says how
+We call this the queue-size bug. docs/queue-patch.md describes both sides, and says how
 they were compared with the real code.
 """
 

@@ -74,7 +74,7 @@ def test_a_module_that_is_refused_leaves_the_stock_one(installed):
         ("modprobe amdgpu", "loaded before the boot guard"),
         ("echo 'blacklist amdgpu' >/etc/modprobe.d/off.conf", "blocks amdgpu"),
         ("echo 'ro rdna1fix.off' >/run/made-up/cmdline", "rdna1fix.off"),
-        ("umount /usr/bin/stat; mount --bind /usr/bin/stat /usr/bin/stat", "forgets"),
+        ("umount /usr/bin/stat; mount --bind /usr/bin/stat /usr/bin/stat", "loses what"),
     ],
 )
 def test_any_doubt_ends_in_the_stock_module(installed, before_guard, words):
