@@ -5,8 +5,6 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-import zstandard
-
 from rdna1fix.elf import Damaged
 from rdna1fix.frozen import frozen
 from rdna1fix.text import size as in_units
@@ -109,6 +107,8 @@ def check_size(unpacked: int, packed: int, limit: int = MAX_UNPACKED_BYTES) -> N
 def unzstd(packed: Span, step: int = _STEP) -> Iterator[bytes]:
     """Yield the data of one zstd frame. It is decompressed only as far as it is read."""
     source: Any = Stream(packed.chunks())
+    import zstandard  # here, so that `diagnose` starts without it
+
     try:
         decompressor = zstandard.ZstdDecompressor(max_window_size=_MAX_WINDOW)
         yield from decompressor.read_to_iter(source, read_size=_STEP, write_size=step)

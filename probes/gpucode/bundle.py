@@ -4,8 +4,6 @@ import struct
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 
-import zstandard
-
 from rdna1fix.elf import Damaged
 from rdna1fix.frozen import frozen
 from rdna1fix.probes.gpucode.binary import Inflater, Span, Stream, check_size, unzstd
@@ -180,6 +178,8 @@ def _compressed(span: Span, offset: int, length: int, start: bytes) -> Bundle:
 def _zstd_length(packed: Span) -> int:
     """Return the length of a zstd frame, from its block headers alone (RFC 8878, 3.1.1)."""
     start = packed.peek(0, 18)
+    import zstandard  # here, so that `diagnose` starts without it
+
     try:
         offset = zstandard.frame_header_size(start)
         checksum = 4 if zstandard.get_frame_parameters(start).has_checksum else 0

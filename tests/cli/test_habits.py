@@ -106,7 +106,7 @@ def test_diagnose_imports_only_what_it_needs(cli, make_machine):
     imported = cli(*arguments, "--json", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     names = {line.rpartition("|")[2].strip().partition(".")[0] for line in imported.splitlines()}
     assert "click" in names
-    assert not names & {"torch", "jinja2", "pyudev", "rich"}
+    assert not names & {"torch", "jinja2", "pyudev", "rich", "zstandard", "msgpack", "yaml"}
 
 
 @pytest.mark.parametrize("page", make_docs.PAGES)
