@@ -37,7 +37,7 @@ def main():
     for goal in goals:
         limit = f"at least {goal.at_least:g}" if goal.at_least else f"at most {goal.at_most:g}"
         result = "met" if goal.is_met else "MISSED"
-        print(f"| {goal.name} | {goal.ratio:.3g} | {limit} | {result} |")
+        print(f"| {goal.name} | {goal.ratio:,.2f} | {limit} | {result} |")
     if not all(goal.is_met for goal in goals):
         sys.exit(1)
 

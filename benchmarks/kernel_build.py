@@ -165,6 +165,7 @@ def report(costs: dict[str, Cost]) -> None:
                 plain = costs["make"].cpu + (0 if step == "relink-tree" else costs["unpack"].cpu)
                 ratio = plain / costs[step].cpu
                 print(f"- {STEPS[step]}: plain `make` takes {ratio:.2f} times its CPU")
+        print("- the goal for the relink from the tarball is at least 45")
     if {"relink-tree", "relink-one"} <= costs.keys():
         ratio = costs["relink-tree"].cpu / costs["relink-one"].cpu
         print(f"- both patches take {ratio:.2f} times the CPU of one; the goal is at most 1.5")
