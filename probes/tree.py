@@ -65,11 +65,10 @@ class Tree:
                 continue
             step = os.path.dirname(here) if part == ".." else f"{here.rstrip('/')}/{part}"
             if step not in self._resolved:
-                if os.path.islink(f"{self.root}{step}"):
+                if target := _link_target(f"{self.root}{step}"):
                     budget[0] -= 1
                     if budget[0] < 0:
                         return "/.link-loop"
-                    target = os.readlink(f"{self.root}{step}")
                     self._resolved[step] = self._follow(here, target, budget)
                 else:
                     self._resolved[step] = step
@@ -148,6 +147,14 @@ class Tree:
         except OSError:
             debug.swallowed()
             return None
+
+
+def _link_target(path: str) -> str | None:
+    """Return where a link points. Return None if it is no link, or if it cannot be read."""
+    if os.path.islink(path):
+        with debug.ignoring(OSError):
+            return os.readlink(path)
+    return None
 
 
 def unsigned(word: str, base: int = 10) -> int | None:
