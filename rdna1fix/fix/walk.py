@@ -61,10 +61,13 @@ def walk(steps: Sequence[Step], earlier: Sequence[Attempt], trier: Trier) -> Fix
             return FixResult("stopped", (*settled, *now), stop=error)
         now.append(attempt)
         debug.log.debug("the step %s: %s. %s", attempt.step, attempt.outcome, attempt.detail)
-        guide.tell(attempt)
         if profile := trier.profile:
+            # The ending says what was compared, so it is not said here too.
+            detail = attempt.detail.replace(profile.compared, "")
+            guide.tell(replace(attempt, detail=" ".join(detail.split())))
             forget(env)
             return FixResult("fixed", (*settled, *now), profile, start=profile.start)
+        guide.tell(attempt)
         remember(env, trier.options.need, trier.goal, (*settled, *now))
         if ending := ending_after(attempt):
             return FixResult(ending, (*settled, *now))

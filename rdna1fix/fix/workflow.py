@@ -90,7 +90,7 @@ def _finish(result: FixResult, plan: FixPlan, trier: Trier) -> FixResult:
         stop = NoVerdict(
             f"PyTorch passes the smoke test on your card, but {project.app.name} cannot start. "
             f"It lacks {', '.join(trier.missing)}.",
-            f"Install them, and run this again:\n    {projects.install_line(project, profile)}",
+            f"Install what it lacks, and run this again:\n    {projects.install_line(project, profile)}",
         )
         return replace(result, ending="stopped", stop=stop)
     return result

@@ -136,7 +136,8 @@ def test_a_change_to_a_link_names_each_project_that_shares_it(project, tmp_path)
 def test_a_launcher_that_sets_pythonpath(project):
     stacks.write(project.project, {"go.sh": f"PYTHONPATH=. {START}\n"})
     assert "keeps the fix from loading" in project.fixes("-- sh go.sh", code=1)
-    assert "Fixed" in project.fixes("--link -- sh go.sh")
+    said = one_line(project.fixes("--link -- sh go.sh"))
+    assert "Fixed" in said and said.count("Compared with the CPU") == 1
     assert RESULT in project.types("sh go.sh")
 
     project.types("rdna1fix rollback --yes")

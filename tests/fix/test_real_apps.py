@@ -14,7 +14,8 @@ from tests.lab import stacks
 
 pytestmark = pytest.mark.once
 
-OFFLINE = "unshare --net sh -c 'ip link set lo up; eval \"$0\"' "
+#: The app has only loopback, and it ends when the shell ends.
+OFFLINE = "unshare --net --pid --fork --mount-proc sh -c 'ip link set lo up; eval \"$0\"' "
 #: As a sitecustomize: say what has arrived where the app first imports torch, and end it there.
 TRAP = """import json, os, sys
 def trap(event, arguments):
@@ -130,7 +131,7 @@ def test_comfyui(owner, real_venv):
         f"""({line} --cpu) & app=$!
         while kill -0 $app && ! curl -sf -d @job.json 127.0.0.1:8188/prompt; do sleep 1; done
         while kill -0 $app && ! ls output/done*; do sleep 1; done 2>/dev/null
-        sleep 2; pkill -f 'main.py --force-fp32 --cp[u]$'""",
+        sleep 2""",
     )
     assert "Prompt executed" in said and "Forcing FP32" in said and "2.15.0+rocm10.2.0" in said
     assert list(owner.project.glob("output/done*.png"))

@@ -116,6 +116,20 @@ def test_links_never_lead_out_of_the_root(make_machine):
     assert words == ["ID=made-up", "ID=made-up", None, None]
 
 
+def test_a_link_that_cannot_be_read_is_not_followed(tmp_path, monkeypatch):
+    """/proc has such links for the processes of other users."""
+    (tmp_path / "exe").symlink_to("/elsewhere")
+    readable, unreadable = Tree(tmp_path), Tree(tmp_path)
+    assert readable.resolve("/exe") == "/elsewhere"
+
+    def refuse(path):
+        raise PermissionError(path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "readlink", refuse)
+        assert unreadable.resolve("/exe") == "/exe"
+
+
 @pytest.mark.parametrize(
     ("files", "field", "value"),
     [
