@@ -50,6 +50,27 @@ def test_one_wild_input_excuses_no_other_element_of_a_pointwise_operator(wild):
     assert verdict(aten.tanh.default, x, result=torch.full([3], torch.nan)) == "wrong"
 
 
+@pytest.mark.parametrize("is_gpu", [False, True])
+def test_an_overflow_of_float32_in_a_run_that_diverges_is_not_blamed(is_gpu):
+    many = torch.full([1 << 16], 2e17)  # each square fits, but their sum does not
+    assert verdict(aten.linalg_vector_norm.default, many, is_gpu=is_gpu) == "unchecked"
+
+    images = torch.randn(8, 2, 16) * 1e30
+    images[:, 0] = torch.nan
+    args = (aten.native_batch_norm.default, images, None, None, None, None, True, 0.1, 1e-5)
+    assert verdict(*args, is_gpu=is_gpu) == "unchecked"
+
+
+def test_what_an_output_held_before_excuses_no_fault():
+    x, wrong = torch.randn(4, 4), torch.ones(4, 4)
+
+    def unused_memory():
+        return torch.tensor([1e30, torch.nan]).repeat(4, 2)
+
+    assert verdict(aten.copy_.default, unused_memory(), x, result=wrong) == "wrong"
+    assert verdict(aten.mm.out, x, x, out=unused_memory(), result=wrong) == "wrong"
+
+
 def test_nan_that_spreads_further_than_on_the_cpu_is_said():
     x, weight = torch.randn(1, 1, 9), torch.randn(1, 1, 3)
     x[0, 0, 0] = torch.nan

@@ -14,7 +14,7 @@ from tests.vm.base import GUESTS, base_root, digest, run
 
 PASSPHRASE = "sesame"
 _ARGUMENTS = "ro quiet oops=panic panic=-1 mitigations=off nowatchdog cryptomgr.notests"
-_LIBRARIES = ("click", "jinja2", "markupsafe", "rich", "pygments", "markdown_it", "mdurl")
+_LIBRARIES = ("click", "jinja2", "markupsafe", "rich", "pygments", "markdown_it", "mdurl", "yaml")
 _NEEDLESS = [
     *("getty.target", "serial-getty@.service", "apt-daily.timer", "apt-daily-upgrade.timer"),
     *("dpkg-db-backup.timer", "e2scrub_all.timer", "e2scrub_reap.service", "fstrim.timer"),

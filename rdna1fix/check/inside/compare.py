@@ -8,16 +8,15 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import math
 import re
-from typing import Any, NamedTuple
+from typing import Any, Iterator, NamedTuple
 
 import torch
 
 from . import operators as ops
 from .allowance import Allowance, eps_of
 from .blame import overflows_on_any_device
-from .difference import Difference, at_a_glance, largest_in
+from .difference import Difference, at_a_glance, has_nan_or_inf, largest_finite_in
 from .excuses import excuse_for, is_pointwise, places_with_nan_or_inf, undefined_places
 from .inputs import Fetch, in_parts
 from .operators import Arguments, Operator, Tensor
@@ -98,16 +97,20 @@ class _CallComparison:
         self._is_gpu = is_gpu
         self._fetch = fetch
         self._eps = eps_of(operator, ops.tensors_in([whole.arguments, whole.outputs]), is_gpu)
-        self._largest_input: float | None = None
 
-    def largest_input(self) -> float:
-        """Return the largest input of the whole call, because NaN may spread across a cut."""
-        if self._largest_input is None:
-            tensors = ops.tensors_in(self._whole.arguments)
-            parts = [part for one in tensors for part in in_parts(one)]
-            sizes = (largest_in(self._fetch(part, False)) for part in parts)
-            self._largest_input = max(sizes, default=0.0)
-        return self._largest_input
+    def _all_inputs(self) -> Iterator[Tensor]:
+        """Yield the inputs of the whole call, part by part, because NaN may spread across a cut."""
+        for tensor in ops.tensors_in(self._whole.arguments):
+            for part in in_parts(tensor):
+                yield self._fetch(part, False)
+
+    @functools.cached_property
+    def _largest_input(self) -> float:
+        return max(map(largest_finite_in, self._all_inputs()), default=0.0)
+
+    @functools.cached_property
+    def _takes_nan_or_inf(self) -> bool:
+        return any(map(has_nan_or_inf, self._all_inputs()))
 
     def _repeat(
         self, piece: CallPiece, arguments: Arguments, dtype: Any, kernel: Any = None
@@ -149,7 +152,7 @@ class _CallComparison:
             places = undefined_places(self._operator, arguments, got[0])
             if places is not None and places.any():
                 return self.judge(piece, places)
-        if reason := excuse_for(self._operator, arguments, self.largest_input()):
+        if reason := excuse_for(self._operator, arguments, self._largest_input):
             return excused(reason)
         if overflows_on_any_device(self._operator, arguments, got, repeat, self._is_gpu):
             return CallVerdict("unchecked", "fp16 itself overflows in it", overflow="inside")
@@ -159,7 +162,7 @@ class _CallComparison:
         """Return where the card may have NaN or infinity though the CPU has none."""
         if is_pointwise(self._operator):
             return places_with_nan_or_inf(arguments, shape)
-        return in_result or self.largest_input() == math.inf
+        return in_result or self._takes_nan_or_inf
 
     def _outputs(
         self, arguments: Arguments, got: Any, reference: Any, allowance: Allowance, widen: bool

@@ -117,17 +117,23 @@ class Difference:
         return f"{int(wrong.sum()):,} of {wrong.numel():,} elements are wrong, {how}"
 
 
-def largest_in(tensor: Tensor) -> float:
-    """Return the largest value in a tensor on the CPU.
+def _sizes(tensor: Tensor) -> Tensor:
+    """Return a tensor's values in float64. A complex value counts by its size."""
+    if tensor.is_complex():
+        return tensor.to(torch.complex128).abs()
+    return tensor.double()
 
-    Negative values, such as a mask's, do not count as large. NaN counts as infinity.
+
+def largest_finite_in(tensor: Tensor) -> float:
+    """Return the largest finite value in a tensor on the CPU.
+
+    Negative values, such as a mask's, do not count as large.
     """
     if not ops.is_real(tensor) or not tensor.numel():
         return 0.0
-    if tensor.is_complex():
-        largest = tensor.to(torch.complex128).abs().max().item()
-    else:
-        largest = tensor.double().max().item()
-    if math.isnan(largest):
-        return math.inf
-    return float(largest)
+    return float(_sizes(tensor).nan_to_num(0.0, 0.0, 0.0).max())
+
+
+def has_nan_or_inf(tensor: Tensor) -> bool:
+    """Return whether a tensor on the CPU holds NaN or +inf. A mask's -inf does not count."""
+    return ops.is_real(tensor) and not bool((_sizes(tensor) < math.inf).all())

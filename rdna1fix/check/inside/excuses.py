@@ -10,8 +10,8 @@ from . import operators as ops
 from .operators import Arguments, Operator, Tensor
 from .twins import family_of
 
-#: The square of a larger number is too large for float32.
-_LARGEST_SAFE_INPUT = 1e18
+#: A larger sum of squares is near the end of float32's range.
+_LARGEST_SAFE_SUM = 1e36
 _MASK = -9999.0
 
 
@@ -77,9 +77,11 @@ def places_with_nan_or_inf(arguments: Arguments, shape: torch.Size) -> Tensor:
 def excuse_for(operator: Operator, arguments: Arguments, largest_input: float) -> str:
     """Return why any GPU may differ from the reference in this call.
 
-    Empty if we know of no reason.
+    Empty if we know of no reason. `largest_input` is the largest finite one.
     """
-    if _LARGEST_SAFE_INPUT < largest_input < math.inf and not is_pointwise(operator):
+    terms = max((one.numel() for one in ops.tensors_in(arguments)), default=1)
+    sum_of_squares = terms * largest_input * largest_input
+    if sum_of_squares > _LARGEST_SAFE_SUM and not is_pointwise(operator):
         return "its inputs are so large that float32 overflows"
     mask = arguments.get("attn_bias", arguments.get("attn_mask"))
     if family_of(operator) == "attention" and "out" in arguments and mask is not None:
