@@ -87,10 +87,11 @@ def _finish(result: FixResult, plan: FixPlan, trier: Trier) -> FixResult:
         if trier.offer(edit):
             result = replace(result, start=trier.goal.launcher_line() or result.start)
     if trier.missing:
+        install = projects.install_line(project, profile)
         stop = NoVerdict(
             f"PyTorch passes the smoke test on your card, but {project.app.name} cannot start. "
             f"It lacks {', '.join(trier.missing)}.",
-            f"Install what it lacks, and run this again:\n    {projects.install_line(project, profile)}",
+            f"Install what it lacks, and run this again:\n    {install}",
         )
         return replace(result, ending="stopped", stop=stop)
     return result

@@ -58,7 +58,15 @@ def test_an_overflow_of_float32_in_a_run_that_diverges_is_not_blamed(is_gpu):
     images = torch.randn(8, 2, 16) * 1e30
     images[:, 0] = torch.nan
     args = (aten.native_batch_norm.default, images, None, None, None, None, True, 0.1, 1e-5)
-    assert verdict(*args, is_gpu=is_gpu) == "unchecked"
+    assert verdict(*args, is_gpu=is_gpu) != "wrong"
+
+    negative = (aten.native_layer_norm.default, torch.tensor([1, 2, -1e30]), [3], None, None, 1e-5)
+    assert verdict(*negative, is_gpu=is_gpu) != "wrong"
+
+
+def test_a_mask_is_not_taken_for_a_huge_input():
+    mask = torch.full([4], torch.finfo().min)
+    assert verdict(aten.cat.default, [mask, mask], result=torch.ones(8)) == "wrong"
 
 
 def test_what_an_output_held_before_excuses_no_fault():

@@ -106,7 +106,9 @@ class _CallComparison:
 
     @functools.cached_property
     def _largest_input(self) -> float:
-        return max(map(largest_finite_in, self._all_inputs()), default=0.0)
+        may_be_a_mask = "norm" not in ops.name_of(self._operator)
+        sizes = (largest_finite_in(one, may_be_a_mask) for one in self._all_inputs())
+        return max(sizes, default=0.0)
 
     @functools.cached_property
     def _takes_nan_or_inf(self) -> bool:

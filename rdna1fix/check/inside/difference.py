@@ -124,14 +124,17 @@ def _sizes(tensor: Tensor) -> Tensor:
     return tensor.double()
 
 
-def largest_finite_in(tensor: Tensor) -> float:
-    """Return the largest finite value in a tensor on the CPU.
+def largest_finite_in(tensor: Tensor, may_be_a_mask: bool) -> float:
+    """Return the size of the largest finite value in a tensor on the CPU.
 
-    Negative values, such as a mask's, do not count as large.
+    A mask has huge negative values on purpose, so there they do not count.
     """
     if not ops.is_real(tensor) or not tensor.numel():
         return 0.0
-    return float(_sizes(tensor).nan_to_num(0.0, 0.0, 0.0).max())
+    finite = _sizes(tensor).nan_to_num(0.0, 0.0, 0.0)
+    if may_be_a_mask:
+        return float(finite.max().clamp(min=0))
+    return float(finite.abs().max())
 
 
 def has_nan_or_inf(tensor: Tensor) -> bool:
