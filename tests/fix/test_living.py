@@ -188,10 +188,11 @@ def test_a_project_of_the_last_release_keeps_working_and_moves_to_a_link(project
     index.add_wheel(project.pypi, "mine", "1", {"mine.py": ""})
     project.pip(venv / "bin/python", next(project.pypi.glob("mine/*.whl")))
     assert "--link" in project.fixes(f"-- {START}")
+    assert not links_in(project.project) and RESULT in project.types(line)
     said = one_line(project.fixes(f"--link -- {START}"))
     assert "You had added packages" in said and RESULT in project.types(START)
 
-    assert "is kept" in project.types("rdna1fix rollback --purge --yes")
+    assert "is kept" in one_line(project.types("rdna1fix rollback --purge --yes"))
     assert venv.exists() and not (home / BUILDS).exists()
     project.types("rdna1fix rollback --purge", input="y\ny\n")
     assert not list(home.rglob("rdna1fix"))
